@@ -1,0 +1,109 @@
+// Writes a sighting to the ring buffer.
+#pragma once
+
+#include "lib/tracking.h"
+
+enum { DST_POINTER_MASK = ~1L, CONNTRACK_INFO_MASK = 7, FAMILY_IPV4 = 2, FAMILY_IPV6 = 10 };
+
+static __always_inline __u32 netns_of_socket(const struct sock* sk) {
+  const struct net* net = READ(sk, __sk_common.skc_net.net);
+  return READ(net, ns.inum);
+}
+
+static __always_inline void read_process(struct dt_process* process) {
+  // The group leader's name, since threads rename themselves.
+  const struct task_struct* task = (void*)bpf_get_current_task();
+  process->pid = bpf_get_current_pid_tgid() >> 32;
+  BPF_CORE_READ_INTO(&process->name, task, group_leader, comm);
+}
+
+static __always_inline const struct dst_entry* route_of(const struct sk_buff* skb) {
+  return (void*)(READ(skb, _skb_refdst) & DST_POINTER_MASK);
+}
+
+static __always_inline void send_payload(const struct sk_buff* skb, const struct sighting* seen) {
+  const struct parsed* parsed = &seen->parsed;
+  const __u32 wanted = bytes_wanted(&parsed->headers, seen->role);
+  const __s64 linear = (__s64)(parsed->linear_end - parsed->cursor);
+  __u32 sent = 0;
+  if (linear > 0) sent = send_memory(seen->packet, parsed->cursor, 0, linear < wanted ? linear : wanted);
+  if (sent < wanted && sent >= linear) {
+    const __u64 shared_info = (__u64)READ(skb, head) + READ(skb, end);
+    sent = send_fragments(seen->packet, shared_info, sent - linear, sent, wanted);
+  }
+  seen->slot->needs_bytes = sent < wanted;
+}
+
+// Starts a record with what all sites share. The caller adds the place and submits it.
+static __always_inline struct dt_packet_record* start_report(const struct sk_buff* skb,
+                                                             const struct sighting* seen, enum dt_site site) {
+  if (seen->slot->needs_bytes && (seen->first || site == DT_SITE_DELIVER)) send_payload(skb, seen);
+  struct dt_packet_record* record = reserve_record(sizeof(*record));
+  if (!record) return NULL;
+  record->type = DT_RECORD_PACKET;
+  record->site = site;
+  record->role = seen->role;
+  record->first_sight = seen->first;
+  record->time = seen->time;
+  record->packet = seen->packet;
+  record->mark = READ(skb, mark);
+  record->headers = seen->parsed.headers;
+  record->conntrack = 0;
+  if (bpf_core_field_exists(skb->_nfct)) {
+    const __u64 entry = READ(skb, _nfct);
+    if (entry > CONNTRACK_INFO_MASK) record->conntrack = (entry & CONNTRACK_INFO_MASK) + 1;
+  }
+  return record;
+}
+
+static __always_inline void place_on_device(struct dt_packet_record* record, const struct net_device* dev) {
+  const struct net* net = READ(dev, nd_net.net);
+  record->netns = READ(net, ns.inum);
+  record->ifindex = READ(dev, ifindex);
+#if TYPED
+  const __u32* name = (const __u32*)dev->name;
+#pragma unroll
+  for (int i = 0; i < DT_NAME_SIZE / 4; i++) ((__u32*)record->device)[i] = name[i];
+#else
+  BPF_CORE_READ_INTO(&record->device, dev, name);
+#endif
+}
+
+static __always_inline void place_in_socket(struct dt_packet_record* record, const struct sock* sk) {
+  record->netns = netns_of_socket(sk);
+  record->ifindex = 0;
+  record->device[0] = 0;
+}
+
+static __always_inline void place_of_packet(struct dt_packet_record* record, const struct sk_buff* skb) {
+  const struct net_device* dev = READ(skb, dev);
+  if (dev) {
+    place_on_device(record, dev);
+  } else {
+    place_in_socket(record, READ(skb, sk));
+  }
+}
+
+// Names the device and the gateway that routing chose. The gateway is zero for a destination on the link.
+static __always_inline void place_on_route(struct dt_packet_record* record, const struct sk_buff* skb,
+                                           bool ipv6) {
+  const struct dst_entry* route = route_of(skb);
+  const struct net_device* dev = BPF_CORE_READ(route, dev);
+  record->netns = BPF_CORE_READ(dev, nd_net.net, ns.inum);
+  record->ifindex = BPF_CORE_READ(dev, ifindex);
+  BPF_CORE_READ_INTO(&record->device, dev, name);
+
+  record->next_hop = (union dt_address){.words = {0, 0}};
+  record->next_hop_ipv6 = ipv6;
+  if (ipv6) {
+    bpf_core_read(&record->next_hop, sizeof(record->next_hop), &((struct rt6_info*)route)->rt6i_gateway);
+    return;
+  }
+  const struct rtable* route4 = (const struct rtable*)route;
+  const __u8 family = BPF_CORE_READ(route4, rt_gw_family);
+  if (family == FAMILY_IPV4) record->next_hop.v4 = BPF_CORE_READ(route4, rt_gw4);
+  if (family == FAMILY_IPV6) {
+    record->next_hop_ipv6 = true;
+    bpf_core_read(&record->next_hop, sizeof(record->next_hop), &route4->rt_gw6);
+  }
+}

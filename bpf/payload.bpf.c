@@ -1,0 +1,51 @@
+#include "lib/payload.h"
+
+enum { MAX_FRAGMENTS = 8, X86_PAGE_SHIFT = 12 };
+
+// skb_frag_t has been bio_vec and its own struct, always with this layout.
+struct page_fragment {
+  __u64 page;
+  __u32 size;
+  __u32 offset;
+};
+
+__noinline __u32 send_memory(__u64 packet, __u64 address, __u32 offset, __u32 end) {
+  for (int i = 0; i < MAX_CHUNKS && offset < end; i++) {
+    __u64 size = end - offset;
+    barrier_var(size);
+    if (size > DT_CHUNK_SIZE) size = DT_CHUNK_SIZE;
+    struct dt_bytes_record* record = start_chunk(packet, offset, size);
+    if (!record) break;
+    if (bpf_probe_read_kernel(record->bytes, size, (void*)address)) {
+      bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
+      break;
+    }
+    submit_record(record);
+    address += size;
+    offset += size;
+  }
+  return offset;
+}
+
+__noinline __u32 send_fragments(__u64 packet, __u64 shared_info, __u32 skip, __u32 offset, __u32 end) {
+  if (!settings.vmemmap_base_symbol) return offset;
+  const struct skb_shared_info* info = (void*)shared_info;
+  const __u64 page_array = PEEK(__u64, settings.vmemmap_base_symbol, 0);
+  const __u64 direct_map = PEEK(__u64, settings.page_offset_base_symbol, 0);
+  const __u64 list = shared_info + bpf_core_field_offset(info->frags);
+  const __u8 count = BPF_CORE_READ(info, nr_frags);
+
+  for (__u64 i = 0; i < MAX_FRAGMENTS && i < count && offset < end; i++) {
+    const struct page_fragment fragment = PEEK(struct page_fragment, list, i * sizeof(fragment));
+    // A set low bit marks device memory, which has no page.
+    if ((fragment.page & 1) || skip >= fragment.size) break;
+    const __u64 frame = (fragment.page - page_array) / bpf_core_type_size(struct page);
+    const __u64 address = direct_map + (frame << X86_PAGE_SHIFT) + fragment.offset + skip;
+    const __u32 size = fragment.size - skip;
+    const __u32 stop = end - offset < size ? end : offset + size;
+    offset = send_memory(packet, address, offset, stop);
+    if (offset != stop) break;
+    skip = 0;
+  }
+  return offset;
+}

@@ -1,0 +1,129 @@
+// A packet passes the IP layer: sent, forwarded, held for a neighbour, rejected, or given to a socket.
+#include "lib/report.h"
+
+enum { NEIGHBOUR_USABLE = 0xde };  // the kernel's NUD_VALID
+
+static __always_inline int report_send(const struct sk_buff* skb, const struct sighting* seen,
+                                       enum dt_site site) {
+  struct dt_packet_record* record = start_report(skb, seen, site);
+  if (!record) return 0;
+  place_on_route(record, skb, site != DT_SITE_SEND4);
+  // Only a datagram is always sent by its own process; socket.bpf.c names a TCP client.
+  const struct dt_headers* headers = &seen->parsed.headers;
+  if (headers->protocol == IPPROTO_UDP && !headers->tunnel && !(headers->flags & DT_ICMP_ERROR)) {
+    read_process(&record->process);
+  } else {
+    record->process.pid = 0;
+  }
+  submit_record_and_wake_if_filling(record);
+  return 0;
+}
+
+static __always_inline int on_send(const struct sk_buff* skb, __u16 ethertype, enum dt_site site) {
+  struct sighting seen;
+  if (!sight_any(skb, network_header_of(skb), ethertype, &seen, site)) return 0;
+  return report_send(skb, &seen, site);
+}
+
+ON_ENTRY(__ip_local_out) {
+  return on_send(ARG(3), ETHERTYPE_IPV4, DT_SITE_SEND4);
+}
+
+ON_ENTRY(ip6_local_out) {
+  return on_send(ARG(3), ETHERTYPE_IPV6, DT_SITE_SEND6);
+}
+
+// TCP over IPv6 comes this way, before it has an IP header.
+ON_ENTRY(ip6_xmit) {
+  const struct sk_buff* skb = ARG(2);
+  const struct flowi6* flow = ARG(3);
+  struct sighting seen = {.slot = slot_for(skb)};
+  if (seen.slot->skb == skb) seen.slot->skb = NULL;
+  if (!control.live || READ(flow, __fl_common.flowic_proto) != IPPROTO_TCP) return 0;
+  if (!settings.probe_target_count && !ports_are_of_interest(bpf_ntohs(READ(flow, uli.ports.sport)),
+                                                             bpf_ntohs(READ(flow, uli.ports.dport)))) {
+    return 0;
+  }
+
+  struct dt_headers* headers = &seen.parsed.headers;
+  headers->protocol = IPPROTO_TCP;
+  headers->flags = DT_IPV6;
+  bpf_core_read(&headers->src, sizeof(headers->src), &flow->saddr);
+  bpf_core_read(&headers->dst, sizeof(headers->dst), &flow->daddr);
+  set_bounds(skb, &seen.parsed, (__u64)READ(skb, data));
+  if (parse_transport(&seen.parsed) != LAYER_INNERMOST || !identify(skb, &seen, DT_SITE_SEND6_TCP)) return 0;
+  return report_send(skb, &seen, DT_SITE_SEND6_TCP);
+}
+
+static __always_inline int on_forward(const struct sk_buff* skb, enum dt_site site) {
+  struct sighting seen;
+  if (!sight_known(skb, &seen, site)) return 0;
+  struct dt_packet_record* record = start_report(skb, &seen, site);
+  if (!record) return 0;
+  place_on_route(record, skb, site == DT_SITE_FORWARD6);
+  submit_record(record);
+  return 0;
+}
+
+ON_ENTRY(ip_forward) {
+  return on_forward(ARG(1), DT_SITE_FORWARD4);
+}
+
+ON_ENTRY(ip6_forward) {
+  return on_forward(ARG(1), DT_SITE_FORWARD6);
+}
+
+ON_ENTRY(__neigh_event_send) {
+  const struct neighbour* neighbour = ARG(1);
+  const struct sk_buff* skb = ARG(2);
+  struct sighting seen;
+  if (!skb || (READ(neighbour, nud_state) & NEIGHBOUR_USABLE)) return 0;
+  if (!sight_known(skb, &seen, DT_SITE_NEIGHBOUR)) return 0;
+  struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_NEIGHBOUR);
+  if (!record) return 0;
+  place_on_device(record, READ(neighbour, dev));
+  record->next_hop = (union dt_address){.words = {0, 0}};
+  record->next_hop_ipv6 = BPF_CORE_READ(neighbour, tbl, family) == FAMILY_IPV6;
+  bpf_probe_read_kernel(&record->next_hop, record->next_hop_ipv6 ? 16 : 4,
+                        (const char*)neighbour + bpf_core_field_offset(neighbour->primary_key));
+  submit_record(record);
+  return 0;
+}
+
+// These run before ICMP's rate limit, so they show every refusal.
+static __always_inline int on_reject(const struct sk_buff* skb, __u8 type, __u8 code, enum dt_site site) {
+  struct sighting seen;
+  if (!is_icmp_error(site == DT_SITE_REJECT4 ? IPPROTO_ICMP : NEXT_ICMPV6, type)) return 0;
+  if (!sight_known(skb, &seen, site)) return 0;
+  struct dt_packet_record* record = start_report(skb, &seen, site);
+  if (!record) return 0;
+  place_of_packet(record, skb);
+  record->reject_type = type;
+  record->reject_code = code;
+  submit_record(record);
+  return 0;
+}
+
+ON_ENTRY(__icmp_send) {
+  return on_reject(ARG(1), (__u64)ARG(2), (__u64)ARG(3), DT_SITE_REJECT4);
+}
+
+ON_ENTRY(icmp6_send) {
+  return on_reject(ARG(1), (__u64)ARG(2), (__u64)ARG(3), DT_SITE_REJECT6);
+}
+
+// UDP and TCP, of both families, run the socket's filter once they have found the socket.
+ON_ENTRY(sk_filter_trim_cap) {
+  const struct sock* sk = ARG(1);
+  const struct sk_buff* skb = ARG(2);
+  struct sighting seen;
+  const __u16 family = READ(sk, __sk_common.skc_family);
+  if ((family != FAMILY_IPV4 && family != FAMILY_IPV6) || READ(sk, sk_type) == SOCK_RAW) return 0;
+  if (!sight_any(skb, network_header_of(skb), bpf_ntohs(READ(skb, protocol)), &seen, DT_SITE_DELIVER))
+    return 0;
+  struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_DELIVER);
+  if (!record) return 0;
+  place_in_socket(record, sk);
+  submit_record(record);
+  return 0;
+}

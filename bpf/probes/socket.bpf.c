@@ -1,0 +1,150 @@
+// TCP clients connect and close, and socket calls fail before a packet exists.
+#include "lib/report.h"
+
+enum {
+  ERROR_ACCESS = 13,
+  ERROR_INVALID = 22,
+  ERROR_NO_ADDRESS = 99,
+  ERROR_NETWORK_DOWN = 100,
+  ERROR_NETWORK_UNREACHABLE = 101,
+  ERROR_HOST_UNREACHABLE = 113,
+};
+
+// Generous: user space decides which of these processes' connections are probes.
+static __always_inline bool may_be_kubelet(const struct dt_process* process) {
+  const char* name = process->name;
+  return name[0] == 'k' && ((name[1] == 'u' && name[2] == 'b' && name[3] == 'e' && name[4] == 'l') ||
+                            (name[1] == '3' && name[2] == 's'));
+}
+
+static __always_inline bool is_mapped_ipv4(const union dt_address* address) {
+  return !address->words[0] && ((const __be32*)address)[2] == bpf_htonl(0xffff);
+}
+
+static __always_inline void read_socket_ports(const struct sock* sk, struct dt_headers* headers) {
+  headers->src_port = bpf_ntohs(BPF_CORE_READ((const struct inet_sock*)sk, inet_sport));
+  headers->dst_port = bpf_ntohs(READ(sk, __sk_common.skc_dport));
+}
+
+static __always_inline void read_socket_addresses(const struct sock* sk, struct dt_headers* headers,
+                                                  bool ipv6) {
+  if (ipv6) {
+    headers->flags = DT_IPV6;
+    bpf_core_read(&headers->src, sizeof(headers->src), &sk->__sk_common.skc_v6_rcv_saddr);
+    bpf_core_read(&headers->dst, sizeof(headers->dst), &sk->__sk_common.skc_v6_daddr);
+  } else {
+    headers->src.v4 = READ(sk, __sk_common.skc_rcv_saddr);
+    headers->dst.v4 = READ(sk, __sk_common.skc_daddr);
+  }
+}
+
+static __always_inline bool is_connected_over_ipv6(const struct sock* sk) {
+  if (READ(sk, __sk_common.skc_family) != FAMILY_IPV6) return false;
+  union dt_address peer;
+  bpf_core_read(&peer, sizeof(peer), &sk->__sk_common.skc_v6_daddr);
+  return !is_mapped_ipv4(&peer);
+}
+
+static __always_inline void report_socket(const struct sock* sk, struct dt_socket_record* record,
+                                          enum dt_socket_action action) {
+  record->type = DT_RECORD_SOCKET;
+  record->action = action;
+  record->netns = netns_of_socket(sk);
+  record->time = bpf_ktime_get_ns();
+  if (bpf_ringbuf_output(&records, record, sizeof(*record), BPF_RB_NO_WAKEUP)) {
+    __sync_fetch_and_add(&control.lost_records, 1);
+  }
+}
+
+// The role of what a process sends to an address. A kubelet's TCP probe may be aimed at a DNS port.
+static __always_inline __u8 role_of_call(const struct dt_socket_record* record) {
+  const struct dt_headers* headers = &record->headers;
+  const bool to_dns = use_of_port(headers->dst_port) & DT_PORT_DNS;
+  if (headers->protocol != IPPROTO_TCP) {
+    return role_of_ports(headers->src_port, headers->dst_port, headers->protocol);
+  }
+  if (is_probe_destination(headers)) return DT_ROLE_PROBE;
+  if (may_be_kubelet(&record->process)) return to_dns ? DT_ROLE_PROBE | DT_ROLE_DNS : DT_ROLE_PROBE;
+  return to_dns ? DT_ROLE_DNS : 0;
+}
+
+ON_ENTRY(tcp_connect) {
+  const struct sock* sk = ARG(1);
+  if (!control.live) return 0;
+  struct dt_socket_record record = {.headers.protocol = IPPROTO_TCP};
+  read_socket_ports(sk, &record.headers);
+  read_socket_addresses(sk, &record.headers, is_connected_over_ipv6(sk));
+  read_process(&record.process);
+  record.role = role_of_call(&record);
+  if (!record.role) return 0;
+  learn_flow(record.headers.src_port, record.headers.dst_port, IPPROTO_TCP, record.role);
+  report_socket(sk, &record, DT_SOCKET_CONNECT);
+  return 0;
+}
+
+ON_ENTRY(tcp_close) {
+  const struct sock* sk = ARG(1);
+  if (!control.live) return 0;
+  struct dt_socket_record record = {.headers.protocol = IPPROTO_TCP};
+  read_socket_ports(sk, &record.headers);
+  record.role = role_of_ports(record.headers.src_port, record.headers.dst_port, IPPROTO_TCP);
+  if (!record.role || (record.role & DT_ROLE_REPLY)) return 0;
+  read_socket_addresses(sk, &record.headers, is_connected_over_ipv6(sk));
+  report_socket(sk, &record, DT_SOCKET_CLOSE);
+  return 0;
+}
+
+static __always_inline bool is_routing_error(int result) {
+  return result < 0 && (result == -ERROR_NETWORK_UNREACHABLE || result == -ERROR_HOST_UNREACHABLE ||
+                        result == -ERROR_INVALID || result == -ERROR_ACCESS || result == -ERROR_NO_ADDRESS ||
+                        result == -ERROR_NETWORK_DOWN);
+}
+
+// `name` is the sockaddr that the call was given, or null for a send on a connected socket.
+static __always_inline void report_failure(const struct sock* sk, const void* name, int result, bool ipv6,
+                                           __u8 protocol, enum dt_socket_action action) {
+  struct dt_socket_record record = {.headers.protocol = protocol, .error = -result};
+  struct dt_headers* headers = &record.headers;
+  read_socket_ports(sk, headers);
+  read_socket_addresses(sk, headers, ipv6);
+  if (name) {
+    if (PEEK(__u16, name, 0) != (ipv6 ? FAMILY_IPV6 : FAMILY_IPV4)) return;
+    headers->dst_port = bpf_ntohs(PEEK(__be16, name, 2));
+    bpf_probe_read_kernel(&headers->dst, ipv6 ? 16 : 4, (const char*)name + (ipv6 ? 8 : 4));
+  }
+  // The IPv6 functions hand a mapped address to the IPv4 ones, which report it.
+  if (ipv6 && is_mapped_ipv4(&headers->dst)) return;
+  read_process(&record.process);
+  record.role = role_of_call(&record);
+  if (record.role) report_socket(sk, &record, action);
+}
+
+static __always_inline bool always(const struct call* call) {
+  return call != NULL;
+}
+
+static __always_inline void after_send(const struct call* call, int result, bool ipv6) {
+  if (!is_routing_error(result) || !control.live) return;
+  const struct msghdr* message = call->args[1];
+  report_failure(call->args[0], BPF_CORE_READ(message, msg_name), result, ipv6, IPPROTO_UDP,
+                 DT_SOCKET_SEND_FAILED);
+}
+
+static __always_inline void after_connect(const struct call* call, int result, bool ipv6, __u8 protocol) {
+  if (!is_routing_error(result) || !control.live) return;
+  report_failure(call->args[0], call->args[1], result, ipv6, protocol, DT_SOCKET_CONNECT_FAILED);
+}
+
+#define AFTER_SEND4(call, result) after_send(call, result, false)
+#define AFTER_SEND6(call, result) after_send(call, result, true)
+#define AFTER_UDP_CONNECT4(call, result) after_connect(call, result, false, IPPROTO_UDP)
+#define AFTER_UDP_CONNECT6(call, result) after_connect(call, result, true, IPPROTO_UDP)
+#define AFTER_TCP_CONNECT4(call, result) after_connect(call, result, false, IPPROTO_TCP)
+#define AFTER_TCP_CONNECT6(call, result) after_connect(call, result, true, IPPROTO_TCP)
+
+ON_RETURN(udp_sendmsg, 3, always, AFTER_SEND4)
+ON_RETURN(udpv6_sendmsg, 3, always, AFTER_SEND6)
+ON_RETURN(__ip4_datagram_connect, 3, always, AFTER_UDP_CONNECT4)
+ON_RETURN(ip6_datagram_connect, 3, always, AFTER_UDP_CONNECT6)
+ON_RETURN(tcp_v4_connect, 3, always, AFTER_TCP_CONNECT4)
+ON_RETURN(tcp_v6_connect, 3, always, AFTER_TCP_CONNECT6)

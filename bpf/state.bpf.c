@@ -1,0 +1,10 @@
+#include "lib/state.h"
+
+// The kernel offers its tracing helpers only to programs under a GPL-compatible licence.
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+const volatile struct dt_config settings = {};
+struct dt_control control = {};
+struct dt_packet_slot packet_slots[1 << PACKET_SLOT_BITS] = {};
+struct dt_saved_call saved_calls[1 << CALL_SLOT_BITS] = {};
+__u32 learned_until[DT_PORT_COUNT] = {};

@@ -1,0 +1,35 @@
+// What user space tells the BPF programs. Compiles as BPF C and as C++.
+#pragma once
+
+#include "dnstrace/event.h"
+
+enum { DT_MAX_PROBE_TARGETS = 16, DT_PORT_COUNT = 65536 };
+
+enum dt_port_use { DT_PORT_DNS = 1, DT_PORT_VXLAN = 2, DT_PORT_GENEVE = 4 };
+
+struct dt_probe_target {
+  union dt_address address;
+  __u16 port;  // zero for any
+  __u8 ipv6;
+  __u8 unused[5];
+};
+
+// Fixed when a program loads, so that the verifier removes the branches that it rules out.
+struct dt_config {
+  // Addresses of the x86 variables that place the page array and the direct map; zero if unknown.
+  __u64 vmemmap_base_symbol;
+  __u64 page_offset_base_symbol;
+  __u32 wake_bytes;  // user space is woken early once this much is waiting
+  __u32 flow_ticks;  // how long a learned flow is followed
+  __u32 probe_target_count;
+  __u32 has_drop_reason;
+  struct dt_probe_target probe_targets[DT_MAX_PROBE_TARGETS];
+};
+
+// Shared memory that both sides use while tracing.
+struct dt_control {
+  __u64 lost_records;
+  __u32 live;  // hooks do nothing until all are attached
+  __u32 tick;  // user space adds one each second
+  __u8 port_uses[DT_PORT_COUNT];
+};

@@ -1,0 +1,162 @@
+// The records that BPF programs write to the ring buffer. Compiles as BPF C and as C++.
+#pragma once
+
+#ifndef __bpf__
+#include <linux/types.h>
+#endif
+
+enum dt_record_type {
+  DT_RECORD_PACKET = 1,
+  DT_RECORD_BYTES,
+  DT_RECORD_SOCKET,
+  DT_RECORD_FILTER,
+};
+
+// Where a packet was seen.
+enum dt_site {
+  DT_SITE_SEND4,
+  DT_SITE_SEND6,
+  DT_SITE_SEND6_TCP,
+  DT_SITE_RECEIVE,
+  DT_SITE_TC_INGRESS,
+  DT_SITE_FORWARD4,
+  DT_SITE_FORWARD6,
+  DT_SITE_NEIGHBOUR,
+  DT_SITE_TC_EGRESS,
+  DT_SITE_TRANSMIT,
+  DT_SITE_DELIVER,
+  DT_SITE_REJECT4,
+  DT_SITE_REJECT6,
+  DT_SITE_DROP,
+  DT_SITE_COUNT,
+};
+
+// Why a flow is followed, and which way a packet travels in it. Zero means not followed.
+enum dt_role {
+  DT_ROLE_DNS = 1,
+  DT_ROLE_PROBE = 2,
+  DT_ROLE_REPLY = 4,
+};
+
+enum dt_tunnel { DT_TUNNEL_NONE, DT_TUNNEL_IPIP, DT_TUNNEL_VXLAN, DT_TUNNEL_GENEVE };
+
+enum dt_header_flag {
+  DT_IPV6 = 1,
+  DT_OUTER_IPV6 = 2,
+  DT_ICMP_ERROR = 4,  // the tuple is the one that the error quotes; the outer source sent the error
+  DT_FRAGMENT = 8,
+};
+
+enum { DT_NAME_SIZE = 16, DT_CHUNK_SIZE = 272, DT_FILTER_NAME_SIZE = 256 };
+
+// IPv4 uses the first four bytes and leaves the rest zero.
+union dt_address {
+  __u32 v4;
+  __u64 words[2];
+};
+
+// The innermost headers of a packet. Numbers are in host order.
+struct dt_headers {
+  union dt_address src;
+  union dt_address dst;
+  union dt_address outer_src;
+  union dt_address outer_dst;
+  __u32 seq;  // for UDP, the first four bytes of the payload: a DNS id and flags
+  __u32 ack;
+  __u32 payload_size;
+  __u16 src_port;
+  __u16 dst_port;
+  __u8 protocol;
+  __u8 flags;  // dt_header_flag
+  __u8 tcp_flags;
+  __u8 tunnel;  // dt_tunnel
+  __u8 icmp_type;
+  __u8 icmp_code;
+  __u16 ip_id;
+};
+
+struct dt_process {
+  __u32 pid;
+  char name[DT_NAME_SIZE];
+};
+
+struct dt_drop {
+  __u64 location;
+  __u32 reason;
+  __s32 route_error;
+};
+
+struct dt_packet_record {
+  __u8 type;
+  __u8 site;       // dt_site
+  __u8 role;       // dt_role
+  __u8 conntrack;  // zero without an entry, else ip_conntrack_info plus one
+  __u32 netns;
+  __u64 time;
+  __u64 packet;  // stays the same for as long as one sk_buff carries the packet
+  __u32 ifindex;
+  __u32 mark;
+  char device[DT_NAME_SIZE];
+  struct dt_headers headers;
+  union {
+    union dt_address next_hop;  // send, forward and neighbour sites
+    struct dt_drop drop;
+  };
+  struct dt_process process;  // send sites
+  __u8 first_sight;
+  __u8 next_hop_ipv6;
+  __u8 reject_type;  // reject sites: the ICMP error that the kernel answers with
+  __u8 reject_code;
+};
+
+// A piece of payload. The pieces precede the packet record that they belong to.
+struct dt_bytes_record {
+  __u8 type;
+  __u8 unused;
+  __u16 size;
+  __u32 offset;
+  __u64 packet;
+  __u8 bytes[DT_CHUNK_SIZE];
+};
+
+enum dt_socket_action { DT_SOCKET_CONNECT, DT_SOCKET_CLOSE, DT_SOCKET_CONNECT_FAILED, DT_SOCKET_SEND_FAILED };
+
+struct dt_socket_record {
+  __u8 type;
+  __u8 action;  // dt_socket_action
+  __u8 role;
+  __u8 unused;
+  __u32 netns;
+  __u64 time;
+  struct dt_headers headers;
+  struct dt_process process;
+  __s32 error;
+};
+
+enum dt_filter_step { DT_FILTER_NFT_RULE, DT_FILTER_NFT_CHAIN, DT_FILTER_LEGACY_TABLE };
+
+// A part of netfilter decided to drop a packet.
+struct dt_filter_record {
+  __u8 type;
+  __u8 step;    // dt_filter_step
+  __u8 family;  // NFPROTO_*
+  __u8 hook;    // NF_INET_*, for a legacy table
+  __u8 policy_drops;
+  __u8 guessed_layout;  // the kernel has no BTF for these structs
+  __u16 unused;
+  __u64 packet;
+  __u64 rule_handle;  // zero if it could not be found
+  char table[DT_FILTER_NAME_SIZE];
+  char chain[DT_FILTER_NAME_SIZE];
+};
+
+#ifdef __cplusplus
+#define DT_ASSERT_SIZE(type, size) static_assert(sizeof(type) == (size))
+#else
+#define DT_ASSERT_SIZE(type, size) _Static_assert(sizeof(struct type) == (size), #type)
+#endif
+DT_ASSERT_SIZE(dt_headers, 88);
+DT_ASSERT_SIZE(dt_packet_record, 176);
+DT_ASSERT_SIZE(dt_bytes_record, 288);
+DT_ASSERT_SIZE(dt_socket_record, 128);
+DT_ASSERT_SIZE(dt_filter_record, 536);

@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# Paths and messages that every tool shares.
+
+repo_dir=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+# shellcheck disable=SC2034 # read by the scripts that source this file
+{
+  build_dir=$repo_dir/build
+  cache_dir=${DNSTRACE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/dnstrace}
+}
+PATH=$PATH:/usr/sbin:/sbin
+
+note() { echo "== $*" >&2; }
+
+die() {
+  echo "$(basename "$0"): $*" >&2
+  exit 2
+}
+
+is_ubuntu() { grep -qx 'ID=ubuntu' /etc/os-release; }
+
+# Prints the Debian mirror to fetch kernels from, or nothing.
+debian_mirror() {
+  if [[ -n ${DNSTRACE_DEBIAN_MIRROR:-} ]]; then
+    echo "$DNSTRACE_DEBIAN_MIRROR"
+    return
+  fi
+  # shellcheck disable=SC2016 # apt expands the field
+  apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
+}
+
+default_kernel() {
+  if [[ -n $(debian_mirror) ]]; then echo 6.12; else echo native; fi
+}

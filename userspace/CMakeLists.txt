@@ -1,0 +1,26 @@
+# One library for each folder. A folder may include only from the folders that it names in USES;
+# tools/lint holds the sources to that.
+function(add_folder name)
+  cmake_parse_arguments(ARG "" "" "USES;LIBRARIES" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main.cpp$")
+  list(TRANSFORM ARG_USES PREPEND dnstrace_)
+  add_library(dnstrace_${name} STATIC ${sources})
+  target_include_directories(dnstrace_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(dnstrace_${name} PUBLIC ${ARG_USES} fmt::fmt PRIVATE ${ARG_LIBRARIES})
+endfunction()
+
+add_folder(base LIBRARIES spdlog::spdlog)
+add_folder(model USES base)
+add_folder(analysis USES base model)
+add_folder(output USES base model LIBRARIES nlohmann_json::nlohmann_json Threads::Threads)
+add_folder(kernel USES base LIBRARIES PkgConfig::LIBBPF PkgConfig::LIBMNL)
+add_folder(node USES base model kernel)
+add_folder(capture USES base model kernel LIBRARIES dnstrace_bpf PkgConfig::LIBBPF)
+add_folder(app USES base model analysis output kernel node capture LIBRARIES CLI11::CLI11)
+target_compile_definitions(dnstrace_app PRIVATE DNSTRACE_VERSION="${PROJECT_VERSION}")
+
+add_executable(dnstrace app/main.cpp)
+target_link_libraries(dnstrace PRIVATE dnstrace_app)
+set_target_properties(dnstrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS dnstrace)

@@ -1,0 +1,154 @@
+// The network did its part, and the server did not.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/causes/catalogue.h"
+
+namespace dnstrace::causes {
+namespace {
+
+constexpr size_t kMostListenersNamed = 5;
+constexpr int kFirstFailingStatus = 400;
+
+std::string list_sockets(const Case& facts, NetnsId netns) {
+  return facts.command_in(netns, facts.journey.protocol == Protocol::udp ? "ss -lnpu" : "ss -lnpt");
+}
+
+Evidence socket_evidence(const Case& facts, const Endpoint& endpoint, std::string_view process) {
+  return {"socket",
+          {{"protocol", std::string(name_of(facts.journey.protocol))},
+           {"address", endpoint.address.to_string()},
+           {"port", endpoint.port},
+           {"process", text_or_null(process)}}};
+}
+
+// A finding about a server that took the request, with its socket where that is in view.
+Finding blame_server(const Case& facts, std::string explanation, std::string fix) {
+  Finding finding{.explanation = std::move(explanation), .fix = std::move(fix)};
+  const auto& request = facts.journey.request;
+  if (const Hop* arrival = request ? request->find_last(Step::deliver) : nullptr) {
+    finding.confirm = list_sockets(facts, arrival->netns);
+    finding.evidence.push_back(socket_evidence(facts, arrival->tuple.dst, facts.server_process()));
+  } else {
+    const Endpoint backend = facts.backend();
+    finding.confirm =
+        fmt::format("ss -lnp 'sport = :{}'  # where {} runs", backend.port, backend.address.to_string());
+  }
+  return finding;
+}
+
+std::string where_time_went(const Journey& journey, Duration total) {
+  if (!journey.request || !journey.reply) return "";
+  const Fate& request = *journey.request;
+  const Fate& reply = *journey.reply;
+  const Duration away = reply.path.front().time - request.last().time;
+  const std::array<std::pair<Duration, std::string_view>, 4> parts{{
+      {request.path.front().time - journey.start, "connecting and retransmitting"},
+      {request.last().time - request.path.front().time, request.find_last(Step::neighbour)
+                                                            ? "waiting for ARP or neighbour discovery"
+                                                            : "on the way to the server"},
+      {away, request.end != Fate::End::delivered ? "outside this node"
+             : journey.protocol == Protocol::tcp ? "in the server or in retransmitting its reply"
+                                                 : "inside the server"},
+      {total - (reply.path.front().time - journey.start), "on the way back"},
+  }};
+  const auto& [time, place] = *std::max_element(parts.begin(), parts.end());
+  return fmt::format(", of which {} was spent {}", format_duration(time), place);
+}
+
+}  // namespace
+
+std::optional<Finding> no_listener(const Case& facts) {
+  const Fate* fate = facts.dropped();
+  if (fate == nullptr || facts.journey.reply || !facts.found_no_socket(*fate)) return std::nullopt;
+  const Hop& drop = fate->last();
+  Finding finding{.confirm = list_sockets(facts, drop.netns)};
+
+  auto listeners = facts.node.listeners(drop.netns, facts.journey.protocol, drop.time);
+  std::string others;
+  bool same_port = false;
+  if (listeners) {
+    std::stable_partition(listeners->begin(), listeners->end(), [&](const Listener& listener) {
+      return listener.endpoint.port == drop.tuple.dst.port;
+    });
+    listeners->resize(std::min(listeners->size(), kMostListenersNamed));
+    std::vector<std::string> names;
+    for (const Listener& listener : *listeners) {
+      same_port |=
+          listener.endpoint.port == drop.tuple.dst.port && !listener.endpoint.address.is_unspecified();
+      names.push_back(listener.endpoint.to_string() +
+                      (listener.process.empty() ? "" : " (" + listener.process + ")"));
+      finding.evidence.push_back(socket_evidence(facts, listener.endpoint, listener.process));
+    }
+    others =
+        names.empty() ? "; nothing else listens there either" : "; listening there now: " + join(names, ", ");
+  }
+  finding.explanation = fmt::format("{} was refused: nothing listens on {} {} {}{}", facts.packet_name(),
+                                    name_of(facts.journey.protocol), drop.tuple.dst.to_string(),
+                                    facts.place(drop.netns), others);
+  finding.fix =
+      same_port ? fmt::format("make the server bind {} or every address", drop.tuple.dst.address.to_string())
+                : "start the server, or correct the port; if it is restarting, its log says why";
+  return finding;
+}
+
+std::optional<Finding> server_error(const Case& facts) {
+  const Journey& journey = facts.journey;
+  if (facts.outcome != Outcome::answered) return std::nullopt;
+  if (journey.dns.rcode && is_server_error(*journey.dns.rcode)) {
+    return blame_server(facts,
+                        fmt::format("{} answered {}; the network delivered both ways", facts.server_name(),
+                                    dns_rcode_name(*journey.dns.rcode)),
+                        "read the DNS server's log, and check that it can reach its upstream servers");
+  }
+  if (journey.probe.status && *journey.probe.status >= kFirstFailingStatus) {
+    return blame_server(
+        facts,
+        fmt::format("{} answered HTTP {}; the network delivered both ways", facts.server_name(),
+                    *journey.probe.status),
+        "read the application's log to see why it reports itself unhealthy, and check the probe's path");
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> slow_answer(const Case& facts) {
+  const std::optional<Duration> latency = facts.latency();
+  if (!latency || *latency <= facts.settings.slow) return std::nullopt;
+  return blame_server(
+      facts,
+      fmt::format("{} answered after {}{}{}", facts.server_name(), format_duration(*latency),
+                  where_time_went(facts.journey, *latency),
+                  facts.outcome == Outcome::dropped ? "; the client had given up" : ""),
+      "look where the time went: for a server, at its CPU limit, its load and what it waits for");
+}
+
+std::optional<Finding> server_silent(const Case& facts) {
+  const Journey& journey = facts.journey;
+  if (facts.outcome != Outcome::unanswered || journey.failed_call || !journey.request) return std::nullopt;
+  const bool in_view = journey.request->end == Fate::End::delivered;
+  const std::string wait = format_duration(journey.end - journey.start);
+  std::string explanation;
+  std::string fix = "the network is fine: check whether the server is overloaded, throttled or stuck";
+  if (journey.server_closed) {
+    explanation = fmt::format("{} reached {}, which {} the connection without an answer", facts.packet_name(),
+                              facts.server_name(), journey.reset ? "reset" : "closed");
+    fix = "read the server's log: it may have crashed, or it may expect another protocol";
+  } else if (journey.connecting) {
+    explanation = fmt::format("{} reached the listening socket of {}, but no handshake followed within {}",
+                              facts.packet_name(), facts.server_name(), wait);
+    fix = "check whether the server's accept queue is full, and whether it has a route back to the client";
+  } else if (in_view) {
+    explanation = fmt::format("{} reached {}, which sent no answer within {}", facts.packet_name(),
+                              facts.server_name(), wait);
+  } else {
+    explanation = fmt::format("{} acknowledged {}, but no answer came back within {}", facts.server_name(),
+                              facts.packet_name(), wait);
+    fix = "run dnstrace on the server's node, to tell a stuck server from an answer lost on the way back";
+  }
+  Finding finding = blame_server(facts, std::move(explanation), std::move(fix));
+  if (!in_view || journey.connecting) finding.confidence = Confidence::inferred;
+  return finding;
+}
+
+}  // namespace dnstrace::causes

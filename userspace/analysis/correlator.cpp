@@ -1,0 +1,155 @@
+#include "analysis/correlator.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/probe_policy.h"
+
+namespace dnstrace {
+namespace {
+
+constexpr size_t kMostResolvers = 1024;
+constexpr size_t kMostUnprovenResolvers = 4;
+
+}  // namespace
+
+Correlator::Correlator(AnalysisSettings settings, NodeState& node, Output output)
+    : settings_(std::move(settings)),
+      output_(std::move(output)),
+      context_{node, settings_.timeout, [this](Journey&& journey) { settle(std::move(journey)); }} {}
+
+void Correlator::on_packet(const PacketEvent& event) {
+  if (event.protocol == Protocol::udp) {
+    udp_.on_packet(event);
+  } else {
+    tcp_.on_packet(event, event.tcp.syn() && is_probe_target(settings_, event.hop.tuple.dst));
+  }
+}
+
+void Correlator::on_icmp(const IcmpEvent& event) {
+  event.protocol == Protocol::udp ? udp_.on_icmp(event) : tcp_.on_icmp(event);
+}
+
+void Correlator::on_filter(const FilterEvent& event) {
+  udp_.on_filter(event);
+  tcp_.on_filter(event);
+}
+
+void Correlator::on_socket(const SocketEvent& event) {
+  if (event.action == SocketEvent::Action::close) {
+    tcp_.on_close(event);
+  } else if (event.action != SocketEvent::Action::connect) {
+    on_failed_call(event);
+  } else if (is_probe(event, settings_, context_.node)) {
+    tcp_.on_connect(event, TcpConnection::Use::probe);
+  } else if (event.to_dns_port) {
+    tcp_.on_connect(event, TcpConnection::Use::dns);
+  } else if (event.process.name.view() == "kubelet") {
+    tcp_.on_connect(event, TcpConnection::Use::possible_probe);
+  }
+}
+
+bool Correlator::is_known_resolver(const SocketEvent& event) {
+  const Address& address = event.tuple.dst.address;
+  const std::vector<Address>& services = settings_.dns_services;
+  return std::find(services.begin(), services.end(), address) != services.end() ||
+         resolvers_in_use_.contains(address) ||
+         context_.node.is_configured_resolver(event.netns, event.process.pid, address);
+}
+
+void Correlator::on_failed_call(const SocketEvent& event) {
+  const bool is_udp = event.protocol == Protocol::udp;
+  if ((is_udp && udp_.absorb_failed_call(event)) || event.leg == Leg::reply) return;
+  const bool probe = !is_udp && is_probe(event, settings_, context_.node);
+  if (!probe && !event.to_dns_port) return;
+  // Go and glibc connect UDP sockets only to sort addresses, and Go does it on port 53.
+  if (is_udp && event.action == SocketEvent::Action::connect_failed && !is_known_resolver(event)) {
+    if (unproven_resolvers_.size() < kMostUnprovenResolvers)
+      unproven_resolvers_.insert(event.tuple.dst.address);
+    return;
+  }
+  settle({.id = ++context_.last_id,
+          .kind = probe ? Kind::probe : Kind::dns,
+          .protocol = event.protocol,
+          .start = event.time,
+          .end = event.time,
+          .asked = event.tuple,
+          .client_netns = event.netns,
+          .process = event.process,
+          .failed_call = event});
+}
+
+void Correlator::settle(Journey&& journey) {
+  if (journey.dns.question && resolvers_in_use_.size() < kMostResolvers) {
+    resolvers_in_use_.insert(journey.asked.dst.address);
+  }
+  // A packet that nobody could read may have been the answer to any query.
+  const Time last_loss = std::max(last_loss_, udp_.unreadable().first);
+  const bool skipped = last_skip_ >= journey.start;
+  Visibility visibility{
+      .lost_events = last_loss >= journey.start,
+      .whole_path = coverage_.whole_path && !skipped,
+      .nft_rules = coverage_.nft_rules && !skipped && coverage_.nft_rules_since <= journey.start};
+  if (journey.request && journey.request->end == Fate::End::left) {
+    const Address& backend = journey.request->last().tuple.dst.address;
+    const auto known = last_answers_.find(backend);
+    if (known != last_answers_.end()) visibility.backend_last_answered = known->second;
+    if (journey.answered_at && (known != last_answers_.end() || last_answers_.size() < kMostResolvers)) {
+      last_answers_[backend] = *journey.answered_at;
+    }
+  }
+  output_(diagnose(std::move(journey), visibility, settings_, context_.node));
+}
+
+void Correlator::on_loss(Time until, uint64_t count) {
+  last_loss_ = until;
+  lost_events_ += count;
+}
+
+void Correlator::on_skipped_hooks(Time until) {
+  last_skip_ = until;
+}
+
+void Correlator::on_coverage(Coverage coverage) {
+  coverage_ = coverage;
+}
+
+void Correlator::on_tick(Time now) {
+  udp_.on_tick(now);
+  tcp_.on_tick(now);
+}
+
+void Correlator::finish(Time now) {
+  udp_.finish(now);
+  tcp_.finish(now);
+}
+
+bool Correlator::has_pending_before(Time time) const {
+  return udp_.has_pending_before(time) || tcp_.has_pending_before(time);
+}
+
+std::vector<std::string> Correlator::blind_spots() const {
+  std::vector<std::string> spots;
+  if (const uint64_t count = udp_.unreadable().second) {
+    spots.push_back(
+        fmt::format("{}: no hook could read the payload", counted(count, "DNS packet", "DNS packets")));
+  }
+  if (const uint64_t count = udp_.evicted() + tcp_.evicted()) {
+    spots.push_back(
+        fmt::format("the end of {}: too many were open at once", counted(count, "exchange", "exchanges")));
+  }
+  return spots;
+}
+
+std::vector<std::string> Correlator::advice() const {
+  std::vector<std::string> addresses;
+  for (const Address& address : unproven_resolvers_) addresses.push_back(address.to_string());
+  if (addresses.empty()) return {};
+  return {fmt::format(
+      "connect() to the DNS port of {} failed. That was not counted, since programs also do it to "
+      "sort addresses; if it is a DNS server, name it with --dns-service",
+      join(addresses, ", "))};
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,102 @@
+#include "analysis/diagnosis.h"
+
+#include "analysis/causes/catalogue.h"
+
+namespace dnstrace {
+namespace {
+
+Outcome outcome_of_loss(const Case& exchange, const Fate& fate) {
+  const Journey& journey = exchange.journey;
+  const bool is_reply = journey.reply.has_value();
+  // An acknowledgement proves that the request reached the server's socket, wherever that is.
+  if (!is_reply && (fate.end == Fate::End::delivered || journey.acknowledged)) return Outcome::unanswered;
+  switch (fate.end) {
+    case Fate::End::dropped:
+      if (!exchange.reply_found_client_gone()) return Outcome::dropped;
+      return fate.last().time - journey.start > exchange.settings.slow ? Outcome::dropped
+                                                                       : Outcome::abandoned;
+    case Fate::End::left:
+      return exchange.visibility.whole_path || journey.rejection ? Outcome::left_node : Outcome::unknown;
+    case Fate::End::delivered:
+      // Only a probe's reply, which came after its client had closed.
+      return Outcome::unanswered;
+    case Fate::End::waiting:
+    case Fate::End::vanished:
+      break;
+  }
+  // The last step into a socket rests on one hook, and older kernels do not count when they skip it.
+  const bool at_the_door = is_reply && fate.last().step == Step::receive &&
+                           fate.last().netns == journey.client_netns &&
+                           fate.last().tuple == journey.asked.reversed();
+  return exchange.visibility.whole_path && !at_the_door ? Outcome::dropped : Outcome::unknown;
+}
+
+Outcome outcome_of(const Case& exchange) {
+  const Journey& journey = exchange.journey;
+  if (journey.failed_call && journey.failed_call->leg == Leg::request) return Outcome::not_sent;
+  if (journey.answered_at) {
+    const bool in_good_time = *journey.answered_at - journey.start <= exchange.settings.slow;
+    // With events lost, a late answer may belong to a retry that was never seen.
+    if (!in_good_time && exchange.visibility.lost_events) return Outcome::unknown;
+    if (journey.kind != Kind::dns || !journey.client_closed) return Outcome::answered;
+    return in_good_time ? Outcome::abandoned : Outcome::dropped;
+  }
+  const Fate* fate = exchange.last_fate();
+  if (fate == nullptr || journey.cut_short || exchange.visibility.lost_events) return Outcome::unknown;
+  return outcome_of_loss(exchange, *fate);
+}
+
+Hop place_of_call(const SocketEvent& call) {
+  const bool is_send = call.action == SocketEvent::Action::send_failed;
+  return {.time = call.time,
+          .step = Step::send,
+          .leg = call.leg,
+          .netns = call.netns,
+          .tuple = call.tuple,
+          .function = is_send ? "sendmsg" : "connect",
+          .reason = errno_name(call.error),
+          .route_error = static_cast<int16_t>(call.error)};
+}
+
+void name_the_ends(const Case& facts, Exchange& exchange) {
+  const Journey& journey = facts.journey;
+  exchange.client = {journey.asked.src, journey.client_netns, std::string(journey.process.name.view())};
+  exchange.target = {journey.asked.dst};
+  exchange.backend = {facts.backend()};
+  if (journey.request &&
+      (journey.request->find_last(Step::deliver) || facts.found_no_socket(*journey.request))) {
+    exchange.backend.netns = journey.request->last().netns;
+    if (exchange.failed()) exchange.backend.process = facts.server_process();
+  }
+  if (exchange.backend.endpoint == exchange.target.endpoint) exchange.target = exchange.backend;
+}
+
+}  // namespace
+
+Exchange diagnose(Journey&& journey, Visibility visibility, const AnalysisSettings& settings,
+                  NodeState& node) {
+  Case facts{journey, visibility, settings, node};
+  facts.outcome = outcome_of(facts);
+
+  Exchange exchange{.id = journey.id,
+                    .retry_of = journey.retry_of,
+                    .kind = journey.kind,
+                    .protocol = journey.protocol,
+                    .start = journey.start,
+                    .latency = facts.latency(),
+                    .outcome = facts.outcome};
+  if (facts.outcome != Outcome::unknown && facts.outcome != Outcome::abandoned)
+    exchange.finding = find_cause(facts);
+  name_the_ends(facts, exchange);
+  exchange.dns = std::move(journey.dns);
+  exchange.probe = std::move(journey.probe);
+
+  if (journey.request) exchange.hops = std::move(journey.request->path);
+  if (journey.reply)
+    exchange.hops.insert(exchange.hops.end(), journey.reply->path.begin(), journey.reply->path.end());
+  if (journey.failed_call && !journey.reply) exchange.hops.push_back(place_of_call(*journey.failed_call));
+  exchange.where = exchange.hops.empty() ? Hop{.netns = journey.client_netns} : exchange.hops.back();
+  return exchange;
+}
+
+}  // namespace dnstrace

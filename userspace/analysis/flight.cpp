@@ -1,0 +1,199 @@
+#include "analysis/flight.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace dnstrace {
+namespace {
+
+constexpr size_t kUsualHops = 16;
+// A routing loop or a flood across a large bridge must not grow without end. Past the first limit only
+// a packet's end is kept.
+constexpr size_t kMostHops = 256;
+constexpr size_t kMostEndingHops = 1024;
+constexpr size_t kMostCopies = 255;
+
+bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+// A socket frees what it has taken for many harmless reasons: duplicates, or closing with data unread.
+bool socket_refused_datagram(const Hop& drop) {
+  return drop.reason == "SOCKET_RCVBUFF" || drop.reason == "PROTO_MEM" || drop.reason == "UDP_CSUM" ||
+         (contains(drop.function, "udp") &&
+          (contains(drop.function, "queue_rcv") || contains(drop.function, "recvmsg")));
+}
+
+bool is_packet_socket_drop(const Hop& drop) {
+  return drop.function.starts_with("packet_") || drop.function.starts_with("tpacket_") ||
+         drop.function.starts_with("raw_") || drop.function.starts_with("rawv6_");
+}
+
+// What happens to the spare copies when a bridge floods a frame.
+bool is_spare_copy_drop(const Hop& drop) {
+  if (drop.reason == "OTHERHOST") return true;
+  const bool unnamed = drop.reason.empty() || drop.reason == "NOT_SPECIFIED";
+  return unnamed && (drop.function.starts_with("ip_rcv_core") || drop.function.starts_with("ip6_rcv_core") ||
+                     drop.function.starts_with("br_"));
+}
+
+}  // namespace
+
+const Hop* Fate::find_last(Step step) const {
+  const auto found =
+      std::find_if(path.rbegin(), path.rend(), [&](const Hop& hop) { return hop.step == step; });
+  return found == path.rend() ? nullptr : &*found;
+}
+
+Flight::Copy& Flight::copy_for(PacketId packet, const Hop& hop) {
+  for (Copy& copy : copies_) {
+    if (copy.packet == packet) return copy;
+  }
+  for (Copy& copy : copies_) {
+    // A wire, or reassembly, hands the same packet on in a new buffer.
+    const Hop& last = hops_[copy.last];
+    const bool crossed_wire = last.step == Step::transmit && hop.step == Step::receive;
+    const bool went_on = copies_.size() == 1 && last.fragment && last.step != Step::drop;
+    if (crossed_wire || went_on) {
+      copy.packet = packet;
+      return copy;
+    }
+  }
+  if (copies_.size() == kMostCopies) return copies_.back();
+  if (copies_.size() == 1) copy_of_hop_.assign(hops_.size(), 0);
+  const auto next = static_cast<uint16_t>(hops_.size());
+  return copies_.emplace_back(Copy{packet, next, next});
+}
+
+void Flight::add(PacketId packet, const Hop& hop) {
+  const bool ending = hop.step == Step::drop || hop.step == Step::deliver;
+  if (hops_.size() >= (ending ? kMostEndingHops : kMostHops)) return;
+  if (hop.step == Step::drop && !carries(packet) && (is_packet_socket_drop(hop) || delivered())) return;
+  if (hops_.empty()) hops_.reserve(kUsualHops);
+
+  Copy& copy = copy_for(packet, hop);
+  const bool is_new = copy.last == hops_.size();
+  const bool in_socket = !is_new && hops_[copy.last].step == Step::deliver;
+  if (in_socket && hop.step == Step::drop && !socket_refused_datagram(hop)) return;
+  hops_.push_back(hop);
+  if (!is_new && (in_socket || hop.netns == 0)) {
+    // By now the kernel has put other data where the packet named its device.
+    Hop& added = hops_.back();
+    added.netns = hops_[copy.last].netns;
+    added.ifindex = 0;
+    added.device = {};
+  }
+  copy.last = hops_.size() - 1;
+  if (copies_.size() > 1) copy_of_hop_.push_back(&copy - copies_.data());
+}
+
+void Flight::add(const FilterEvent& event) {
+  const auto known = std::find_if(filters_.begin(), filters_.end(),
+                                  [&](const FilterEvent& other) { return other.packet == event.packet; });
+  if (known == filters_.end()) {
+    if (filters_.size() < kMostCopies) filters_.push_back(event);
+    return;
+  }
+  const FilterVerdict rule = std::exchange(known->verdict, event.verdict);
+  if (event.verdict.engine == FilterVerdict::Engine::nft && !event.verdict.by_rule) {
+    known->verdict.by_rule = rule.by_rule;
+    known->verdict.rule_handle = rule.rule_handle;
+  }
+}
+
+Flight Flight::branch() const {
+  Flight branch;
+  for (const Hop& hop : path_of(copies_.front())) {
+    if (hop.step != Step::drop && hop.step != Step::deliver) branch.add(0, hop);
+  }
+  return branch;
+}
+
+bool Flight::carries(PacketId packet) const {
+  return std::any_of(copies_.begin(), copies_.end(), [&](const Copy& copy) { return copy.packet == packet; });
+}
+
+bool Flight::was_received_at(const Hop& hop) const {
+  return std::any_of(hops_.begin(), hops_.end(), [&](const Hop& earlier) {
+    return earlier.step == Step::receive && earlier.netns == hop.netns && earlier.ifindex == hop.ifindex;
+  });
+}
+
+bool Flight::delivered() const {
+  return std::any_of(copies_.begin(), copies_.end(),
+                     [&](const Copy& copy) { return hops_[copy.last].step == Step::deliver; });
+}
+
+bool Flight::every_copy_dropped() const {
+  return !empty() && std::all_of(copies_.begin(), copies_.end(),
+                                 [&](const Copy& copy) { return hops_[copy.last].step == Step::drop; });
+}
+
+bool Flight::just_left(NodeState& node) const {
+  return std::any_of(copies_.begin(), copies_.end(),
+                     [&](const Copy& copy) { return end_of(copy, node) == Fate::End::left; });
+}
+
+Fate::End Flight::end_of(const Copy& copy, NodeState& node) const {
+  const Hop& last = hops_[copy.last];
+  switch (last.step) {
+    case Step::deliver:
+      return Fate::End::delivered;
+    case Step::drop:
+      return Fate::End::dropped;
+    case Step::neighbour:
+      return Fate::End::waiting;
+    case Step::transmit:
+      return node.leads_outside(last.netns, last.ifindex, last.time) ? Fate::End::left : Fate::End::vanished;
+    default:
+      return Fate::End::vanished;
+  }
+}
+
+// The copy with the highest rank speaks for the packet: a drop counts only if no copy did better.
+int Flight::rank_of(const Copy& copy, NodeState& node) const {
+  const Hop& last = hops_[copy.last];
+  switch (end_of(copy, node)) {
+    case Fate::End::delivered:
+      return 6;
+    case Fate::End::left:
+      return 4;
+    case Fate::End::waiting:
+      return 3;
+    case Fate::End::vanished:
+      return 1;
+    case Fate::End::dropped:
+      break;
+  }
+  if (is_spare_copy_drop(last)) return 0;
+  // A copy that got further, into a namespace that took it for its own, outranks one flooded to the uplink.
+  const bool went_further = std::none_of(copies_.begin(), copies_.end(), [&](const Copy& other) {
+    return end_of(other, node) == Fate::End::left && hops_[other.last].netns == last.netns;
+  });
+  return went_further && copy.first != copy.last ? 5 : 2;
+}
+
+std::vector<Hop> Flight::path_of(const Copy& copy) const {
+  if (copies_.size() == 1) return hops_;
+  const size_t chosen = &copy - copies_.data();
+  std::vector<Hop> path;
+  for (size_t i = 0; i <= copy.last; i++) {
+    const bool shared_start = i < copy.first && copy_of_hop_[i] == 0 && hops_[i].step != Step::drop;
+    if (shared_start || copy_of_hop_[i] == chosen) path.push_back(hops_[i]);
+  }
+  return path;
+}
+
+Fate Flight::fate(NodeState& node) const {
+  const Copy* best = copies_.data();
+  for (const Copy& copy : copies_) {
+    if (&copy != best && rank_of(copy, node) >= rank_of(*best, node)) best = &copy;
+  }
+  Fate fate{end_of(*best, node), path_of(*best)};
+  for (const FilterEvent& filter : filters_) {
+    if (filter.packet == best->packet && fate.end == Fate::End::dropped) fate.filter = filter.verdict;
+  }
+  return fate;
+}
+
+}  // namespace dnstrace

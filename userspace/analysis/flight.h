@@ -1,0 +1,66 @@
+// One transmission of a packet, with every copy that the kernel or a wire made of it.
+#pragma once
+
+#include <vector>
+
+#include "model/event.h"
+#include "model/node_state.h"
+
+namespace dnstrace {
+
+// How the copy that matters ended.
+struct Fate {
+  enum class End : uint8_t {
+    delivered,
+    dropped,
+    left,      // sent on a device that leads out of sight
+    waiting,   // held for a neighbour
+    vanished,  // no hook saw it again
+  };
+
+  End end = End::vanished;
+  std::vector<Hop> path;  // never empty
+  std::optional<FilterVerdict> filter;
+
+  const Hop& last() const { return path.back(); }
+  // The latest hop of this kind, or null.
+  const Hop* find_last(Step step) const;
+};
+
+class Flight {
+ public:
+  void add(PacketId packet, const Hop& hop);
+  void add(const FilterEvent& event);
+  // The start of a packet that was cut or merged from this one.
+  Flight branch() const;
+
+  bool empty() const { return hops_.empty(); }
+  const Hop& first() const { return hops_.front(); }
+  const Hop& latest() const { return hops_.back(); }
+  bool carries(PacketId packet) const;
+  bool was_received_at(const Hop& hop) const;
+  bool delivered() const;
+  bool every_copy_dropped() const;
+  // Whether it went out of sight, and that was the last of it so far.
+  bool just_left(NodeState& node) const;
+  Fate fate(NodeState& node) const;
+
+ private:
+  struct Copy {
+    PacketId packet = 0;
+    uint16_t first = 0;  // indexes into hops_
+    uint16_t last = 0;
+  };
+
+  Copy& copy_for(PacketId packet, const Hop& hop);
+  Fate::End end_of(const Copy& copy, NodeState& node) const;
+  int rank_of(const Copy& copy, NodeState& node) const;
+  std::vector<Hop> path_of(const Copy& copy) const;
+
+  std::vector<Hop> hops_;
+  std::vector<Copy> copies_;
+  std::vector<uint8_t> copy_of_hop_;  // kept only once there is a second copy
+  std::vector<FilterEvent> filters_;
+};
+
+}  // namespace dnstrace

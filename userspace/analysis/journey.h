@@ -1,0 +1,84 @@
+// All that was seen of one exchange, before anything is concluded from it.
+#pragma once
+
+#include <functional>
+
+#include "analysis/flight.h"
+#include "model/exchange.h"
+
+namespace dnstrace {
+
+// An ICMP error or a TCP reset that came in from outside.
+struct Rejection {
+  Hop arrival;
+  Address sender;
+  std::optional<Icmp> icmp;  // none for a reset
+};
+
+struct Journey {
+  ExchangeId id = 0;
+  std::optional<ExchangeId> retry_of;
+  Kind kind = Kind::dns;
+  Protocol protocol = Protocol::udp;
+  Time start{};
+  Time end{};  // when the wait for an answer stopped
+  Tuple asked;
+  NetnsId client_netns = 0;  // zero for a client on another node
+  Process process;
+  DnsDetails dns;
+  ProbeDetails probe;
+
+  // For TCP, the segments that tell the story: the first that did not arrive, or else the last.
+  std::optional<Fate> request;
+  std::optional<Fate> reply;
+  std::optional<Time> answered_at;
+  std::optional<Rejection> rejection;
+  std::optional<SocketEvent> failed_call;  // the client's, or the server's when it replied
+
+  bool connecting = false;     // TCP: the handshake never finished
+  bool acknowledged = false;   // TCP: the server's kernel confirmed the request
+  bool reset = false;          // TCP: the server's side sent a reset
+  bool server_closed = false;  // TCP: by reset or in good order
+  bool client_closed = false;  // TCP
+  bool cut_short = false;      // more was to come, or part of it could not be read
+};
+
+// What the trackers share.
+struct TrackerContext {
+  // How long after a drop or a delivery another copy, a verdict or a refusal may still turn up.
+  static constexpr Duration kGrace = 100ms;
+
+  NodeState& node;
+  Duration timeout;
+  std::function<void(Journey&&)> settle;
+  ExchangeId last_id = 0;
+};
+
+// A flow, always in the request's direction.
+struct FlowKey {
+  Tuple tuple;
+  NetnsId scope = 0;  // every namespace has its own loopback addresses
+  uint32_t dns_id = 0;
+
+  static FlowKey of(const Tuple& tuple, Leg leg, NetnsId netns, uint32_t dns_id = 0) {
+    const bool local = tuple.src.address.is_loopback() || tuple.dst.address.is_loopback();
+    return {leg == Leg::request ? tuple : tuple.reversed(), local ? netns : 0, dns_id};
+  }
+  static FlowKey of(const Hop& hop, uint32_t dns_id = 0) { return of(hop.tuple, hop.leg, hop.netns, dns_id); }
+  bool operator==(const FlowKey&) const = default;
+
+  struct Hash {
+    size_t operator()(const FlowKey& key) const {
+      const uint64_t small =
+          uint64_t{key.tuple.src.port} << 32 | uint64_t{key.tuple.dst.port} << 16 | key.dns_id;
+      return (key.tuple.src.address.hash() * 31 + key.tuple.dst.address.hash()) * 31 + small + key.scope;
+    }
+  };
+};
+
+// A packet that is first seen arriving on a device was sent by another machine.
+inline NetnsId sender_netns(const Hop& first) {
+  return first.step == Step::receive ? 0 : first.netns;
+}
+
+}  // namespace dnstrace

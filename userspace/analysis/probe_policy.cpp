@@ -1,0 +1,46 @@
+#include "analysis/probe_policy.h"
+
+#include <algorithm>
+
+namespace dnstrace {
+namespace {
+
+// Where a kubelet may find the API server, or a proxy for it, on its own node.
+constexpr std::array<uint16_t, 7> kApiPorts{443, 6443, 6444, 7443, 7445, 8443, 16443};
+
+bool is_all_in_one(std::string_view name) {
+  return name == "kubelite" || name == "k3s" || name.starts_with("k3s-") || name.starts_with("k3s ");
+}
+
+}  // namespace
+
+bool is_probe_target(const AnalysisSettings& settings, const Endpoint& destination) {
+  return std::any_of(settings.probe_targets.begin(), settings.probe_targets.end(),
+                     [&](const Endpoint& target) { return target.covers(destination); });
+}
+
+bool is_kubelet(const Process& process) {
+  return process.name.view() == "kubelet" || is_all_in_one(process.name.view());
+}
+
+bool is_probe(const SocketEvent& connect, const AnalysisSettings& settings, NodeState& node) {
+  const Endpoint& target = connect.tuple.dst;
+  if (is_probe_target(settings, target)) return true;
+  if (!is_kubelet(connect.process)) return false;
+  if (node.is_pod_address(connect.netns, target.address, connect.time)) return true;
+  if (is_all_in_one(connect.process.name.view()) || connect.to_dns_port) return false;
+
+  if (std::any_of(settings.pod_prefixes.begin(), settings.pod_prefixes.end(),
+                  [&](const Prefix& prefix) { return prefix.contains(target.address); })) {
+    return true;
+  }
+  // A pod on the host's network.
+  if (target.address.is_loopback() || node.is_own_address(connect.netns, target.address, connect.time)) {
+    return std::find(kApiPorts.begin(), kApiPorts.end(), target.port) == kApiPorts.end();
+  }
+  // A pod that is gone, from a block that the node holds.
+  const auto routes = node.routes_to(connect.netns, target.address, connect.time);
+  return routes && !routes->empty() && routes->front().type == Route::Type::blackhole;
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "base/time.h"
+#include "model/address.h"
+
+namespace dnstrace {
+
+struct AnalysisSettings {
+  Duration timeout = 5s;
+  Duration slow = 1s;
+  std::vector<Endpoint> probe_targets;
+  std::vector<Address> dns_services;
+  std::vector<Prefix> pod_prefixes;
+};
+
+}  // namespace dnstrace

@@ -1,0 +1,77 @@
+// Joins datagrams into exchanges. Each transmission of a query is one exchange.
+#pragma once
+
+#include <deque>
+#include <list>
+#include <unordered_map>
+
+#include "analysis/journey.h"
+#include "analysis/retries.h"
+
+namespace dnstrace {
+
+class UdpTracker {
+ public:
+  static constexpr size_t kMostPending = 16384;
+
+  explicit UdpTracker(TrackerContext& context) : context_(context) {}
+
+  void on_packet(const PacketEvent& event);
+  void on_icmp(const IcmpEvent& event);
+  void on_filter(const FilterEvent& event);
+  // Whether the failed call is explained by, or belongs to, a query that is still pending.
+  bool absorb_failed_call(const SocketEvent& event);
+  void on_tick(Time now);
+  void finish(Time now);
+
+  bool has_pending_before(Time time) const {
+    return !queries_.empty() && queries_.front().journey.start < time;
+  }
+  // When a packet was last seen whose payload no hook could read, and how many there were.
+  std::pair<Time, uint64_t> unreadable() const { return unreadable_; }
+  uint64_t evicted() const { return evicted_; }
+
+ private:
+  struct Query;
+  struct Check {
+    Time at{};
+    Query* query = nullptr;  // null once it is settled or has a later check
+  };
+  struct Query {
+    Journey journey;
+    Flight request;
+    Flight reply;
+    std::vector<FlowKey> keys;  // one for each tuple that the request had
+    std::vector<PacketId> packets;
+    std::list<Query>::iterator position;
+    Check* check = nullptr;
+  };
+  struct Owner {
+    Query* query = nullptr;
+    Leg leg = Leg::request;
+  };
+
+  void identify(const PacketEvent& event);
+  Query* query_for_request(const PacketEvent& first, DnsMessage&& message);
+  Query* query_for_reply(const Hop& hop, const DnsMessage& message);
+  void add_hop(Owner owner, PacketId packet, const Hop& hop);
+  void schedule_check(Query& query, Time time);
+  bool is_conclusive(const Query& query);
+  bool reply_arrived(const Query& query);
+  void settle(Query& query, Time now, bool cut_short);
+  template <typename Visit>
+  void for_each_recent(Visit visit);
+
+  TrackerContext& context_;
+  std::list<Query> queries_;  // oldest first
+  std::unordered_multimap<FlowKey, Query*, FlowKey::Hash> by_key_;
+  std::unordered_map<PacketId, Owner> by_packet_;
+  // Packets whose payload has not been read yet.
+  std::unordered_map<PacketId, std::vector<PacketEvent>> unidentified_;
+  std::deque<Check> checks_;
+  RetryLinker retries_;
+  std::pair<Time, uint64_t> unreadable_{Time::min(), 0};
+  uint64_t evicted_ = 0;
+};
+
+}  // namespace dnstrace

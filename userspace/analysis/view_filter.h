@@ -1,0 +1,35 @@
+// Hides what happens outside one node, when several nodes share a kernel.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "model/node_state.h"
+
+namespace dnstrace {
+
+// A packet that comes into view is passed on as a new one, exactly as if a wire had brought it.
+class ViewFilter final : public EventSink {
+ public:
+  ViewFilter(NodeState& node, EventSink& next) : node_(node), next_(next) {}
+
+  void on_packet(const PacketEvent& event) override;
+  void on_icmp(const IcmpEvent& event) override;
+  void on_socket(const SocketEvent& event) override;
+  void on_filter(const FilterEvent& event) override;
+  void on_loss(Time until, uint64_t count) override { next_.on_loss(until, count); }
+  void on_skipped_hooks(Time until) override { next_.on_skipped_hooks(until); }
+  void on_coverage(Coverage coverage) override { next_.on_coverage(coverage); }
+  void on_tick(Time now) override;
+
+ private:
+  std::vector<uint8_t>& hide(PacketId packet, Time time);
+
+  NodeState& node_;
+  EventSink& next_;
+  // Packets that are out of view, with the bytes that the kernel captured only once.
+  std::unordered_map<PacketId, std::vector<uint8_t>> hidden_;
+  std::deque<std::pair<Time, PacketId>> hidden_order_;
+};
+
+}  // namespace dnstrace

@@ -1,0 +1,75 @@
+// Attaches everything as a trace would, says how that went, and takes it out again.
+#include <fmt/core.h>
+
+#include <cstdio>
+
+#include "app/attached_node.h"
+#include "app/commands.h"
+#include "app/stop_signals.h"
+#include "base/log.h"
+#include "kernel/host.h"
+
+namespace dnstrace {
+namespace {
+
+std::string row(std::string_view name, std::string_view value) {
+  return fmt::format("{:<14}{}\n", name, printable(value));
+}
+
+std::string describe_node(LiveNode& node) {
+  const Topology& topology = node.topology(monotonic_now());
+  std::vector<std::string> uplinks;
+  for (const Link& link : topology.links) {
+    if (topology.uplinks.contains(link.ifindex)) uplinks.push_back(link.name);
+  }
+  return fmt::format("{}, {}, {}", host_name(), counted(node.pod_count(), "pod", "pods"),
+                     uplinks.empty() ? "no default route" : "uplink " + join(uplinks, ", "));
+}
+
+std::string describe_hook(const HookStatus& status) {
+  std::string state(status.mechanism());
+  if (status.state == HookStatus::State::missing) state = "MISSING";
+  if (status.state == HookStatus::State::awaiting_module) state = "idle";
+  std::string line = fmt::format("  {:<24}{:<16}{}", status.hook->name, state, status.hook->shows);
+  if (status.state == HookStatus::State::awaiting_module)
+    line += fmt::format(" (once {} loads)", status.hook->module);
+  return line + '\n';
+}
+
+std::string describe(const Options& options, AttachedNode& attached) {
+  const Tracer& tracer = *attached.tracer;
+  const TcHooks* tc = tracer.tc();
+  std::string text = row("kernel", kernel_release());
+  text += row("BTF", options.capture.btf_file.empty() ? "the kernel's own" : options.capture.btf_file);
+  text += row("node", describe_node(*attached.node));
+  text += row("drop reasons", tracer.has_drop_reasons() ? "yes" : "no; they came with Linux 5.17");
+  text += row("tc", tc != nullptr ? fmt::format("{} on {}", tc->mechanism(),
+                                                counted(tc->attached_count(), "device", "devices"))
+                                  : "off");
+  text += row(kPageReading, tracer.reads_pages() ? "yes: TCP payloads are read on every path"
+                                                 : "no: TCP payloads are read only at tc hooks");
+  text += "hooks\n";
+  for (const HookStatus& status : tracer.hooks()) text += describe_hook(status);
+
+  const std::vector<std::string> spots = tracer.blind_spots();
+  text += spots.empty() ? "\ndnstrace can trace here, with nothing missing.\n"
+                        : "\ndnstrace can trace here, but cannot see:\n";
+  for (const std::string& spot : spots) text += fmt::format("  {}\n", printable(spot));
+  return text;
+}
+
+}  // namespace
+
+ExitStatus run_doctor(const Options& options) {
+  const StopSignals signals;
+  auto attached = AttachedNode::start(options);
+  if (!attached) {
+    log::error(attached.error().message);
+    return kCannotTrace;
+  }
+  std::fputs(describe(options, *attached).c_str(), stdout);
+  std::fflush(stdout);
+  return kDone;
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "analysis/selection.h"
+#include "analysis/settings.h"
+#include "base/result.h"
+#include "capture/settings.h"
+
+namespace dnstrace {
+
+struct Options {
+  enum class Command : uint8_t { trace, doctor, print };
+
+  Command command = Command::trace;
+  std::string text_to_print;  // the help or the version
+
+  CaptureSettings capture;
+  AnalysisSettings analysis;
+  Selection selection;
+  std::string node_netns;
+  std::optional<Duration> duration;
+  std::vector<std::string> child;
+
+  bool json = false;
+  std::string output_file;
+  std::string ready_file;
+  bool all = false;
+  bool hops = false;
+  bool fail = false;
+  bool verbose = false;
+};
+
+// `arguments` lacks the program's name. The error names the option and the value at fault.
+Result<Options> parse_options(std::vector<std::string> arguments);
+
+}  // namespace dnstrace

@@ -1,0 +1,54 @@
+#include "base/file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <memory>
+
+namespace dnstrace {
+
+UniqueFd::~UniqueFd() {
+  if (fd_ >= 0) close(fd_);
+}
+
+Result<UniqueFd> open_file(const std::string& path, int flags) {
+  UniqueFd fd(open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, 0666));
+  if (!fd) return system_error(path, errno);
+  return fd;
+}
+
+Result<std::string> read_all(int fd, size_t limit) {
+  std::string text;
+  std::array<char, 16384> block;
+  while (text.size() < limit) {
+    const ssize_t size = read(fd, block.data(), std::min(block.size(), limit - text.size()));
+    if (size == 0) break;
+    if (size < 0 && errno != EINTR) return system_error("read", errno);
+    if (size > 0) text.append(block.data(), size);
+  }
+  return text;
+}
+
+Result<std::string> read_file(const std::string& path) {
+  constexpr size_t kLimit = 256 << 20;
+  auto fd = open_file(path, O_RDONLY);
+  if (!fd) return fd.error();
+  auto text = read_all(fd->get(), kLimit);
+  if (!text) return system_error(path, text.error().code);
+  return text;
+}
+
+std::vector<std::string> list_folder(const std::string& path) {
+  std::vector<std::string> names;
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path.c_str()), closedir);
+  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  return names;
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/result.h"
+
+namespace dnstrace {
+
+class UniqueFd {
+ public:
+  UniqueFd() = default;
+  explicit UniqueFd(int fd) : fd_(fd) {}
+  UniqueFd(UniqueFd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  UniqueFd& operator=(UniqueFd&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~UniqueFd();
+
+  explicit operator bool() const { return fd_ >= 0; }
+  int get() const { return fd_; }
+
+ private:
+  int fd_ = -1;
+};
+
+Result<UniqueFd> open_file(const std::string& path, int flags);
+// Reads up to the end or to `limit` bytes, whichever comes first.
+Result<std::string> read_all(int fd, size_t limit);
+Result<std::string> read_file(const std::string& path);
+// Empty if the folder cannot be read.
+std::vector<std::string> list_folder(const std::string& path);
+
+}  // namespace dnstrace

@@ -1,0 +1,43 @@
+#include "base/time.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <charconv>
+
+namespace dnstrace {
+
+Time monotonic_now() {
+  return std::chrono::steady_clock::now().time_since_epoch();
+}
+
+Duration wall_clock_offset() {
+  return std::chrono::system_clock::now().time_since_epoch() - monotonic_now();
+}
+
+std::optional<Duration> parse_duration(std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, Duration>, 7> kUnits{
+      {{"", 1s}, {"us", 1us}, {"ms", 1ms}, {"s", 1s}, {"m", 1min}, {"h", 1h}, {"d", 24h}}};
+  constexpr double kLongest = 1e18;
+  double number = 0;
+  const auto [rest, error] =
+      std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed);
+  if (error != std::errc()) return std::nullopt;
+  for (const auto& [name, unit] : kUnits) {
+    const double count = number * static_cast<double>(unit.count());
+    if (text.substr(rest - text.data()) == name && count >= 1 && count <= kLongest) {
+      return Duration(static_cast<int64_t>(count));
+    }
+  }
+  return std::nullopt;
+}
+
+std::string format_duration(Duration duration) {
+  const double seconds = std::chrono::duration<double>(duration).count();
+  if (duration < 100us) return fmt::format("{} us", microseconds(duration));
+  if (duration < 10ms) return fmt::format("{:.1f} ms", seconds * 1000);
+  if (duration < 1s) return fmt::format("{:.0f} ms", seconds * 1000);
+  return duration < 10s ? fmt::format("{:.1f} s", seconds) : fmt::format("{:.0f} s", seconds);
+}
+
+}  // namespace dnstrace

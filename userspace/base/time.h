@@ -1,0 +1,29 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace dnstrace {
+
+using namespace std::chrono_literals;
+
+using Duration = std::chrono::nanoseconds;
+// Since boot, on the monotonic clock that BPF programs read.
+using Time = std::chrono::nanoseconds;
+
+Time monotonic_now();
+// Add this to a Time to get the time since the Unix epoch.
+Duration wall_clock_offset();
+
+// A positive number and a unit, as in "30s", "1.5m" or "250ms". A bare number means seconds.
+std::optional<Duration> parse_duration(std::string_view text);
+// "42 us", "0.3 ms", "1.5 s"
+std::string format_duration(Duration duration);
+
+inline int64_t microseconds(Duration duration) {
+  return std::chrono::duration_cast<std::chrono::microseconds>(duration).count();
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,97 @@
+#include "capture/bpf_object.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "base/log.h"
+#include "dnstrace/slots.h"
+
+// After the types that it names.
+#include <dnstrace_bpf.skel.h>
+
+namespace dnstrace {
+namespace {
+
+__attribute__((format(printf, 2, 0))) int print_libbpf_message(libbpf_print_level level, const char* format,
+                                                               va_list arguments) {
+  char* text = nullptr;
+  if (level == LIBBPF_DEBUG || vasprintf(&text, format, arguments) < 0) return 0;
+  const std::unique_ptr<char, void (*)(void*)> owner(text, free);
+  log::debug(text);
+  return 0;
+}
+
+Status share_maps(const dnstrace_bpf& from, dnstrace_bpf& to) {
+  for (bpf_map* map = bpf_object__next_map(to.obj, nullptr); map != nullptr;
+       map = bpf_object__next_map(to.obj, map)) {
+    if (map == to.maps.rodata) continue;
+    const int error = bpf_map__reuse_fd(map, bpf_object__find_map_fd_by_name(from.obj, bpf_map__name(map)));
+    if (error != 0) return system_error("cannot share a BPF map", -error);
+  }
+  return {};
+}
+
+}  // namespace
+
+void DetachLink::operator()(bpf_link* link) const {
+  bpf_link__destroy(link);
+}
+
+void route_libbpf_messages() {
+  libbpf_set_print(print_libbpf_message);
+}
+
+BpfObject::BpfObject() : skeleton_(nullptr, dnstrace_bpf__destroy) {}
+
+Result<BpfObject> BpfObject::load(const Plan& plan, const std::set<std::string>& programs,
+                                  const BpfObject* shared) {
+  bpf_object_open_opts options{.sz = sizeof(options)};
+  if (!plan.btf_file.empty()) options.btf_custom_path = plan.btf_file.c_str();
+  BpfObject object;
+  object.skeleton_.reset(dnstrace_bpf__open_opts(&options));
+  if (!object.skeleton_) return system_error("cannot open the BPF programs", errno);
+
+  dnstrace_bpf& skeleton = *object.skeleton_;
+  skeleton.rodata->settings = plan.config;
+  bpf_map__set_max_entries(skeleton.maps.records, plan.ring_bytes);
+  for (bpf_program* program = bpf_object__next_program(skeleton.obj, nullptr); program != nullptr;
+       program = bpf_object__next_program(skeleton.obj, program)) {
+    bpf_program__set_autoload(program, programs.contains(bpf_program__name(program)));
+  }
+  if (shared != nullptr) {
+    if (const Status status = share_maps(*shared->skeleton_, skeleton); !status) return status.error();
+  }
+  if (const int error = dnstrace_bpf__load(&skeleton); error != 0) {
+    return system_error("the kernel refused to load the BPF programs", -error);
+  }
+  return object;
+}
+
+Result<Attachment> BpfObject::attach(const std::string& program) const {
+  Attachment link(bpf_program__attach(bpf_object__find_program_by_name(skeleton_->obj, program.c_str())));
+  if (!link) return system_error("the kernel refused to attach it", errno);
+  return link;
+}
+
+int BpfObject::program_fd(const std::string& program) const {
+  return bpf_program__fd(bpf_object__find_program_by_name(skeleton_->obj, program.c_str()));
+}
+
+int BpfObject::ring_fd() const {
+  return bpf_map__fd(skeleton_->maps.records);
+}
+
+dt_control& BpfObject::control() const {
+  return skeleton_->bss->control;
+}
+
+uint64_t recursion_misses(int program_fd) {
+  bpf_prog_info info{};
+  uint32_t size = sizeof(info);
+  return bpf_obj_get_info_by_fd(program_fd, &info, &size) == 0 ? info.recursion_misses : 0;
+}
+
+}  // namespace dnstrace

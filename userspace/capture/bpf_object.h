@@ -1,0 +1,51 @@
+// One loaded instance of the embedded BPF object, with some of its programs.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "base/result.h"
+#include "dnstrace/config.h"
+
+struct bpf_link;
+struct dnstrace_bpf;
+
+namespace dnstrace {
+
+struct DetachLink {
+  void operator()(bpf_link* link) const;
+};
+using Attachment = std::unique_ptr<bpf_link, DetachLink>;
+
+// Sends libbpf's messages, the verifier's among them, to the debug log.
+void route_libbpf_messages();
+
+class BpfObject {
+ public:
+  struct Plan {
+    dt_config config{};
+    std::string btf_file;
+    uint32_t ring_bytes = 0;
+  };
+
+  // libbpf looks at the kernel's modules once for each instance, so a module that comes later needs a new
+  // one. With `shared`, it uses that instance's maps.
+  static Result<BpfObject> load(const Plan& plan, const std::set<std::string>& programs,
+                                const BpfObject* shared);
+
+  Result<Attachment> attach(const std::string& program) const;
+  int program_fd(const std::string& program) const;
+  int ring_fd() const;
+  dt_control& control() const;
+
+ private:
+  BpfObject();
+
+  std::unique_ptr<dnstrace_bpf, void (*)(dnstrace_bpf*)> skeleton_;
+};
+
+// How often the kernel skipped a program because one was running already. Zero before Linux 5.12.
+uint64_t recursion_misses(int program_fd);
+
+}  // namespace dnstrace

@@ -1,0 +1,185 @@
+#include "capture/clsact.h"
+
+#include <arpa/inet.h>
+#include <fmt/core.h>
+#include <linux/if_ether.h>
+#include <linux/pkt_cls.h>
+#include <linux/pkt_sched.h>
+#include <linux/rtnetlink.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <random>
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace dnstrace {
+namespace {
+
+constexpr uint32_t kIngress = TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_INGRESS);
+constexpr uint32_t kEgress = TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_EGRESS);
+// Among BPF filters of one priority the newest runs first, so this one precedes the network plugin's.
+constexpr uint32_t kPriority = 1;
+constexpr std::string_view kOwnerPrefix = "dnstrace-";
+constexpr std::string_view kQdiscSuffix = "+qdisc";
+
+std::string owner_name(uint32_t token) {
+  return fmt::format("{}{:08x}", kOwnerPrefix, token);
+}
+
+tcmsg tc_header(uint32_t ifindex, uint32_t parent, uint32_t handle, uint32_t info = 0) {
+  return {
+      .tcm_ifindex = static_cast<int>(ifindex), .tcm_handle = handle, .tcm_parent = parent, .tcm_info = info};
+}
+
+NetlinkRequest qdisc_request(uint16_t type, uint16_t flags, uint32_t ifindex) {
+  NetlinkRequest request(type, flags, tc_header(ifindex, TC_H_CLSACT, TC_H_MAKE(TC_H_CLSACT, 0)));
+  request.put(TCA_KIND, "clsact");
+  return request;
+}
+
+NetlinkRequest filter_request(uint16_t type, uint16_t flags, uint32_t ifindex, uint32_t parent,
+                              uint32_t handle) {
+  NetlinkRequest request(type, flags, tc_header(ifindex, parent, handle, kPriority << 16 | htons(ETH_P_ALL)));
+  request.put(TCA_KIND, "bpf");
+  return request;
+}
+
+// Abstract socket names belong to the network namespace, so this works across containers too.
+Result<UniqueFd> claim_name(const Netns& netns, const std::string& name) {
+  const auto visit = NetnsVisit::enter(netns);
+  if (!visit) return visit.error();
+  UniqueFd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_un address{.sun_family = AF_UNIX};
+  const size_t size = name.copy(address.sun_path + 1, sizeof(address.sun_path) - 1);
+  if (bind(fd.get(), reinterpret_cast<sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + 1 + size) !=
+      0) {
+    return system_error("cannot claim " + name, errno);
+  }
+  return fd;
+}
+
+}  // namespace
+
+Result<Clsact> Clsact::open(const Netns& netns) {
+  auto netlink = Netlink::open(netns, NETLINK_ROUTE);
+  if (!netlink) return netlink.error();
+  // It doubles as the filters' handle, far from the small numbers that plugins use.
+  const uint32_t token = std::random_device()() >> 2 | 0x40000000;
+  auto presence = claim_name(netns, owner_name(token));
+  if (!presence) return presence.error();
+  return Clsact(netns, std::move(*netlink), std::move(*presence), token);
+}
+
+Status Clsact::for_each_hook_qdisc(const std::function<void(uint32_t, Qdisc)>& visit) {
+  NetlinkRequest request(RTM_GETQDISC, NLM_F_DUMP, tcmsg{});
+  return netlink_.ask(request, [&](const NetlinkMessage& message) {
+    const auto header = message.header<tcmsg>();
+    const std::string kind = message.attributes<tcmsg>().text(TCA_KIND);
+    if (kind == "clsact" || kind == "ingress")
+      visit(header.tcm_ifindex, kind == "clsact" ? Qdisc::clsact : Qdisc::ingress);
+  });
+}
+
+Result<Clsact::Qdisc> Clsact::qdisc_of(uint32_t ifindex) {
+  Qdisc found = Qdisc::none;
+  const Status status = for_each_hook_qdisc([&](uint32_t device, Qdisc qdisc) {
+    if (device == ifindex) found = qdisc;
+  });
+  if (!status) return status.error();
+  return found;
+}
+
+Result<std::vector<Clsact::Filter>> Clsact::filters_of(uint32_t ifindex) {
+  std::vector<Filter> filters;
+  for (const uint32_t parent : {kIngress, kEgress}) {
+    NetlinkRequest request(RTM_GETTFILTER, NLM_F_DUMP, tc_header(ifindex, parent, 0));
+    const Status status = netlink_.ask(request, [&](const NetlinkMessage& message) {
+      const Attributes attributes = message.attributes<tcmsg>();
+      Filter filter{parent, message.header<tcmsg>().tcm_handle};
+      if (attributes.text(TCA_KIND) == "bpf") {
+        // Each priority is listed once with no handle, ahead of its filters.
+        if (filter.handle == 0) return;
+        const std::string name = attributes.nested(TCA_OPTIONS).text(TCA_BPF_NAME);
+        if (name.starts_with(owner_name(filter.handle))) filter.owner = owner_name(filter.handle);
+        filter.owns_qdisc = !filter.owner.empty() && name.ends_with(kQdiscSuffix);
+      }
+      filters.push_back(std::move(filter));
+    });
+    if (!status) return status.error();
+  }
+  return filters;
+}
+
+Status Clsact::add_filter(uint32_t ifindex, uint32_t parent, int program, bool owns_qdisc) {
+  NetlinkRequest request = filter_request(RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_EXCL, ifindex, parent, token_);
+  request.nest(TCA_OPTIONS, [&] {
+    request.put(TCA_BPF_FD, program)
+        .put(TCA_BPF_NAME, owner_name(token_) + std::string(owns_qdisc ? kQdiscSuffix : ""))
+        .put(TCA_BPF_FLAGS, TCA_BPF_FLAG_ACT_DIRECT)
+        .put(TCA_BPF_FLAGS_GEN, TCA_CLS_FLAGS_SKIP_HW);
+  });
+  return netlink_.ask(request);
+}
+
+Status Clsact::attach(uint32_t ifindex, bool create_qdisc, int ingress_program, int egress_program) {
+  bool made_qdisc = false;
+  if (create_qdisc) {
+    NetlinkRequest request = qdisc_request(RTM_NEWQDISC, NLM_F_CREATE | NLM_F_EXCL, ifindex);
+    if (const Status status = netlink_.ask(request); !status)
+      return system_error("cannot add clsact", status.error().code);
+    made_qdisc = true;
+  }
+  // The last tracer to leave removes a qdisc that the first one made.
+  const auto filters = filters_of(ifindex);
+  const bool owns_qdisc =
+      made_qdisc || (filters && std::any_of(filters->begin(), filters->end(),
+                                            [](const Filter& filter) { return filter.owns_qdisc; }));
+  Status status = add_filter(ifindex, kIngress, ingress_program, owns_qdisc);
+  if (status) status = add_filter(ifindex, kEgress, egress_program, owns_qdisc);
+  if (status) return status;
+  remove(
+      ifindex, [&](const Filter& filter) { return filter.owner == owner_name(token_); }, made_qdisc);
+  if (status.error().code == EINVAL) return Error{"another kind of filter holds the first priority"};
+  return system_error("cannot add a filter", status.error().code);
+}
+
+void Clsact::remove(uint32_t ifindex, const std::function<bool(const Filter&)>& is_unwanted,
+                    bool made_qdisc) {
+  const auto before = filters_of(ifindex);
+  if (!before) return;
+  for (const Filter& filter : *before) {
+    if (filter.owner.empty() || !is_unwanted(filter)) continue;
+    made_qdisc |= filter.owns_qdisc;
+    NetlinkRequest request = filter_request(RTM_DELTFILTER, 0, ifindex, filter.parent, filter.handle);
+    if (const Status status = netlink_.ask(request); !status) log::debug(status.error().message);
+  }
+  if (!made_qdisc) return;
+  if (const auto after = filters_of(ifindex); after && after->empty()) {
+    NetlinkRequest request = qdisc_request(RTM_DELQDISC, 0, ifindex);
+    if (const Status status = netlink_.ask(request); !status) log::debug(status.error().message);
+  }
+}
+
+void Clsact::detach(uint32_t ifindex) {
+  remove(
+      ifindex, [&](const Filter& filter) { return filter.owner == owner_name(token_); }, false);
+}
+
+void Clsact::clear_leftovers() {
+  std::vector<uint32_t> devices;
+  const Status status = for_each_hook_qdisc([&](uint32_t ifindex, Qdisc qdisc) {
+    if (qdisc == Qdisc::clsact) devices.push_back(ifindex);
+  });
+  if (!status) log::debug(status.error().message);
+  for (const uint32_t ifindex : devices) {
+    remove(
+        ifindex, [&](const Filter& filter) { return static_cast<bool>(claim_name(*netns_, filter.owner)); },
+        false);
+  }
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,43 @@
+// Classic tc filters, for kernels without tcx. They outlive a killed process, so each names its owner.
+#pragma once
+
+#include "kernel/netlink.h"
+
+namespace dnstrace {
+
+class Clsact {
+ public:
+  enum class Qdisc : uint8_t { none, clsact, ingress };
+
+  static Result<Clsact> open(const Netns& netns);
+
+  Result<Qdisc> qdisc_of(uint32_t ifindex);
+  Status attach(uint32_t ifindex, bool create_qdisc, int ingress_program, int egress_program);
+  // Removes this tracer's filters, and the qdisc if a tracer made it and nothing else uses it.
+  void detach(uint32_t ifindex);
+  // Does the same for tracers that were killed, on every device.
+  void clear_leftovers();
+
+ private:
+  struct Filter {
+    uint32_t parent = 0;
+    uint32_t handle = 0;
+    std::string owner;  // empty for another program's filter
+    bool owns_qdisc = false;
+  };
+
+  Clsact(const Netns& netns, Netlink netlink, UniqueFd presence, uint32_t token)
+      : netns_(&netns), netlink_(std::move(netlink)), presence_(std::move(presence)), token_(token) {}
+
+  Status for_each_hook_qdisc(const std::function<void(uint32_t ifindex, Qdisc qdisc)>& visit);
+  Result<std::vector<Filter>> filters_of(uint32_t ifindex);
+  Status add_filter(uint32_t ifindex, uint32_t parent, int program, bool owns_qdisc);
+  void remove(uint32_t ifindex, const std::function<bool(const Filter&)>& is_unwanted, bool made_qdisc);
+
+  const Netns* netns_;
+  Netlink netlink_;
+  UniqueFd presence_;  // an abstract socket named after the token, which the kernel closes when we die
+  uint32_t token_;
+};
+
+}  // namespace dnstrace

@@ -1,0 +1,207 @@
+#include "capture/decoder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace dnstrace {
+namespace {
+
+constexpr size_t kMostWaitingPayloads = 1024;
+
+struct Site {
+  Step step;
+  std::string_view function;
+};
+
+constexpr std::array<Site, DT_SITE_COUNT> kSites{{
+    {Step::send, "__ip_local_out"},
+    {Step::send, "ip6_local_out"},
+    {Step::send, "ip6_xmit"},
+    {Step::receive, "netif_receive_skb"},
+    {Step::tc_ingress, "sch_handle_ingress"},
+    {Step::forward, "ip_forward"},
+    {Step::forward, "ip6_forward"},
+    {Step::neighbour, "__neigh_event_send"},
+    {Step::tc_egress, "sch_handle_egress"},
+    {Step::transmit, "dev_hard_start_xmit"},
+    {Step::deliver, "sk_filter_trim_cap"},
+    {Step::reject, "__icmp_send"},
+    {Step::reject, "icmp6_send"},
+    {Step::drop, ""},
+}};
+
+Address address_of(const dt_address& raw, bool ipv6) {
+  return {raw.words[0], raw.words[1], ipv6};
+}
+
+Tuple tuple_of(const dt_headers& headers) {
+  const bool ipv6 = (headers.flags & DT_IPV6) != 0;
+  return {{address_of(headers.src, ipv6), headers.src_port},
+          {address_of(headers.dst, ipv6), headers.dst_port}};
+}
+
+Leg leg_of(uint8_t role) {
+  return (role & DT_ROLE_REPLY) != 0 ? Leg::reply : Leg::request;
+}
+
+Process process_of(const dt_process& raw) {
+  return {raw.pid, ShortName::of(bounded_string(raw.name, sizeof(raw.name)))};
+}
+
+// The kernel's records are aligned to eight bytes.
+template <typename Record>
+const Record* view_as(Bytes bytes, dt_record_type type) {
+  return bytes.size() >= sizeof(Record) && bytes[0] == type ? reinterpret_cast<const Record*>(bytes.data())
+                                                            : nullptr;
+}
+
+SocketEvent socket_event(const dt_socket_record& record) {
+  return {.action = static_cast<SocketEvent::Action>(record.action),
+          .time = Time(record.time),
+          .netns = record.netns,
+          .leg = leg_of(record.role),
+          .to_dns_port = (record.role & DT_ROLE_DNS) != 0,
+          .protocol = static_cast<Protocol>(record.headers.protocol),
+          .tuple = tuple_of(record.headers),
+          .process = process_of(record.process),
+          .error = record.error};
+}
+
+FilterEvent filter_event(const dt_filter_record& record) {
+  using Engine = FilterVerdict::Engine;
+  return {record.packet,
+          {.engine = record.step == DT_FILTER_LEGACY_TABLE ? Engine::legacy : Engine::nft,
+           .by_rule = record.step == DT_FILTER_NFT_RULE,
+           .rule_handle = record.rule_handle,
+           .family = record.family,
+           .hook = record.hook,
+           .policy_drops = record.policy_drops != 0,
+           .guessed_layout = record.guessed_layout != 0,
+           .table = std::string(bounded_string(record.table, sizeof(record.table))),
+           .chain = std::string(bounded_string(record.chain, sizeof(record.chain)))}};
+}
+
+IcmpEvent icmp_event(const dt_packet_record& record, const Hop& hop) {
+  const dt_headers& headers = record.headers;
+  const bool ipv6 = (headers.flags & DT_OUTER_IPV6) != 0;
+  return {.packet = record.packet,
+          .hop = hop,
+          .first_sight = record.first_sight != 0,
+          .protocol = static_cast<Protocol>(headers.protocol),
+          .icmp = {headers.icmp_type, headers.icmp_code, ipv6},
+          .sender = address_of(headers.outer_src, ipv6),
+          .dns_id = headers.seq != 0 ? std::optional<uint16_t>(headers.seq >> 16) : std::nullopt};
+}
+
+}  // namespace
+
+Decoder::Decoder(const std::map<uint32_t, std::string>& drop_reasons) {
+  for (const auto& [number, name] : drop_reasons) reasons_.emplace(number, intern(name));
+}
+
+void Decoder::set_symbols(KernelSymbols symbols) {
+  symbols_ = std::move(symbols);
+  functions_.clear();
+}
+
+std::string_view Decoder::function_at(uint64_t address) {
+  const auto [entry, added] = functions_.try_emplace(address);
+  if (added) entry->second = intern(symbols_.function_at(address));
+  return entry->second;
+}
+
+// Subsystems add reasons of their own, which stay numbers.
+std::string_view Decoder::reason_name(uint32_t reason) {
+  if (reasons_.empty()) return {};
+  const auto [entry, added] = reasons_.try_emplace(reason);
+  if (added) entry->second = intern(std::to_string(reason));
+  return entry->second;
+}
+
+void Decoder::decode(Bytes record, EventSink& sink) {
+  if (const auto* packet = view_as<dt_packet_record>(record, DT_RECORD_PACKET)) {
+    if (packet->site < DT_SITE_COUNT) on_packet(*packet, sink);
+  } else if (const auto* bytes = view_as<dt_bytes_record>(record, DT_RECORD_BYTES)) {
+    on_bytes(*bytes);
+  } else if (const auto* socket = view_as<dt_socket_record>(record, DT_RECORD_SOCKET)) {
+    sink.on_socket(socket_event(*socket));
+  } else if (const auto* filter = view_as<dt_filter_record>(record, DT_RECORD_FILTER)) {
+    sink.on_filter(filter_event(*filter));
+  }
+}
+
+void Decoder::on_bytes(const dt_bytes_record& record) {
+  // Only payloads whose packet record was lost pile up.
+  if (waiting_ == kMostWaitingPayloads) waiting_ = 0;
+  size_t index = 0;
+  while (index < waiting_ && payloads_[index].packet != record.packet) index++;
+  if (index == waiting_) {
+    if (payloads_.size() == waiting_++) payloads_.emplace_back();
+    payloads_[index].packet = record.packet;
+    payloads_[index].bytes.clear();
+  }
+  std::vector<uint8_t>& bytes = payloads_[index].bytes;
+  if (record.offset == 0) bytes.clear();
+  if (record.offset != bytes.size()) return;
+  bytes.insert(bytes.end(), record.bytes, record.bytes + std::min<size_t>(record.size, DT_CHUNK_SIZE));
+}
+
+void Decoder::fill_hop(const dt_packet_record& record, Hop& hop) {
+  const dt_headers& headers = record.headers;
+  const Site& site = kSites[record.site];
+  hop.time = Time(record.time);
+  hop.step = site.step;
+  hop.leg = leg_of(record.role);
+  hop.conntrack = static_cast<Conntrack>(record.conntrack);
+  hop.tunnel = static_cast<Tunnel>(headers.tunnel);
+  hop.netns = record.netns;
+  hop.ifindex = record.ifindex;
+  hop.mark = record.mark;
+  std::copy_n(record.device, sizeof(record.device), hop.device.letters.begin());
+  hop.tuple = tuple_of(headers);
+  hop.function = site.function;
+  hop.fragment = (headers.flags & DT_FRAGMENT) != 0;
+
+  const bool routed = site.step == Step::send || site.step == Step::forward;
+  if (site.step == Step::neighbour || (routed && hop.tunnel == Tunnel::none)) {
+    hop.via = address_of(record.next_hop, record.next_hop_ipv6 != 0);
+  } else if (hop.tunnel != Tunnel::none) {
+    hop.via = address_of(headers.outer_dst, (headers.flags & DT_OUTER_IPV6) != 0);
+  }
+  if (site.step == Step::reject)
+    hop.rejection = {record.reject_type, record.reject_code, record.site == DT_SITE_REJECT6};
+  if (site.step == Step::drop) {
+    hop.function = function_at(record.drop.location);
+    hop.reason = reason_name(record.drop.reason);
+    // IPv4 stores the error as a positive number, IPv6 as a negative one.
+    hop.route_error = static_cast<int16_t>(std::abs(record.drop.route_error));
+  }
+}
+
+void Decoder::on_packet(const dt_packet_record& record, EventSink& sink) {
+  const dt_headers& headers = record.headers;
+  PacketEvent event{.packet = record.packet,
+                    .first_sight = record.first_sight != 0,
+                    .kind = (record.role & DT_ROLE_DNS) != 0 ? Kind::dns : Kind::probe,
+                    .protocol = static_cast<Protocol>(headers.protocol),
+                    .tcp = {headers.seq, headers.ack, headers.tcp_flags},
+                    .payload_size = headers.payload_size};
+  fill_hop(record, event.hop);
+  latest_time_ = event.hop.time;
+  if ((headers.flags & DT_ICMP_ERROR) != 0) {
+    sink.on_icmp(icmp_event(record, event.hop));
+    return;
+  }
+  if (event.hop.step == Step::send && record.process.pid != 0) event.process = process_of(record.process);
+  for (size_t i = 0; i < waiting_; i++) {
+    if (payloads_[i].packet != record.packet) continue;
+    std::swap(payloads_[i], payloads_[--waiting_]);
+    event.payload = payloads_[waiting_].bytes;
+    break;
+  }
+  sink.on_packet(event);
+}
+
+}  // namespace dnstrace

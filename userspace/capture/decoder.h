@@ -1,0 +1,44 @@
+// Turns ring buffer records into events, with names in place of the kernel's numbers.
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "dnstrace/event.h"
+#include "kernel/symbols.h"
+#include "model/event.h"
+
+namespace dnstrace {
+
+class Decoder {
+ public:
+  explicit Decoder(const std::map<uint32_t, std::string>& drop_reasons);
+
+  void set_symbols(KernelSymbols symbols);
+  const KernelSymbols& symbols() const { return symbols_; }
+  void decode(Bytes record, EventSink& sink);
+  // When the latest packet record was made.
+  Time latest_time() const { return latest_time_; }
+
+ private:
+  // Bytes that wait for their packet's record. Other CPUs' records may come in between.
+  struct Payload {
+    PacketId packet = 0;
+    std::vector<uint8_t> bytes;
+  };
+
+  void on_bytes(const dt_bytes_record& record);
+  void on_packet(const dt_packet_record& record, EventSink& sink);
+  void fill_hop(const dt_packet_record& record, Hop& hop);
+  std::string_view function_at(uint64_t address);
+  std::string_view reason_name(uint32_t reason);
+
+  KernelSymbols symbols_;
+  std::unordered_map<uint64_t, std::string_view> functions_;
+  std::unordered_map<uint32_t, std::string_view> reasons_;
+  std::vector<Payload> payloads_;  // the first `waiting_` are in use
+  size_t waiting_ = 0;
+  Time latest_time_{};
+};
+
+}  // namespace dnstrace

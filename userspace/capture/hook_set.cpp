@@ -1,0 +1,117 @@
+#include "capture/hook_set.h"
+
+#include <algorithm>
+
+namespace dnstrace {
+namespace {
+
+using State = HookStatus::State;
+
+// The names that the macros in bpf/lib/hook.h give.
+std::vector<std::string> programs_of(const Hook& hook, State form) {
+  const std::string name(hook.name);
+  if (form == State::typed) return {"typed_" + name};
+  if (hook.type == Hook::Type::exit) return {"return_" + name, "plain_" + name};
+  return {"plain_" + name};
+}
+
+}  // namespace
+
+std::string_view HookStatus::mechanism() const {
+  if (hook->type == Hook::Type::tracepoint)
+    return state == State::typed ? "BTF tracepoint" : "raw tracepoint";
+  if (hook->type == Hook::Type::exit) return state == State::typed ? "fexit" : "kretprobe";
+  return state == State::typed ? "fentry" : "kprobe";
+}
+
+HookSet::HookSet(CaptureSettings settings, BpfObject::Plan plan, const BpfObject& first)
+    : settings_(std::move(settings)), plan_(std::move(plan)), first_(first) {
+  for (const Hook& hook : all_hooks()) {
+    HookStatus& status = statuses_.emplace_back(HookStatus{&hook});
+    if (settings_.without.contains(std::string(hook.name)))
+      status = {&hook, State::missing, "--without leaves it out"};
+  }
+}
+
+// Typed programs are checked against the kernel's own BTF, which a file cannot stand in for.
+bool HookSet::can_be_typed(const Hook& hook, const KernelTypes& types) const {
+  if (settings_.attach == AttachMode::kprobe || !settings_.btf_file.empty()) return false;
+  if (hook.type == Hook::Type::tracepoint) return types.tracepoint_arity(std::string(hook.name)).has_value();
+  const auto arity = types.function_arity(std::string(hook.name), std::string(hook.module));
+  return arity && (hook.type == Hook::Type::entry || *arity == hook.arity);
+}
+
+void HookSet::attach_all(const std::vector<HookStatus*>& hooks, State form) {
+  if (hooks.empty()) return;
+  std::set<std::string> programs;
+  for (const HookStatus* status : hooks) {
+    for (std::string& program : programs_of(*status->hook, form)) programs.insert(std::move(program));
+  }
+  auto loaded = BpfObject::load(plan_, programs, &first_);
+  if (!loaded) {
+    for (HookStatus* status : hooks) *status = {status->hook, State::missing, loaded.error().message};
+    return;
+  }
+
+  const BpfObject& object = objects_.emplace_back(std::move(*loaded));
+  for (HookStatus* status : hooks) {
+    *status = {status->hook, form};
+    for (const std::string& program : programs_of(*status->hook, form)) {
+      auto attachment = object.attach(program);
+      if (!attachment) {
+        *status = {status->hook, State::missing, attachment.error().message};
+        break;
+      }
+      attachments_.push_back(std::move(*attachment));
+      if (status->hook->guards != Hook::Guards::nothing)
+        guarding_programs_.push_back(object.program_fd(program));
+    }
+  }
+}
+
+void HookSet::attach_available(const KernelTypes& types, const KernelSymbols& symbols,
+                               const std::set<std::string>& modules) {
+  std::vector<HookStatus*> typed;
+  std::vector<HookStatus*> plain;
+  for (HookStatus& status : statuses_) {
+    const Hook& hook = *status.hook;
+    if (status.state != State::awaiting_module) continue;
+    const bool is_due = hook.module.empty() || modules.contains(std::string(hook.module));
+    // Without a symbol table the only way to know is to try.
+    if (hook.type == Hook::Type::tracepoint || symbols.has(hook.name) || (!symbols.readable() && is_due)) {
+      (can_be_typed(hook, types) ? typed : plain).push_back(&status);
+    } else if (is_due) {
+      status = {&hook, State::missing, "this kernel has no such function"};
+    }
+  }
+
+  attach_all(typed, State::typed);
+  if (settings_.attach != AttachMode::fentry) {
+    std::copy_if(typed.begin(), typed.end(), std::back_inserter(plain),
+                 [](const HookStatus* status) { return status->state == State::missing; });
+  }
+  attach_all(plain, State::plain);
+}
+
+bool HookSet::awaits_any_of(const std::set<std::string>& modules) const {
+  return std::any_of(statuses_.begin(), statuses_.end(), [&](const HookStatus& status) {
+    return status.state == State::awaiting_module && modules.contains(std::string(status.hook->module));
+  });
+}
+
+Coverage HookSet::coverage() const {
+  const auto has_all = [&](Hook::Guards guards) {
+    return std::none_of(statuses_.begin(), statuses_.end(), [&](const HookStatus& status) {
+      return status.hook->guards == guards && status.state == State::missing;
+    });
+  };
+  return {has_all(Hook::Guards::path), has_all(Hook::Guards::nft_rules)};
+}
+
+uint64_t HookSet::skipped_runs() const {
+  uint64_t total = 0;
+  for (const int program : guarding_programs_) total += recursion_misses(program);
+  return total;
+}
+
+}  // namespace dnstrace

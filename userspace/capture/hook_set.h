@@ -1,0 +1,54 @@
+// Loads and attaches the hooks, each in the best form that the kernel takes.
+#pragma once
+
+#include <list>
+
+#include "capture/bpf_object.h"
+#include "capture/hooks.h"
+#include "capture/settings.h"
+#include "kernel/btf.h"
+#include "kernel/symbols.h"
+#include "model/event.h"
+
+namespace dnstrace {
+
+struct HookStatus {
+  enum class State : uint8_t { awaiting_module, typed, plain, missing };
+
+  const Hook* hook = nullptr;
+  State state = State::awaiting_module;
+  std::string problem;  // why it is missing
+
+  // "fentry", "kprobe", "raw tracepoint"
+  std::string_view mechanism() const;
+};
+
+class HookSet {
+ public:
+  // `first` holds the maps.
+  HookSet(CaptureSettings settings, BpfObject::Plan plan, const BpfObject& first);
+
+  // Attaches every hook that has not been tried and whose function is there.
+  void attach_available(const KernelTypes& types, const KernelSymbols& symbols,
+                        const std::set<std::string>& modules);
+  bool awaits_any_of(const std::set<std::string>& modules) const;
+
+  const std::vector<HookStatus>& statuses() const { return statuses_; }
+  Coverage coverage() const;
+  // How often the kernel skipped a hook that conclusions from absence depend on.
+  uint64_t skipped_runs() const;
+
+ private:
+  bool can_be_typed(const Hook& hook, const KernelTypes& types) const;
+  void attach_all(const std::vector<HookStatus*>& hooks, HookStatus::State form);
+
+  CaptureSettings settings_;
+  BpfObject::Plan plan_;
+  const BpfObject& first_;
+  std::vector<HookStatus> statuses_;
+  std::list<BpfObject> objects_;
+  std::vector<Attachment> attachments_;
+  std::vector<int> guarding_programs_;
+};
+
+}  // namespace dnstrace

@@ -1,0 +1,44 @@
+#include "capture/hooks.h"
+
+#include <array>
+
+namespace dnstrace {
+
+std::span<const Hook> all_hooks() {
+  using enum Hook::Type;
+  using enum Hook::Guards;
+  static constexpr auto kHooks = std::to_array<Hook>({
+      {"netif_receive_skb", tracepoint, path, "packets arriving on devices"},
+      {"net_dev_start_xmit", tracepoint, path, "packets leaving on devices"},
+      {"kfree_skb", tracepoint, path, "drops"},
+      {"sk_filter_trim_cap", entry, path, "delivery to sockets"},
+      {"__ip_local_out", entry, nothing, "who sends over IPv4"},
+      {"ip6_local_out", entry, nothing, "who sends over IPv6", "ipv6"},
+      {"ip6_xmit", entry, nothing, "the start of TCP segments over IPv6", "ipv6"},
+      {"ip_forward", entry, nothing, "IPv4 routing decisions"},
+      {"ip6_forward", entry, nothing, "IPv6 routing decisions", "ipv6"},
+      {"__neigh_event_send", entry, nothing, "waits for ARP and neighbour discovery"},
+      {"__icmp_send", entry, nothing, "IPv4 rejections"},
+      {"icmp6_send", entry, nothing, "IPv6 rejections", "ipv6"},
+      {"tcp_connect", entry, nothing, "the kubelet's probes"},
+      {"tcp_close", entry, nothing, "when a probe gives up"},
+      {"udp_sendmsg", exit, nothing, "IPv4 datagrams that were never sent", "", 3},
+      {"udpv6_sendmsg", exit, nothing, "IPv6 datagrams that were never sent", "ipv6", 3},
+      {"__ip4_datagram_connect", exit, nothing, "failed UDP connects over IPv4", "", 3},
+      {"ip6_datagram_connect", exit, nothing, "failed UDP connects over IPv6", "ipv6", 3},
+      {"tcp_v4_connect", exit, nothing, "failed TCP connects over IPv4", "", 3},
+      {"tcp_v6_connect", exit, nothing, "failed TCP connects over IPv6", "ipv6", 3},
+      {"nft_do_chain", exit, nothing, "which nftables chain drops", "nf_tables", 2},
+      {"nft_immediate_eval", entry, nft_rules, "which nftables rule drops", "nf_tables"},
+      {"nft_lookup_eval", exit, nft_rules, "drops by nftables verdict maps", "nf_tables", 3},
+      {"nft_target_eval_xt", exit, nft_rules, "which iptables-nft rule rejects", "nft_compat", 3},
+      {"nft_reject_inet_eval", entry, nft_rules, "which rule of an inet table rejects", "nft_reject_inet"},
+      {"nft_reject_ipv4_eval", entry, nft_rules, "which rule of an ip table rejects", "nft_reject_ipv4"},
+      {"nft_reject_ipv6_eval", entry, nft_rules, "which rule of an ip6 table rejects", "nft_reject_ipv6"},
+      {"ipt_do_table", exit, nothing, "which iptables-legacy table drops", "ip_tables", 3},
+      {"ip6t_do_table", exit, nothing, "which ip6tables-legacy table drops", "ip6_tables", 3},
+  });
+  return kHooks;
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,28 @@
+// The hooks in bpf/probes, and what cannot be seen without each.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace dnstrace {
+
+struct Hook {
+  enum class Type : uint8_t { tracepoint, entry, exit };
+  // Which conclusions from absence depend on it.
+  enum class Guards : uint8_t { nothing, path, nft_rules };
+
+  std::string_view name;
+  Type type = Type::entry;
+  Guards guards = Guards::nothing;
+  std::string_view shows;
+  std::string_view module;  // empty if it is always in the kernel proper
+  unsigned arity = 0;       // of an exit hook, whose program finds the return value after the arguments
+};
+
+std::span<const Hook> all_hooks();
+
+// Not a hook, but --without takes it: reading payloads from page fragments outside tc.
+constexpr std::string_view kPageReading = "page-reading";
+
+}  // namespace dnstrace

@@ -1,0 +1,98 @@
+#include "capture/tc_hooks.h"
+
+#include <linux/bpf.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+namespace dnstrace {
+namespace {
+
+// From Linux 6.6, which the build machine's headers may predate.
+constexpr uint32_t kTcxIngress = 46;
+constexpr uint32_t kTcxEgress = 47;
+constexpr uint32_t kBeforeAllOthers = 1U << 3;
+
+// The bandwidth plugin adds an ingress qdisc to a new veth, and fails if it finds a clsact there.
+constexpr Duration kTimeForPlugins = 10s;
+
+}  // namespace
+
+TcHooks::TcHooks(const Netns& netns, Clsact clsact, TcMode mode, Programs programs)
+    : netns_(netns), clsact_(std::move(clsact)), mode_(mode), programs_(programs) {}
+
+TcHooks::~TcHooks() {
+  for (const auto& [ifindex, device] : devices_) {
+    if (device.attached && mode_ != TcMode::tcx) clsact_.detach(ifindex);
+  }
+}
+
+Status TcHooks::attach_tcx(uint32_t ifindex, Device& device) {
+  const auto visit = NetnsVisit::enter(netns_);
+  if (!visit) return visit.error();
+  std::vector<UniqueFd> links;
+  for (const auto& [program, direction] :
+       {std::pair{programs_.ingress, kTcxIngress}, {programs_.egress, kTcxEgress}}) {
+    bpf_attr request;
+    std::memset(&request, 0, sizeof(request));
+    request.link_create.prog_fd = program;
+    request.link_create.target_ifindex = ifindex;
+    request.link_create.attach_type = direction;
+    request.link_create.flags = kBeforeAllOthers;
+    UniqueFd link(static_cast<int>(syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request))));
+    if (!link) return system_error("cannot attach through tcx", errno);
+    links.push_back(std::move(link));
+  }
+  device.tcx_links = std::move(links);
+  return {};
+}
+
+Status TcHooks::attach_clsact(const Link& link, Device& device, Time now) {
+  const auto qdisc = clsact_.qdisc_of(link.ifindex);
+  if (!qdisc) return qdisc.error();
+  if (*qdisc == Clsact::Qdisc::ingress) return Error{"an ingress qdisc is in the way"};
+  const bool create = *qdisc == Clsact::Qdisc::none;
+  if (create && mode_ == TcMode::automatic) {
+    if (!link.queueless) return Error{"adding clsact would reset the queues; --tc clsact allows that"};
+    device.too_young = now - device.born < kTimeForPlugins;
+    if (device.too_young) return Error{"the network plugin may not have finished with a new device"};
+  }
+  return clsact_.attach(link.ifindex, create, programs_.ingress, programs_.egress);
+}
+
+void TcHooks::update(const std::vector<Link>& links, Time read_at, Time now) {
+  std::map<uint32_t, Device> gone = std::exchange(devices_, {});
+  for (const Link& link : links) {
+    auto known = gone.extract(link.ifindex);
+    Device& device = devices_[link.ifindex];
+    device = known ? std::move(known.mapped()) : Device{.born = read_at - link.age.value_or(0s)};
+    device.name = link.name;
+    if (known && !(device.too_young && now - device.born >= kTimeForPlugins)) continue;
+    device.too_young = false;
+    const Status status =
+        mode_ == TcMode::tcx ? attach_tcx(link.ifindex, device) : attach_clsact(link, device, now);
+    device.attached = static_cast<bool>(status);
+    device.problem = status ? "" : status.error().message;
+  }
+  for (const auto& [ifindex, device] : gone) {
+    if (device.attached && mode_ != TcMode::tcx) clsact_.detach(ifindex);
+  }
+}
+
+size_t TcHooks::attached_count() const {
+  return std::count_if(devices_.begin(), devices_.end(),
+                       [](const auto& entry) { return entry.second.attached; });
+}
+
+std::map<std::string, std::vector<std::string>> TcHooks::skipped() const {
+  std::map<std::string, std::vector<std::string>> names;
+  for (const auto& [ifindex, device] : devices_) {
+    if (!device.attached) names[device.problem].push_back(device.name);
+  }
+  return names;
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,52 @@
+// Keeps the tc programs on a changing set of devices, and takes them off again.
+#pragma once
+
+#include <map>
+
+#include "capture/clsact.h"
+#include "capture/settings.h"
+#include "model/node_state.h"
+
+namespace dnstrace {
+
+class TcHooks {
+ public:
+  struct Programs {
+    int ingress = -1;
+    int egress = -1;
+  };
+
+  // `mode` is tcx, clsact, or automatic for a kernel without tcx, which adds qdiscs only where that is safe.
+  TcHooks(const Netns& netns, Clsact clsact, TcMode mode, Programs programs);
+  TcHooks(const TcHooks&) = delete;
+  TcHooks& operator=(const TcHooks&) = delete;
+  ~TcHooks();
+
+  // `links` were read at `read_at`.
+  void update(const std::vector<Link>& links, Time read_at, Time now);
+  std::string_view mechanism() const { return mode_ == TcMode::tcx ? "tcx" : "clsact"; }
+  size_t attached_count() const;
+  // The names of the devices that have no programs, by the reason.
+  std::map<std::string, std::vector<std::string>> skipped() const;
+
+ private:
+  struct Device {
+    std::string name;
+    Time born{};
+    bool attached = false;
+    bool too_young = false;
+    std::string problem;
+    std::vector<UniqueFd> tcx_links;
+  };
+
+  Status attach_tcx(uint32_t ifindex, Device& device);
+  Status attach_clsact(const Link& link, Device& device, Time now);
+
+  const Netns& netns_;
+  Clsact clsact_;
+  TcMode mode_;
+  Programs programs_;
+  std::map<uint32_t, Device> devices_;
+};
+
+}  // namespace dnstrace

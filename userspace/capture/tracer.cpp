@@ -1,0 +1,237 @@
+#include "capture/tracer.h"
+
+#include <bpf/libbpf.h>
+#include <fmt/core.h>
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "base/log.h"
+#include "kernel/host.h"
+
+namespace dnstrace {
+namespace {
+
+constexpr size_t kRecordsPerPoll = 32768;
+// A record that one CPU has begun holds back those that others have finished.
+constexpr Duration kLateRecords = 20ms;
+constexpr std::string_view kPageArray = "vmemmap_base";
+constexpr std::string_view kDirectMap = "page_offset_base";
+const std::string kTcIngress = "dnstrace_in";
+const std::string kTcEgress = "dnstrace_out";
+
+KernelSymbols read_symbols() {
+  std::set<std::string_view> wanted{kPageArray, kDirectMap};
+  for (const Hook& hook : all_hooks()) wanted.insert(hook.name);
+  return KernelSymbols::read(wanted);
+}
+
+dt_config config_for(const CaptureSettings& settings, const KernelTypes& types,
+                     const KernelSymbols& symbols) {
+  static_assert(CaptureSettings::kMostProbeTargets == DT_MAX_PROBE_TARGETS);
+  constexpr uint32_t kSpareTicks = 3;
+  dt_config config{.wake_bytes = settings.ring_bytes / 4,
+                   .flow_ticks = static_cast<uint32_t>(settings.timeout / 1s) + kSpareTicks,
+                   .has_drop_reason = types.tracepoint_arity("kfree_skb") >= 3};
+  if (symbols.address_of(kDirectMap) != 0 && !settings.without.contains(std::string(kPageReading))) {
+    config.vmemmap_base_symbol = symbols.address_of(kPageArray);
+    config.page_offset_base_symbol = symbols.address_of(kDirectMap);
+  }
+  for (const Endpoint& endpoint : settings.probe_targets) {
+    if (config.probe_target_count == DT_MAX_PROBE_TARGETS) break;
+    dt_probe_target& target = config.probe_targets[config.probe_target_count++];
+    std::memcpy(&target.address, endpoint.address.bytes().data(), endpoint.address.bytes().size());
+    target.port = endpoint.port;
+    target.ipv6 = endpoint.address.is_ipv6();
+  }
+  return config;
+}
+
+void set_ports(dt_control& control, const std::vector<uint16_t>& dns_ports) {
+  // The standard ports, and Linux's older default for VXLAN, which flannel uses.
+  control.port_uses[4789] = DT_PORT_VXLAN;
+  control.port_uses[8472] = DT_PORT_VXLAN;
+  control.port_uses[6081] = DT_PORT_GENEVE;
+  for (const uint16_t port : dns_ports) control.port_uses[port] = DT_PORT_DNS;
+}
+
+}  // namespace
+
+Tracer::Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps,
+               const KernelTypes& types)
+    : settings_(settings),
+      plan_(std::move(plan)),
+      maps_(std::move(maps)),
+      decoder_(types.drop_reasons()),
+      hooks_(settings, plan_, maps_),
+      ring_(nullptr, ring_buffer__free) {}
+
+Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, const Netns& node) {
+  route_libbpf_messages();
+  const auto types = KernelTypes::load(settings.btf_file);
+  if (!types) return types.error();
+  if (!types->has_struct("bpf_ringbuf"))
+    return Error{"this kernel has no BPF ring buffer; tracing needs Linux 5.10"};
+  std::set<std::string> modules = loaded_modules();
+  KernelSymbols symbols = read_symbols();
+
+  const BpfObject::Plan plan{config_for(settings, *types, symbols), settings.btf_file, settings.ring_bytes};
+  auto maps = BpfObject::load(plan, {}, nullptr);
+  if (!maps) return Error{maps.error().message + " (--verbose shows why)"};
+  set_ports(maps->control(), settings.dns_ports);
+
+  std::unique_ptr<Tracer> tracer(new Tracer(settings, plan, std::move(*maps), *types));
+  tracer->ring_.reset(ring_buffer__new(tracer->maps_.ring_fd(), on_record, tracer.get(), nullptr));
+  if (!tracer->ring_) return system_error("cannot map the ring buffer", errno);
+  // The ring reads as ready whenever it holds anything. Edge-triggered, only the programs' wake-ups count.
+  tracer->wake_ = UniqueFd(epoll_create1(EPOLL_CLOEXEC));
+  epoll_event wake{.events = EPOLLIN | EPOLLET};
+  if (epoll_ctl(tracer->wake_.get(), EPOLL_CTL_ADD, tracer->maps_.ring_fd(), &wake) != 0) {
+    return system_error("cannot wait for the ring buffer", errno);
+  }
+  tracer->hooks_.attach_available(*types, symbols, modules);
+  if (const Status status = tracer->check_hooks(); !status) return status.error();
+  if (const Status status = tracer->start_tc(node, *types); !status) {
+    if (settings.tc != TcMode::automatic && settings.tc != TcMode::off) return status.error();
+    tracer->tc_problem_ = status.error().message;
+  }
+  tracer->decoder_.set_symbols(std::move(symbols));
+  tracer->modules_ = std::move(modules);
+  return tracer;
+}
+
+// With no function hooked at all there is too little to go on.
+Status Tracer::check_hooks() const {
+  std::string problem;
+  for (const HookStatus& status : hooks()) {
+    if (status.hook->type == Hook::Type::tracepoint) continue;
+    if (status.state == HookStatus::State::typed) return {};
+    if (status.state == HookStatus::State::plain && settings_.attach != AttachMode::fentry) return {};
+    if (problem.empty() && !status.problem.empty())
+      problem = fmt::format("{}: {}", status.hook->name, status.problem);
+  }
+  return Error{fmt::format("no kernel function could be hooked{} ({}; --verbose shows why)",
+                           settings_.attach == AttachMode::fentry ? " with fentry" : "", problem)};
+}
+
+Status Tracer::start_tc(const Netns& node, const KernelTypes& types) {
+  auto clsact = Clsact::open(node);
+  if (!clsact) return clsact.error();
+  clsact->clear_leftovers();
+  if (settings_.tc == TcMode::off) return Error{"--tc off"};
+
+  const bool has_tcx = types.has_struct("tcx_link");
+  if (settings_.tc == TcMode::tcx && !has_tcx)
+    return Error{"this kernel has no tcx; use --tc auto or --tc clsact"};
+  auto programs = BpfObject::load(plan_, {kTcIngress, kTcEgress}, &maps_);
+  if (!programs) return programs.error();
+  tc_programs_ = std::move(*programs);
+  tc_ = std::make_unique<TcHooks>(
+      node, std::move(*clsact), settings_.tc == TcMode::automatic && has_tcx ? TcMode::tcx : settings_.tc,
+      TcHooks::Programs{tc_programs_->program_fd(kTcIngress), tc_programs_->program_fd(kTcEgress)});
+  return {};
+}
+
+void Tracer::update_devices(const std::vector<Link>& links, Time read_at) {
+  if (tc_) tc_->update(links, read_at, monotonic_now());
+}
+
+void Tracer::go_live(EventSink& sink) {
+  sink_ = &sink;
+  sink.on_coverage(hooks_.coverage());
+  skipped_runs_ = hooks_.skipped_runs();
+  std::atomic_ref(maps_.control().live).store(1);
+}
+
+void Tracer::pause() {
+  std::atomic_ref(maps_.control().live).store(0);
+}
+
+int Tracer::on_record(void* self, void* data, size_t size) {
+  Tracer& tracer = *static_cast<Tracer*>(self);
+  tracer.decoder_.decode({static_cast<const uint8_t*>(data), size}, *tracer.sink_);
+  // libbpf reads for as long as records come, unless it is told to stop.
+  return --tracer.budget_ == 0 ? -EAGAIN : 0;
+}
+
+// Modules that load later bring hooks, and places where packets are dropped.
+void Tracer::watch_kernel(Time now) {
+  next_watch_ = now + 1s;
+  std::atomic_ref(maps_.control().tick).fetch_add(1);
+  if (const uint64_t skipped = hooks_.skipped_runs(); std::exchange(skipped_runs_, skipped) != skipped) {
+    sink_->on_skipped_hooks(monotonic_now());
+  }
+
+  std::set<std::string> modules = loaded_modules();
+  if (modules == modules_) return;
+  modules_ = std::move(modules);
+  decoder_.set_symbols(read_symbols());
+  if (!hooks_.awaits_any_of(modules_)) return;
+  const auto types = KernelTypes::load(settings_.btf_file);
+  if (!types) {
+    log::warn(types.error().message);
+    return;
+  }
+  hooks_.attach_available(*types, decoder_.symbols(), modules_);
+  Coverage coverage = hooks_.coverage();
+  coverage.nft_rules_since = monotonic_now();
+  sink_->on_coverage(coverage);
+}
+
+bool Tracer::poll() {
+  if (const Time now = monotonic_now(); now >= next_watch_) watch_kernel(now);
+  const Time started = monotonic_now();
+  // Losses go first, since the events that follow may settle exchanges.
+  const auto report_losses = [&] {
+    const uint64_t lost = std::atomic_ref(maps_.control().lost_records).load();
+    if (lost != lost_records_) sink_->on_loss(monotonic_now(), lost - std::exchange(lost_records_, lost));
+  };
+  report_losses();
+  epoll_event wake{};
+  epoll_wait(wake_.get(), &wake, 1, 0);
+  budget_ = kRecordsPerPoll;
+  ring_buffer__consume(ring_.get());
+  report_losses();
+  const bool more = budget_ == 0;
+  sink_->on_tick((more ? std::min(decoder_.latest_time(), started) : started) - kLateRecords);
+  return more;
+}
+
+std::vector<std::string> Tracer::blind_spots() const {
+  constexpr size_t kMostDevicesNamed = 3;
+  std::vector<std::string> spots;
+  for (const HookStatus& status : hooks()) {
+    if (status.state != HookStatus::State::missing) continue;
+    spots.push_back(
+        fmt::format("{}: {} is not hooked ({})", status.hook->shows, status.hook->name, status.problem));
+  }
+  if (!has_drop_reasons())
+    spots.emplace_back("drop reasons: this kernel gives none, so only the function is named");
+  if (!decoder_.symbols().has_addresses()) {
+    spots.emplace_back(
+        "the function that drops a packet: /proc/kallsyms hides addresses (kernel.kptr_restrict)");
+  }
+  if (!may_enter_namespaces()) {
+    spots.emplace_back(
+        "pods' rules, routes and sockets: they need CAP_SYS_ADMIN, CAP_SYS_PTRACE and CAP_NET_ADMIN");
+  }
+  const std::string_view without_tc = reads_pages() ? "tc crossings" : "tc crossings and TCP payloads";
+  if (!tc_) {
+    spots.push_back(fmt::format("{} on every device ({})", without_tc, tc_problem_));
+    return spots;
+  }
+  if (!reads_pages()) spots.emplace_back("TCP payloads that cross no device with a tc hook, as on loopback");
+  for (auto& [problem, names] : tc_->skipped()) {
+    const size_t more = names.size() - std::min(names.size(), kMostDevicesNamed);
+    names.resize(names.size() - more);
+    spots.push_back(fmt::format("{} on {}{} ({})", without_tc, join(names, ", "),
+                                more > 0 ? fmt::format(" and {} more", more) : "", problem));
+  }
+  return spots;
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,58 @@
+// Puts the hooks in the kernel and passes on what they see. Destroying it takes them all out.
+#pragma once
+
+#include "capture/decoder.h"
+#include "capture/hook_set.h"
+#include "capture/tc_hooks.h"
+
+struct ring_buffer;
+
+namespace dnstrace {
+
+class Tracer {
+ public:
+  // The hooks stay inert until go_live(). `node` is where the tc programs go, and must outlive the tracer.
+  static Result<std::unique_ptr<Tracer>> start(const CaptureSettings& settings, const Netns& node);
+
+  void update_devices(const std::vector<Link>& links, Time read_at);
+  void go_live(EventSink& sink);
+  void pause();
+  // Readable when the ring is filling up. Call poll() then, and otherwise a few times a second.
+  int wake_fd() const { return wake_.get(); }
+  // Passes on a bounded number of events and then a tick. Returns whether more are waiting.
+  bool poll();
+
+  const std::vector<HookStatus>& hooks() const { return hooks_.statuses(); }
+  const TcHooks* tc() const { return tc_.get(); }
+  bool has_drop_reasons() const { return plan_.config.has_drop_reason != 0; }
+  bool reads_pages() const { return plan_.config.vmemmap_base_symbol != 0; }
+  // What it cannot see, in sentences.
+  std::vector<std::string> blind_spots() const;
+
+ private:
+  Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps, const KernelTypes& types);
+
+  Status start_tc(const Netns& node, const KernelTypes& types);
+  Status check_hooks() const;
+  void watch_kernel(Time now);
+  static int on_record(void* self, void* data, size_t size);
+
+  CaptureSettings settings_;
+  BpfObject::Plan plan_;
+  BpfObject maps_;
+  Decoder decoder_;
+  HookSet hooks_;
+  std::optional<BpfObject> tc_programs_;
+  std::unique_ptr<TcHooks> tc_;
+  std::string tc_problem_;
+  std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> ring_;
+  UniqueFd wake_;
+  EventSink* sink_ = nullptr;
+  size_t budget_ = 0;
+  std::set<std::string> modules_;
+  Time next_watch_{};
+  uint64_t lost_records_ = 0;
+  uint64_t skipped_runs_ = 0;
+};
+
+}  // namespace dnstrace

@@ -1,0 +1,13 @@
+// The machine, and this process's rights on it.
+#pragma once
+
+#include <string>
+
+namespace dnstrace {
+
+std::string host_name();
+std::string kernel_release();
+bool may_load_tracing_programs();
+bool may_enter_namespaces();
+
+}  // namespace dnstrace

@@ -1,0 +1,67 @@
+#include "kernel/symbols.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include "base/file.h"
+#include "base/text.h"
+
+namespace dnstrace {
+
+KernelSymbols KernelSymbols::read(const std::set<std::string_view>& wanted, const std::string& path) {
+  KernelSymbols symbols;
+  std::ifstream file(path);
+  // Each line is "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]".
+  for (std::string text; std::getline(file, text);) {
+    const std::string_view line = text;
+    const size_t space = line.find(' ');
+    if (space == std::string_view::npos || line.size() < space + 4) continue;
+    const char type = line[space + 1];
+    const std::string_view name = line.substr(space + 3, line.find('\t') - (space + 3));
+    if (name.starts_with("__pfx_")) continue;
+    const uint64_t address = parse_number<uint64_t>(line.substr(0, space), 16).value_or(0);
+    if (wanted.contains(name)) symbols.found_.emplace(name, address);
+    if (type != 't' && type != 'T' && type != 'W') continue;
+    symbols.functions_.push_back({address, static_cast<uint32_t>(symbols.names_.size())});
+    symbols.names_.append(name.substr(0, name.find('.'))).push_back('\0');
+  }
+
+  // The kernel's own come sorted, and only the modules' do not.
+  const auto by_address = [](const Function& left, const Function& right) {
+    return left.address < right.address;
+  };
+  std::vector<Function>& functions = symbols.functions_;
+  const auto unsorted = std::is_sorted_until(functions.begin(), functions.end(), by_address);
+  std::sort(unsorted, functions.end(), by_address);
+  std::inplace_merge(functions.begin(), unsorted, functions.end(), by_address);
+  functions.shrink_to_fit();
+  symbols.names_.shrink_to_fit();
+  return symbols;
+}
+
+uint64_t KernelSymbols::address_of(std::string_view name) const {
+  const auto found = found_.find(name);
+  return found == found_.end() ? 0 : found->second;
+}
+
+std::string_view KernelSymbols::function_at(uint64_t address) const {
+  // Past this, the address is in code that was loaded after the table was read.
+  constexpr uint64_t kLargestFunction = 65536;
+  const auto after =
+      std::upper_bound(functions_.begin(), functions_.end(), address,
+                       [](uint64_t value, const Function& function) { return value < function.address; });
+  if (after == functions_.begin() || address - std::prev(after)->address > kLargestFunction) return {};
+  return names_.c_str() + std::prev(after)->name;
+}
+
+std::set<std::string> loaded_modules() {
+  std::set<std::string> names;
+  const auto text = read_file("/proc/modules");
+  if (!text) return names;
+  for (const std::string_view line : split(*text, "\n")) {
+    if (line.find(" Live ") != std::string_view::npos) names.emplace(line.substr(0, line.find(' ')));
+  }
+  return names;
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,80 @@
+#include "model/address.h"
+
+#include <arpa/inet.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/text.h"
+
+namespace dnstrace {
+
+Address Address::from_bytes(std::span<const uint8_t> bytes) {
+  constexpr std::array<uint8_t, 12> kMapped{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+  if (bytes.size() == 16 && std::equal(kMapped.begin(), kMapped.end(), bytes.begin())) bytes = bytes.last(4);
+  Address address;
+  if (bytes.size() != 4 && bytes.size() != 16) return address;
+  address.ipv6_ = bytes.size() == 16;
+  std::memcpy(address.words_.data(), bytes.data(), bytes.size());
+  return address;
+}
+
+std::optional<Address> Address::parse(std::string_view text) {
+  const bool ipv6 = text.find(':') != std::string_view::npos;
+  std::array<uint8_t, 16> bytes{};
+  if (inet_pton(ipv6 ? AF_INET6 : AF_INET, std::string(text).c_str(), bytes.data()) != 1) return std::nullopt;
+  return from_bytes(std::span(bytes).first(ipv6 ? 16 : 4));
+}
+
+bool Address::is_loopback() const {
+  if (!ipv6_) return bytes()[0] == 127;
+  return words_[0] == 0 && std::memcmp(words_.data(), &in6addr_loopback, sizeof(in6addr_loopback)) == 0;
+}
+
+std::string Address::to_string() const {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  return inet_ntop(ipv6_ ? AF_INET6 : AF_INET, words_.data(), text.data(), text.size());
+}
+
+std::optional<Prefix> Prefix::parse(std::string_view text) {
+  const size_t slash = text.find('/');
+  if (slash == std::string_view::npos) return std::nullopt;
+  const auto address = Address::parse(text.substr(0, slash));
+  const auto length = parse_number<uint8_t>(text.substr(slash + 1));
+  if (!address || !length || *length > address->bytes().size() * 8) return std::nullopt;
+  return Prefix{*address, *length};
+}
+
+bool Prefix::contains(const Address& other) const {
+  if (other.is_ipv6() != address.is_ipv6()) return false;
+  for (unsigned bit = 0; bit < length; bit += 8) {
+    const unsigned mask = 0xff00U >> std::min(length - bit, 8U);
+    if (((address.bytes()[bit / 8] ^ other.bytes()[bit / 8]) & mask) != 0) return false;
+  }
+  return true;
+}
+
+std::string Prefix::to_string() const {
+  return fmt::format("{}/{}", address.to_string(), length);
+}
+
+std::optional<Endpoint> Endpoint::parse(std::string_view text) {
+  if (const auto address = Address::parse(text)) return Endpoint{*address, 0};
+  const size_t colon = text.rfind(':');
+  if (colon == std::string_view::npos) return std::nullopt;
+  std::string_view host = text.substr(0, colon);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  if (bracketed) host = host.substr(1, host.size() - 2);
+  const auto address = Address::parse(host);
+  const auto port = parse_number<uint16_t>(text.substr(colon + 1));
+  if (!address || !port || *port == 0 || address->is_ipv6() != bracketed) return std::nullopt;
+  return Endpoint{*address, *port};
+}
+
+std::string Endpoint::to_string() const {
+  return address.is_ipv6() ? fmt::format("[{}]:{}", address.to_string(), port)
+                           : fmt::format("{}:{}", address.to_string(), port);
+}
+
+}  // namespace dnstrace

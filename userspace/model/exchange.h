@@ -1,0 +1,73 @@
+// The result: one DNS query or probe, what became of it, and why.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "model/dns_message.h"
+#include "model/event.h"
+
+namespace dnstrace {
+
+using ExchangeId = uint64_t;
+
+enum class Outcome : uint8_t { answered, dropped, left_node, unanswered, not_sent, abandoned, unknown };
+enum class Confidence : uint8_t { observed, inferred };
+
+struct Evidence {
+  using Value = std::variant<std::monostate, int64_t, std::string>;
+
+  std::string_view kind;
+  std::vector<std::pair<std::string_view, Value>> fields;
+};
+
+struct Finding {
+  std::string_view cause;
+  Confidence confidence = Confidence::observed;
+  std::string explanation;
+  std::string confirm;
+  std::string fix;
+  std::vector<Evidence> evidence;
+};
+
+struct Party {
+  Endpoint endpoint;
+  NetnsId netns = 0;
+  std::string process;
+};
+
+struct DnsDetails {
+  std::optional<DnsQuestion> question;
+  std::optional<uint16_t> id;
+  std::optional<uint8_t> rcode;
+};
+
+struct ProbeDetails {
+  std::optional<std::string> path;
+  std::optional<int> status;
+};
+
+struct Exchange {
+  ExchangeId id = 0;
+  std::optional<ExchangeId> retry_of;
+  Kind kind = Kind::dns;
+  Protocol protocol = Protocol::udp;
+  Time start{};
+  std::optional<Duration> latency;
+  Outcome outcome = Outcome::unknown;
+  std::optional<Finding> finding;
+  bool ignored = false;
+  Party client;
+  Party target;   // before NAT
+  Party backend;  // after NAT
+  DnsDetails dns;
+  ProbeDetails probe;
+  Hop where;  // the last place seen
+  std::vector<Hop> hops;
+
+  bool failed() const { return finding.has_value(); }
+};
+
+}  // namespace dnstrace

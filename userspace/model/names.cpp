@@ -1,0 +1,63 @@
+#include "model/names.h"
+
+#include <fmt/core.h>
+
+namespace dnstrace {
+namespace {
+
+template <typename Enum>
+std::string_view pick(Enum value, std::initializer_list<std::string_view> names) {
+  const auto index = static_cast<size_t>(value);
+  return index < names.size() ? names.begin()[index] : std::string_view();
+}
+
+}  // namespace
+
+std::string_view name_of(Kind kind) {
+  return pick(kind, {"dns", "probe"});
+}
+
+std::string_view name_of(Leg leg) {
+  return pick(leg, {"request", "reply"});
+}
+
+std::string_view name_of(Step step) {
+  return pick(step, {"send", "receive", "tc-ingress", "forward", "neighbour", "tc-egress", "transmit",
+                     "deliver", "reject", "drop"});
+}
+
+std::string_view name_of(Outcome outcome) {
+  return pick(outcome,
+              {"answered", "dropped", "left-node", "unanswered", "not-sent", "abandoned", "unknown"});
+}
+
+std::string_view name_of(Confidence confidence) {
+  return pick(confidence, {"observed", "inferred"});
+}
+
+std::string_view name_of(Conntrack state) {
+  return pick(state, {"", "established", "related", "new", "established-reply", "related-reply"});
+}
+
+std::string_view name_of(Tunnel tunnel) {
+  return pick(tunnel, {"", "ipip", "vxlan", "geneve"});
+}
+
+std::string name_of(Icmp icmp) {
+  std::string_view name;
+  if (icmp.is_too_big()) {
+    name = "packet too big";
+  } else if (icmp.type == (icmp.ipv6 ? 3 : 11)) {
+    name = "time exceeded";
+  } else if (icmp.ipv6 && icmp.type == 1) {
+    name = pick(icmp.code, {"no route", "administratively prohibited", "beyond scope", "address unreachable",
+                            "port unreachable", "source address refused by policy", "reject route"});
+  } else if (!icmp.ipv6 && icmp.type == 3) {
+    name = pick(icmp.code, {"network unreachable", "host unreachable", "protocol unreachable",
+                            "port unreachable", "", "", "", "", "", "network prohibited", "host prohibited",
+                            "", "", "administratively prohibited"});
+  }
+  return name.empty() ? fmt::format("type {} code {}", icmp.type, icmp.code) : std::string(name);
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,19 @@
+// The words for enumerations. Those that reach JSON are a contract.
+#pragma once
+
+#include "model/exchange.h"
+
+namespace dnstrace {
+
+std::string_view name_of(Kind kind);
+std::string_view name_of(Leg leg);
+std::string_view name_of(Step step);
+std::string_view name_of(Outcome outcome);
+std::string_view name_of(Confidence confidence);
+// These two are empty for `none`.
+std::string_view name_of(Conntrack state);
+std::string_view name_of(Tunnel tunnel);
+// "port unreachable"
+std::string name_of(Icmp icmp);
+
+}  // namespace dnstrace

@@ -1,0 +1,57 @@
+#include "model/summary.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace dnstrace {
+
+// Up to 16 us each microsecond has a bucket; past that, each doubling has eight.
+void LatencyHistogram::add(Duration latency) {
+  const auto micros = static_cast<uint64_t>(std::max<int64_t>(microseconds(latency), 0));
+  const size_t shift = std::max<size_t>(std::bit_width(micros), 4) - 4;
+  counts_[std::min(shift * kStepsPerDoubling + (micros >> shift), counts_.size() - 1)]++;
+  total_++;
+}
+
+std::optional<Duration> LatencyHistogram::percentile(unsigned percent) const {
+  uint64_t seen = 0;
+  for (size_t bucket = 0; bucket < counts_.size() && total_ > 0; bucket++) {
+    seen += counts_[bucket];
+    if (seen * 100 < total_ * percent) continue;
+    const size_t shift = std::max<size_t>(bucket / kStepsPerDoubling, 1) - 1;
+    const uint64_t lowest = (bucket - shift * kStepsPerDoubling) << shift;
+    return std::chrono::microseconds(lowest + (uint64_t{1} << shift) / 2);
+  }
+  return std::nullopt;
+}
+
+void Summary::add(const Exchange& exchange) {
+  (exchange.kind == Kind::dns ? queries : probes)++;
+  outcomes[exchange.outcome]++;
+  if (exchange.finding) {
+    failed++;
+    if (exchange.ignored) ignored++;
+    CauseTotals& cause = causes[exchange.finding->cause];
+    if (cause.count++ == 0) {
+      cause.client = exchange.client;
+      cause.target = exchange.target;
+    }
+    cause.other_ends |= cause.client.endpoint.address != exchange.client.endpoint.address ||
+                        cause.target.endpoint != exchange.target.endpoint;
+  }
+
+  const std::pair key{exchange.kind, exchange.backend.endpoint};
+  if (exchange.outcome == Outcome::unknown || (backends.size() >= kMostBackends && !backends.contains(key)))
+    return;
+  BackendTotals& backend = backends[key];
+  backend.exchanges++;
+  if (exchange.outcome == Outcome::answered || exchange.outcome == Outcome::abandoned) backend.answered++;
+  if (exchange.latency) backend.latencies.add(*exchange.latency);
+}
+
+uint64_t Summary::count(Outcome outcome) const {
+  const auto found = outcomes.find(outcome);
+  return found == outcomes.end() ? 0 : found->second;
+}
+
+}  // namespace dnstrace

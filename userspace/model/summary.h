@@ -1,0 +1,57 @@
+// The totals of a trace.
+#pragma once
+
+#include <map>
+
+#include "model/exchange.h"
+
+namespace dnstrace {
+
+// Constant in size; a percentile is within 7% of the true value.
+class LatencyHistogram {
+ public:
+  void add(Duration latency);
+  std::optional<Duration> percentile(unsigned percent) const;
+
+ private:
+  static constexpr size_t kStepsPerDoubling = 8;
+  std::array<uint32_t, 30 * kStepsPerDoubling> counts_{};
+  uint64_t total_ = 0;
+};
+
+struct CauseTotals {
+  uint64_t count = 0;
+  // The first one's ends.
+  Party client;
+  Party target;
+  bool other_ends = false;
+};
+
+struct BackendTotals {
+  uint64_t exchanges = 0;
+  uint64_t answered = 0;
+  LatencyHistogram latencies;
+};
+
+struct Summary {
+  static constexpr size_t kMostBackends = 1024;
+
+  uint64_t queries = 0;
+  uint64_t probes = 0;
+  uint64_t failed = 0;  // the ignored ones too
+  uint64_t ignored = 0;
+  std::map<Outcome, uint64_t> outcomes;
+  std::map<std::string_view, CauseTotals> causes;
+  std::map<std::pair<Kind, Endpoint>, BackendTotals> backends;
+  uint64_t lost_events = 0;
+  std::vector<std::string> blind_spots;
+  std::vector<std::string> advice;
+  std::optional<int> command_status;
+  Duration elapsed{};
+
+  void add(const Exchange& exchange);
+  uint64_t exchanges() const { return queries + probes; }
+  uint64_t count(Outcome outcome) const;
+};
+
+}  // namespace dnstrace

@@ -1,0 +1,92 @@
+#include "node/topology.h"
+
+#include <linux/netlink.h>
+
+#include <algorithm>
+
+#include "node/rtnetlink.h"
+
+namespace dnstrace {
+namespace {
+
+bool is_pair(const Link& link) {
+  return link.kind == "veth" || link.kind == "netkit";
+}
+
+bool is_tunnel(const Link& link) {
+  constexpr std::array<std::string_view, 6> kKinds{"vxlan", "geneve", "ipip", "ip6tnl", "sit", "wireguard"};
+  return std::find(kKinds.begin(), kKinds.end(), link.kind) != kKinds.end();
+}
+
+// An uplink bridge holds pods and the way out alike. The way out leads to a switch or to the gateway.
+bool looks_like_pod(const Netns& peer, const std::set<Address>& gateways) {
+  const auto links = read_links(peer);
+  const auto addresses = read_addresses(peer);
+  return links && addresses &&
+         std::none_of(links->begin(), links->end(), [](const Link& link) { return link.master != 0; }) &&
+         std::none_of(addresses->begin(), addresses->end(),
+                      [&](const Address& own) { return gateways.contains(own); });
+}
+
+}  // namespace
+
+bool stays_in_kernel(const Link& link) {
+  return is_pair(link) || link.kind == "loopback" || link.kind == "bridge" || link.kind == "dummy" ||
+         link.kind == "ifb";
+}
+
+Status Topology::refresh(const Netns& node, Namespaces& namespaces) {
+  const Time now = monotonic_now();
+  auto current = read_links(node);
+  if (!current) return current.error();
+  const auto routes = read_routes(node);
+  if (!routes) return routes.error();
+  auto netlink = Netlink::open(node, NETLINK_ROUTE);
+  if (!netlink) return netlink.error();
+  links = std::move(*current);
+  read_at = now;
+
+  std::set<Address> gateways;
+  for (const Route& route : *routes) {
+    // A default route in another table may serve one pod, or a proxy.
+    constexpr uint32_t kMainTable = 254;
+    if (route.prefix.length != 0 || route.type != Route::Type::unicast || route.table != kMainTable) continue;
+    uplinks.insert(route.devices.begin(), route.devices.end());
+    gateways.insert(route.gateway);
+  }
+
+  std::map<int32_t, std::vector<const Link*>> links_by_peer;
+  for (const Link& link : links) {
+    if (!is_pair(link) || !link.peer_nsid) continue;
+    links_by_peer[*link.peer_nsid].push_back(&link);
+    if (uplinks.contains(link.ifindex)) exits.insert(link.ifindex);
+  }
+  // A pod that has just gone may still have events in the ring, so it stays until its inode is reused.
+  for (const auto& [id, entry] : namespaces.all(now)) {
+    pods.erase(id);
+    const auto peer = Netns::open(entry.path);
+    const auto nsid =
+        peer && peer->inode() == id && id != node.inode() ? read_nsid(*netlink, *peer) : std::nullopt;
+    if (!nsid || !links_by_peer.contains(*nsid)) continue;
+    const std::vector<const Link*>& joining = links_by_peer[*nsid];
+    const bool outside = std::any_of(joining.begin(), joining.end(), [&](const Link* link) {
+      return uplinks.contains(link->ifindex) ||
+             (uplinks.contains(link->master) && !looks_like_pod(*peer, gateways));
+    });
+    if (!outside) pods.insert(id);
+    for (const Link* link : joining) {
+      if (outside) exits.insert(link->ifindex);
+    }
+  }
+  return {};
+}
+
+std::vector<Link> Topology::traced_links() const {
+  std::vector<Link> traced;
+  std::copy_if(links.begin(), links.end(), std::back_inserter(traced), [&](const Link& link) {
+    return link.up && (link.kind == "veth" || is_tunnel(link) || uplinks.contains(link.ifindex));
+  });
+  return traced;
+}
+
+}  // namespace dnstrace

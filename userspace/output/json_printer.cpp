@@ -1,0 +1,181 @@
+#include "output/json_printer.h"
+
+#include <fmt/core.h>
+
+#include <ctime>
+#include <nlohmann/json.hpp>
+
+#include "model/names.h"
+
+namespace dnstrace {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kSchema = 1;
+
+Json or_null(std::string_view text) {
+  return text.empty() ? Json() : Json(text);
+}
+
+Json or_null(uint32_t number) {
+  return number == 0 ? Json() : Json(number);
+}
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json or_null(const Address& address) {
+  return address.is_unspecified() ? Json() : Json(address.to_string());
+}
+
+Json micros_or_null(const std::optional<Duration>& duration) {
+  return duration ? Json(microseconds(*duration)) : Json();
+}
+
+std::string rfc3339(Duration since_epoch) {
+  const time_t seconds = since_epoch / 1s;
+  tm parts{};
+  gmtime_r(&seconds, &parts);
+  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}Z", parts.tm_year + 1900, parts.tm_mon + 1,
+                     parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
+                     microseconds(since_epoch % 1s));
+}
+
+Json record(const JsonPrinter::Settings& settings, std::string_view type, Time time) {
+  return {{"schema", kSchema},
+          {"type", type},
+          {"node", settings.node},
+          {"time", rfc3339(time + settings.wall_offset())}};
+}
+
+// ASCII only, so that a terminal cannot be driven through it; invalid UTF-8 becomes U+FFFD.
+std::string line_of(const Json& json) {
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + '\n';
+}
+
+Json party_json(const Party& party) {
+  return {{"address", or_null(party.endpoint.address)},
+          {"port", or_null(party.endpoint.port)},
+          {"netns", or_null(party.netns)},
+          {"pod", nullptr},
+          {"process", or_null(party.process)},
+          {"service", nullptr}};
+}
+
+Json dns_json(const Exchange& exchange) {
+  const DnsDetails& dns = exchange.dns;
+  return {{"name", dns.question ? Json(dns.question->name) : Json()},
+          {"type", dns.question ? Json(dns_type_name(dns.question->type)) : Json()},
+          {"id", or_null(dns.id)},
+          {"transport", name_of(exchange.protocol)},
+          {"rcode", dns.rcode ? Json(dns_rcode_name(*dns.rcode)) : Json()}};
+}
+
+Json place_json(const Hop& hop) {
+  return {{"leg", name_of(hop.leg)},
+          {"netns", or_null(hop.netns)},
+          {"device", or_null(hop.device.view())},
+          {"function", or_null(hop.function)},
+          {"reason", or_null(hop.reason)}};
+}
+
+Json hops_json(const Exchange& exchange) {
+  Json hops = Json::array();
+  for (const Hop& hop : exchange.hops) {
+    Json& item = hops.emplace_back(
+        Json{{"offset_us", microseconds(hop.time - exchange.start)}, {"step", name_of(hop.step)}});
+    item.update(place_json(hop));
+    item.update(Json{{"src", hop.tuple.src.to_string()},
+                     {"dst", hop.tuple.dst.to_string()},
+                     {"mark", hop.mark},
+                     {"conntrack", or_null(name_of(hop.conntrack))},
+                     {"tunnel", or_null(name_of(hop.tunnel))},
+                     {"via", or_null(hop.via)}});
+  }
+  return hops;
+}
+
+Json evidence_json(const Exchange& exchange) {
+  Json items = Json::array();
+  if (!exchange.finding) return items;
+  for (const Evidence& evidence : exchange.finding->evidence) {
+    Json& item = items.emplace_back(Json{{"kind", evidence.kind}});
+    for (const auto& [name, value] : evidence.fields) {
+      Json& field = item[std::string(name)];
+      if (const auto* number = std::get_if<int64_t>(&value)) field = *number;
+      if (const auto* text = std::get_if<std::string>(&value)) field = *text;
+    }
+  }
+  return items;
+}
+
+}  // namespace
+
+std::string JsonPrinter::exchange(const Exchange& exchange) {
+  const Finding none;
+  const Finding& finding = exchange.finding ? *exchange.finding : none;
+  // Without a cause, the outcome was seen, unless it is that nothing is known.
+  const bool unknown = exchange.outcome == Outcome::unknown;
+  const bool is_dns = exchange.kind == Kind::dns;
+  Json json = record(settings_, "exchange", exchange.start);
+  json.update(Json{
+      {"kind", name_of(exchange.kind)},
+      {"id", exchange.id},
+      {"retry_of", or_null(exchange.retry_of)},
+      {"caused_by", Json::array()},
+      {"latency_us", micros_or_null(exchange.latency)},
+      {"outcome", name_of(exchange.outcome)},
+      {"cause", or_null(finding.cause)},
+      {"confidence", unknown ? Json() : Json(name_of(finding.confidence))},
+      {"ignored", exchange.ignored},
+      {"explanation", or_null(finding.explanation)},
+      {"confirm", or_null(finding.confirm)},
+      {"fix", or_null(finding.fix)},
+      {"client", party_json(exchange.client)},
+      {"target", party_json(exchange.target)},
+      {"backend", party_json(exchange.backend)},
+      {"dns", is_dns ? dns_json(exchange) : Json()},
+      {"probe",
+       is_dns ? Json()
+              : Json{{"path", or_null(exchange.probe.path)}, {"status", or_null(exchange.probe.status)}}},
+      {"where", place_json(exchange.where)},
+      {"evidence", evidence_json(exchange)},
+  });
+  if (exchange.failed() || unknown || settings_.all_hops) json["hops"] = hops_json(exchange);
+  return line_of(json);
+}
+
+std::string JsonPrinter::summary(const Summary& summary, Time now) {
+  Json outcomes = Json::object();
+  for (const auto& [outcome, count] : summary.outcomes) outcomes[std::string(name_of(outcome))] = count;
+  Json causes = Json::object();
+  for (const auto& [cause, totals] : summary.causes) causes[std::string(cause)] = totals.count;
+  Json backends = Json::array();
+  for (const auto& [key, totals] : summary.backends) {
+    backends.push_back({{"kind", name_of(key.first)},
+                        {"address", key.second.address.to_string()},
+                        {"port", key.second.port},
+                        {"exchanges", totals.exchanges},
+                        {"answered", totals.answered},
+                        {"p50_us", micros_or_null(totals.latencies.percentile(50))},
+                        {"p99_us", micros_or_null(totals.latencies.percentile(99))}});
+  }
+  Json json = record(settings_, "summary", now);
+  json.update(Json{{"duration_us", microseconds(summary.elapsed)},
+                   {"exchanges", summary.exchanges()},
+                   {"failed", summary.failed},
+                   {"ignored", summary.ignored},
+                   {"outcomes", outcomes},
+                   {"causes", causes},
+                   {"backends", backends},
+                   {"lost_events", summary.lost_events},
+                   {"blind_spots", summary.blind_spots},
+                   {"advice", summary.advice},
+                   {"command_status", or_null(summary.command_status)}});
+  return line_of(json);
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,101 @@
+#include "output/path_text.h"
+
+#include <fmt/core.h>
+
+#include "model/names.h"
+
+namespace dnstrace {
+namespace {
+
+std::string describe_drop(const Hop& hop) {
+  std::string words = "dropped";
+  if (!hop.function.empty()) words += fmt::format(" in {}", hop.function);
+  if (!hop.reason.empty()) words += fmt::format(" ({})", hop.reason);
+  return words;
+}
+
+std::string describe_step(const Hop& hop) {
+  const std::string_view device = hop.device.view();
+  const bool tunnelled = hop.tunnel != Tunnel::none;
+  switch (hop.step) {
+    case Step::send:
+      if (hop.route_error != 0) return fmt::format("{}() failed with {}", hop.function, hop.reason);
+      if (tunnelled) return fmt::format("wrapped in {} for {}", name_of(hop.tunnel), hop.via.to_string());
+      return hop.leg == Leg::request ? "sent" : "reply sent";
+    case Step::receive:
+      return fmt::format("in on {}{}", device,
+                         tunnelled ? fmt::format(", inside {}", name_of(hop.tunnel)) : "");
+    case Step::forward:
+      return fmt::format("routed to {}{}", device,
+                         tunnelled || hop.via.is_unspecified() ? "" : " via " + hop.via.to_string());
+    case Step::neighbour:
+      return fmt::format("waiting for {} to answer {} on {}", hop.via.to_string(),
+                         hop.via.is_ipv6() ? "neighbour discovery" : "ARP", device);
+    case Step::tc_ingress:
+    case Step::tc_egress:
+      return fmt::format("passed {} of {}", hop.step == Step::tc_ingress ? "tc ingress" : "tc egress",
+                         device);
+    case Step::transmit:
+      return fmt::format("out on {}", device);
+    case Step::deliver:
+      return hop.leg == Leg::request ? "reached the server's socket" : "reached the client's socket";
+    case Step::reject:
+      return fmt::format("refused with ICMP {}", name_of(hop.rejection));
+    case Step::drop:
+      break;
+  }
+  return describe_drop(hop);
+}
+
+std::string describe_hook(const Hop& hop) {
+  std::string words =
+      fmt::format("{:<7} {:<20} {:<15} {} > {} mark {:#x}", name_of(hop.leg), hop.function, hop.device.view(),
+                  hop.tuple.src.to_string(), hop.tuple.dst.to_string(), hop.mark);
+  if (hop.conntrack != Conntrack::none) words += fmt::format(" ct {}", name_of(hop.conntrack));
+  if (hop.tunnel != Tunnel::none) words += fmt::format(" in {}", name_of(hop.tunnel));
+  if (!hop.via.is_unspecified()) words += " via " + hop.via.to_string();
+  if (!hop.reason.empty()) words += fmt::format(" {}", hop.reason);
+  return words;
+}
+
+// No hook sits in NAT: it shows as a tuple that differs from the one before.
+std::vector<std::string> describe_nat(const Hop& before, const Hop& hop) {
+  std::vector<std::string> lines;
+  if (before.leg != hop.leg) return lines;
+  const bool is_request = hop.leg == Leg::request;
+  std::string_view entry;
+  if (hop.conntrack == Conntrack::fresh) entry = " (new conntrack entry)";
+  if (hop.conntrack == Conntrack::established) entry = " (existing conntrack entry)";
+  if (before.tuple.dst != hop.tuple.dst) {
+    lines.push_back(fmt::format("{} {}{}", is_request ? "DNAT to" : "SNAT undone, now to",
+                                hop.tuple.dst.to_string(), entry));
+  }
+  if (before.tuple.src != hop.tuple.src) {
+    lines.push_back(
+        fmt::format("{} {}", is_request ? "SNAT to" : "DNAT undone, now from", hop.tuple.src.to_string()));
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::vector<PathLine> describe_path(const Exchange& exchange, bool every_hook) {
+  const bool lost = exchange.outcome == Outcome::dropped || exchange.outcome == Outcome::not_sent;
+  std::vector<PathLine> lines;
+  const Hop* before = nullptr;
+  for (const Hop& hop : exchange.hops) {
+    const bool is_last = &hop == &exchange.hops.back();
+    const Duration offset = hop.time - exchange.start;
+    if (!every_hook && before != nullptr) {
+      for (std::string& words : describe_nat(*before, hop))
+        lines.push_back({offset, hop.netns, false, std::move(words)});
+    }
+    before = &hop;
+    if (!every_hook && !is_last && (hop.step == Step::tc_ingress || hop.step == Step::tc_egress)) continue;
+    lines.push_back(
+        {offset, hop.netns, is_last && lost, every_hook ? describe_hook(hop) : describe_step(hop)});
+  }
+  return lines;
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,18 @@
+// An exchange's path in words.
+#pragma once
+
+#include "model/exchange.h"
+
+namespace dnstrace {
+
+struct PathLine {
+  Duration offset{};
+  NetnsId netns = 0;
+  bool marks_loss = false;
+  std::string words;
+};
+
+// With `every_hook`, each hop with its function, device, mark and tuple; otherwise what a reader needs.
+std::vector<PathLine> describe_path(const Exchange& exchange, bool every_hook);
+
+}  // namespace dnstrace

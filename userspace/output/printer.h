@@ -1,0 +1,16 @@
+#pragma once
+
+#include "model/summary.h"
+
+namespace dnstrace {
+
+// Turns results into the text to write. An empty string means that there is nothing to say yet.
+class Printer {
+ public:
+  virtual ~Printer() = default;
+  virtual std::string exchange(const Exchange& exchange) = 0;
+  virtual std::string tick(Time now, const Summary& so_far) = 0;
+  virtual std::string summary(const Summary& summary, Time now) = 0;
+};
+
+}  // namespace dnstrace

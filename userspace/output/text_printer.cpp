@@ -1,0 +1,250 @@
+#include "output/text_printer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ctime>
+#include <utility>
+
+#include "model/names.h"
+#include "output/path_text.h"
+
+namespace dnstrace {
+namespace {
+
+constexpr std::string_view kRed = "1;31";
+constexpr std::string_view kYellow = "33";
+constexpr std::string_view kGreen = "32";
+constexpr std::string_view kBold = "1";
+constexpr std::string_view kClearLine = "\r\x1b[K";
+
+constexpr Duration kRepeatInterval = 5s;
+// After this long without a repeat, the next one is news again.
+constexpr Duration kFoldLifetime = 5min;
+constexpr size_t kMostFolds = 4096;
+constexpr size_t kMostBackendsShown = 12;
+
+std::string title_of(const Exchange& exchange) {
+  if (exchange.outcome == Outcome::answered && exchange.finding) {
+    return exchange.finding->cause == "slow-answer" ? "SLOW" : "ERROR";
+  }
+  std::string title(name_of(exchange.outcome));
+  if (exchange.failed())
+    std::transform(title.begin(), title.end(), title.begin(), [](char c) { return std::toupper(c); });
+  return title;
+}
+
+std::string subject_of(const Exchange& exchange) {
+  if (exchange.kind == Kind::probe) return exchange.probe.path ? "probe " + *exchange.probe.path : "probe";
+  const auto& question = exchange.dns.question;
+  return (question ? dns_type_name(question->type) + " " + question->name : "query") +
+         (exchange.protocol == Protocol::tcp ? " over TCP" : "");
+}
+
+std::string route_of(const Exchange& exchange) {
+  const Endpoint& backend = exchange.backend.endpoint;
+  return exchange.target.endpoint.to_string() +
+         (exchange.target.endpoint == backend ? "" : " -> " + backend.to_string());
+}
+
+// Failures are alike if they differ only in the name asked, the client's port and the time.
+std::string fold_key(const Exchange& exchange, const Finding& finding) {
+  std::string key = fmt::format("{} {} {} {} {} {} {} {} {}", finding.cause, name_of(exchange.outcome),
+                                exchange.client.netns, exchange.client.endpoint.address.to_string(),
+                                route_of(exchange), exchange.where.netns, exchange.where.function,
+                                exchange.dns.rcode.value_or(0), exchange.probe.status.value_or(0));
+  for (const Evidence& evidence : finding.evidence) {
+    if (evidence.kind == "socket") continue;
+    for (const auto& [name, value] : evidence.fields) {
+      if (const auto* number = std::get_if<int64_t>(&value)) key += fmt::format(" {}", *number);
+      if (const auto* text = std::get_if<std::string>(&value)) key += " " + *text;
+    }
+  }
+  return key;
+}
+
+std::string format_offset(Duration offset) {
+  const int64_t micros = microseconds(offset);
+  if (offset < 10ms) return fmt::format("{:+}us", micros);
+  return offset < 10s ? fmt::format("{:+}ms", micros / 1000) : fmt::format("{:+}s", offset / 1s);
+}
+
+std::string totals(const Summary& summary) {
+  std::string text = fmt::format("{}, {} in {}: {} failed", counted(summary.queries, "query", "queries"),
+                                 counted(summary.probes, "probe", "probes"), format_duration(summary.elapsed),
+                                 with_commas(summary.failed));
+  if (summary.ignored > 0) text += fmt::format(" ({} ignored)", with_commas(summary.ignored));
+  if (const uint64_t unknown = summary.count(Outcome::unknown))
+    text += fmt::format(", {} unknown", with_commas(unknown));
+  return text + fmt::format(", {} lost", counted(summary.lost_events, "event", "events"));
+}
+
+std::string backend_lines(const Summary& summary) {
+  std::vector<const decltype(summary.backends)::value_type*> backends;
+  backends.reserve(summary.backends.size());
+  for (const auto& entry : summary.backends) backends.push_back(&entry);
+  // Those that lose the most come first, then the busiest.
+  std::stable_sort(backends.begin(), backends.end(), [](const auto* left, const auto* right) {
+    const auto weight = [](const BackendTotals& each) {
+      return std::pair(each.exchanges - each.answered, each.exchanges);
+    };
+    return weight(left->second) > weight(right->second);
+  });
+  const size_t hidden = backends.size() - std::min(backends.size(), kMostBackendsShown);
+  backends.resize(backends.size() - hidden);
+
+  std::string text;
+  for (const auto* entry : backends) {
+    const auto& [key, backend] = *entry;
+    text +=
+        fmt::format("  {} {:<21} {} of {} answered", key.first == Kind::dns ? "backend" : "probed ",
+                    key.second.to_string(), with_commas(backend.answered), with_commas(backend.exchanges));
+    if (const auto median = backend.latencies.percentile(50)) {
+      text += fmt::format("   p50 {}  p99 {}", format_duration(*median),
+                          format_duration(backend.latencies.percentile(99).value_or(*median)));
+    }
+    text += '\n';
+  }
+  return hidden > 0 ? text + fmt::format("  and {} more, which -o json lists\n", with_commas(hidden)) : text;
+}
+
+}  // namespace
+
+std::string TextPrinter::paint(std::string_view style, const std::string& text) const {
+  return settings_.colour ? fmt::format("\x1b[{}m{}\x1b[0m", style, text) : text;
+}
+
+std::string TextPrinter::clock(Time time) const {
+  const time_t seconds = (time + settings_.wall_offset()) / 1s;
+  tm parts{};
+  localtime_r(&seconds, &parts);
+  return fmt::format("{:02}:{:02}:{:02}", parts.tm_hour, parts.tm_min, parts.tm_sec);
+}
+
+std::string TextPrinter::client_name(const Party& client) const {
+  const Address& address = client.endpoint.address;
+  if (client.netns == 0) return address.to_string() + " (another node)";
+  std::string name = settings_.label_of(client.netns);
+  if (!address.is_unspecified()) name += " " + address.to_string();
+  return printable(client.process.empty() ? name : fmt::format("{} ({})", name, client.process));
+}
+
+std::string TextPrinter::headline(const Exchange& exchange) const {
+  const bool alarming = exchange.failed() && !exchange.ignored;
+  const bool well = !exchange.failed() && exchange.outcome != Outcome::unknown;
+  return fmt::format("{} {}  {}  {}{}", clock(exchange.start),
+                     paint(alarming ? kRed
+                           : well   ? kGreen
+                                    : kYellow,
+                           title_of(exchange) + (exchange.ignored ? " (ignored)" : "")),
+                     client_name(exchange.client), printable(subject_of(exchange)),
+                     exchange.retry_of ? " (retry)" : "");
+}
+
+std::string TextPrinter::path(const Exchange& exchange) const {
+  const std::vector<PathLine> lines = describe_path(exchange, settings_.all_hops);
+  std::vector<std::string> labels;
+  size_t width = 0;
+  for (const PathLine& line : lines)
+    width = std::max(width, labels.emplace_back(printable(settings_.label_of(line.netns))).size());
+  std::string text;
+  for (size_t i = 0; i < lines.size(); i++) {
+    const std::string words = printable(lines[i].words);
+    text += fmt::format("{:>8}  {:<{}} {}\n", format_offset(lines[i].offset), labels[i], width,
+                        lines[i].marks_loss ? paint(kRed, "x " + words) : "  " + words);
+  }
+  return text;
+}
+
+std::string TextPrinter::block(const Exchange& exchange) const {
+  if (!exchange.finding) {
+    std::string text = fmt::format("{}  to {}", headline(exchange), route_of(exchange));
+    if (exchange.dns.rcode) text += "  " + dns_rcode_name(*exchange.dns.rcode);
+    if (exchange.probe.status) text += fmt::format("  HTTP {}", *exchange.probe.status);
+    if (exchange.latency) text += "  " + format_duration(*exchange.latency);
+    return text + '\n' + (settings_.all_hops ? path(exchange) : "");
+  }
+  const Finding& finding = *exchange.finding;
+  // A server's own error has nothing to do with the path.
+  const bool shows_path = settings_.all_hops || finding.cause != "server-error";
+  return fmt::format("\n{}\n         to {}\n{}  cause   {}{}: {}\n  confirm {}\n  fix     {}\n",
+                     headline(exchange), route_of(exchange), shows_path ? path(exchange) : "",
+                     paint(kBold, std::string(finding.cause)),
+                     finding.confidence == Confidence::inferred ? " (inferred)" : "",
+                     printable(finding.explanation), printable(finding.confirm), printable(finding.fix));
+}
+
+std::string TextPrinter::above_live_count(std::string text) {
+  if (text.empty() || live_count_.empty()) return text;
+  live_count_.clear();
+  return std::string(kClearLine) + text;
+}
+
+std::string TextPrinter::exchange(const Exchange& exchange) {
+  if (!exchange.finding) {
+    last_block_.clear();
+    return above_live_count(block(exchange));
+  }
+  std::string key = fold_key(exchange, *exchange.finding);
+  if (const auto known = folds_.find(key); known != folds_.end()) {
+    known->second.repeats++;
+    known->second.last_seen = std::max(known->second.last_seen, exchange.start);
+    return {};
+  }
+  std::string text = flush_repeats(exchange.start, kRepeatInterval);
+  if (folds_.size() >= kMostFolds) folds_.clear();
+  const std::string about =
+      fmt::format("{}, {} to {}", exchange.finding->cause, client_name(exchange.client), route_of(exchange));
+  folds_[key] = {about, 0, exchange.start, exchange.start};
+  last_block_ = std::move(key);
+  return above_live_count(text + block(exchange));
+}
+
+std::string TextPrinter::flush_repeats(Time now, Duration least_interval) {
+  std::string text;
+  const auto flush = [&](const std::string& key, Fold& fold) {
+    if (fold.repeats == 0 || now - fold.last_printed < least_interval) return;
+    text += fmt::format("{} {}, {}\n", clock(fold.last_seen), key == last_block_ ? "same" : fold.about,
+                        counted(std::exchange(fold.repeats, 0), "more time", "more times"));
+    fold.last_printed = now;
+    last_block_ = key;
+  };
+  if (const auto latest = folds_.find(last_block_); latest != folds_.end())
+    flush(latest->first, latest->second);
+  for (auto& [key, fold] : folds_) flush(key, fold);
+  std::erase_if(folds_, [&](const auto& entry) { return now - entry.second.last_seen > kFoldLifetime; });
+  return text;
+}
+
+std::string TextPrinter::tick(Time now, const Summary& so_far) {
+  std::string text = above_live_count(flush_repeats(now, kRepeatInterval));
+  if (!settings_.live_count || (!live_count_.empty() && now - live_count_at_ < 250ms)) return text;
+  live_count_at_ = now;
+  live_count_ = totals(so_far);
+  // Wrapping is off meanwhile, since a wrapped line could not be erased.
+  return fmt::format("{}{}\x1b[?7l{}\x1b[?7h", text, kClearLine, live_count_);
+}
+
+std::string TextPrinter::summary(const Summary& summary, Time now) {
+  std::string text = flush_repeats(now, Duration::min()) + '\n' + paint(kBold, totals(summary)) + '\n';
+  std::vector<std::pair<std::string_view, CauseTotals>> causes(summary.causes.begin(), summary.causes.end());
+  std::stable_sort(causes.begin(), causes.end(), [](const auto& left, const auto& right) {
+    return left.second.count > right.second.count;
+  });
+  for (const auto& [id, cause] : causes) {
+    text += fmt::format("{:>7}  {:<17} {} -> {}{}\n", with_commas(cause.count), id, client_name(cause.client),
+                        cause.target.endpoint.to_string(), cause.other_ends ? ", and others" : "");
+  }
+  text += backend_lines(summary);
+  if (summary.count(Outcome::unknown) > 0) {
+    text += "  unknown: the trace ended first, or part of the exchange could not be seen; --all lists them\n";
+  }
+  for (const std::string& spot : summary.blind_spots)
+    text += fmt::format("  not seen: {}\n", printable(spot));
+  for (const std::string& advice : summary.advice) text += fmt::format("  advice: {}\n", printable(advice));
+  if (summary.command_status.value_or(0) != 0)
+    text += fmt::format("  the command ended with status {}\n", *summary.command_status);
+  return above_live_count(text);
+}
+
+}  // namespace dnstrace

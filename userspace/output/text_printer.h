@@ -1,0 +1,50 @@
+// Output for a person under pressure: one block for each kind of failure, and its repeats as a count.
+#pragma once
+
+#include <functional>
+
+#include "output/printer.h"
+
+namespace dnstrace {
+
+class TextPrinter final : public Printer {
+ public:
+  struct Settings {
+    bool colour = false;
+    bool live_count = false;  // keep a line of totals at the bottom of the terminal
+    bool all_hops = false;
+    std::function<std::string(NetnsId)> label_of;
+    Duration (*wall_offset)() = wall_clock_offset;
+  };
+
+  explicit TextPrinter(Settings settings) : settings_(std::move(settings)) {}
+
+  std::string exchange(const Exchange& exchange) override;
+  std::string tick(Time now, const Summary& so_far) override;
+  std::string summary(const Summary& summary, Time now) override;
+
+ private:
+  struct Fold {
+    std::string about;
+    uint64_t repeats = 0;
+    Time last_seen{};
+    Time last_printed{};
+  };
+
+  std::string paint(std::string_view style, const std::string& text) const;
+  std::string clock(Time time) const;
+  std::string client_name(const Party& client) const;
+  std::string headline(const Exchange& exchange) const;
+  std::string path(const Exchange& exchange) const;
+  std::string block(const Exchange& exchange) const;
+  std::string flush_repeats(Time now, Duration least_interval);
+  std::string above_live_count(std::string text);
+
+  Settings settings_;
+  std::map<std::string, Fold> folds_;
+  std::string last_block_;  // the key of the fold that was printed last
+  std::string live_count_;  // what the terminal's last line shows
+  Time live_count_at_{};
+};
+
+}  // namespace dnstrace
