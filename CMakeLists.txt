@@ -28,3 +28,7 @@ pkg_check_modules(LIBMNL REQUIRED IMPORTED_TARGET libmnl)
 
 add_subdirectory(bpf)
 add_subdirectory(userspace)
+if(DNSTRACE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

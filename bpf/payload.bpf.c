@@ -9,20 +9,21 @@ struct page_fragment {
   __u32 offset;
 };
 
+// Global, so that the verifier does not walk it for each turn of the loop. Returns the bytes sent.
+__noinline __u32 send_memory_chunk(__u64 packet, __u64 address, __u32 offset, __u32 end) {
+  const __u64 size = chunk_size(offset, end);
+  struct dt_bytes_record* record = size ? start_chunk(packet, offset, size) : NULL;
+  if (!record) return 0;
+  return finish_chunk(record, bpf_probe_read_kernel(record->bytes, size, (void*)address)) ? size : 0;
+}
+
+// This and the next return the offset in the payload that they reached.
 __noinline __u32 send_memory(__u64 packet, __u64 address, __u32 offset, __u32 end) {
   for (int i = 0; i < MAX_CHUNKS && offset < end; i++) {
-    __u64 size = end - offset;
-    barrier_var(size);
-    if (size > DT_CHUNK_SIZE) size = DT_CHUNK_SIZE;
-    struct dt_bytes_record* record = start_chunk(packet, offset, size);
-    if (!record) break;
-    if (bpf_probe_read_kernel(record->bytes, size, (void*)address)) {
-      bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
-      break;
-    }
-    submit_record(record);
-    address += size;
-    offset += size;
+    const __u32 sent = send_memory_chunk(packet, address, offset, end);
+    if (!sent) break;
+    address += sent;
+    offset += sent;
   }
   return offset;
 }
@@ -48,4 +49,13 @@ __noinline __u32 send_fragments(__u64 packet, __u64 shared_info, __u32 skip, __u
     skip = 0;
   }
   return offset;
+}
+
+__noinline __u32 send_payload(__u64 packet, __u64 skb, __u64 address, __u64 linear_end, __u32 wanted) {
+  const __s64 linear = (__s64)(linear_end - address);
+  const __u32 sent = linear > 0 ? send_memory(packet, address, 0, linear < wanted ? linear : wanted) : 0;
+  if (sent == wanted || sent < linear) return sent;
+  const struct sk_buff* buffer = (void*)skb;
+  const __u64 shared_info = (__u64)BPF_CORE_READ(buffer, head) + BPF_CORE_READ(buffer, end);
+  return send_fragments(packet, shared_info, sent - linear, sent, wanted);
 }

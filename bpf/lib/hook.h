@@ -77,6 +77,14 @@ static __always_inline bool take_call(__u64 stack, struct call* call) {
 
 #endif
 
+// The verifier allows little arithmetic on a pointer, and global functions take only numbers. A value
+// that has been negated is a number.
+static __always_inline __u64 address_of(const void* pointer) {
+  __u64 number = (__u64)pointer;
+  asm("%0 = -%0\n%0 = -%0" : "+r"(number));
+  return number;
+}
+
 // Reads a value at a place that BTF does not describe.
 #define PEEK(type, base, offset)                                                  \
   ({                                                                              \

@@ -47,7 +47,7 @@ enum {
   OLD_TABLE_NAME_PAST_HASH = 104,
   OLD_OPS_SIZE = 16,
   OLD_XT_TABLE_NAME = 56,
-  MAX_RULE_WORDS = 192,
+  
 };
 
 static __always_inline void read_base_chain(const void* base, struct dt_filter_record* record) {
@@ -84,24 +84,5 @@ static __always_inline void read_legacy_table(const void* table, struct dt_filte
   bpf_probe_read_kernel_str(record->table, sizeof(record->table), (const char*)table + offset);
 }
 
-// A verdict is its rule's last expression, and the rule's header, which precedes the expressions, holds
-// their total length. So the header is the nearest earlier word that states its own distance from the end.
-static __always_inline __u64 find_rule_handle(const void* expression) {
-  const void* ops = PEEK(const void*, expression, 0);
-  const __u32 size = bpf_core_type_exists(struct nft_expr_ops___dt)
-                         ? BPF_CORE_READ((const struct nft_expr_ops___dt*)ops, size)
-                         : PEEK(__u32, ops, OLD_OPS_SIZE);
-  // Linux 5.17 packed rules as {last:1, length:12, handle:42}; before, {handle:42, mask:2, length:12}.
-  const bool packed = bpf_core_type_exists(struct nft_rule_dp___dt);
-  __s64 following = (__s64)ops;
-  for (__s64 words = 1; words <= MAX_RULE_WORDS; words++) {
-    const __u64 word = PEEK(__u64, expression, -words * 8);
-    const __u64 length = (packed ? word >> 1 : word >> 44) & 0xfff;
-    const __u64 handle = (packed ? word >> 13 : word) & ((1ULL << 42) - 1);
-    // An expression starts with a kernel pointer, and no table has seen four billion rules.
-    if (length == (__u64)(words - 1) * 8 + size && following >> 48 == -1 && handle && handle >> 32 == 0)
-      return handle;
-    following = (__s64)word;
-  }
-  return 0;
-}
+// A global function (rules.bpf.c). The handle of the rule that ends with this expression, or zero.
+__u64 find_rule_handle(__u64 expression);

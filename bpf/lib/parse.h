@@ -1,176 +1,129 @@
-// Finds the innermost UDP or TCP header of a packet, behind tunnels and inside ICMP errors.
+// Reads a packet's innermost headers.
 #pragma once
 
-#include "lib/hook.h"
+#include "lib/layers.h"
 
-enum {
-  ETHERTYPE_IPV4 = 0x0800,
-  ETHERTYPE_IPV6 = 0x86dd,
-  ETHERTYPE_VLAN = 0x8100,
-  ETHERTYPE_QINQ = 0x88a8,
-  ETHERNET_SIZE = 14,
-  VLAN_TAG_SIZE = 4,
-  IPV4_SIZE = 20,
-  IPV6_SIZE = 40,
-  UDP_SIZE = 8,
-  ICMP_SIZE = 8,
-  TUNNEL_HEADER_SIZE = 8,
-  NEXT_HOP_BY_HOP = 0,
-  NEXT_ROUTING = 43,
-  NEXT_FRAGMENT = 44,
-  NEXT_ICMPV6 = 58,
-  NEXT_DESTINATION = 60,
-  TCP_SYN = 0x02,
-  TCP_ACK = 0x10,
-  MAX_LAYERS = 3,
-  MAX_EXTENSION_HEADERS = 3,
-};
+enum { TRANSPORT_START_SIZE = 16 };
 
 struct parsed {
   struct dt_headers headers;
-  __u64 cursor;      // the next header; after a successful parse, the payload
+  __u64 payload;
   __u64 linear_end;  // what lies beyond is in page fragments
   __u64 packet_end;
 };
 
-// The start of any transport header.
-union transport {
-  __u8 bytes[16];
-  __be16 halves[8];
-  __be32 words[4];
+// An IP header of the usual size, and the start of the transport header after it.
+union packet_start {
+  __u8 bytes[IPV6_SIZE + TRANSPORT_START_SIZE];
+  __be16 halves[(IPV6_SIZE + TRANSPORT_START_SIZE) / 2];
+  __be32 words[(IPV6_SIZE + TRANSPORT_START_SIZE) / 4];
+  __u64 longs[(IPV6_SIZE + TRANSPORT_START_SIZE) / 8];
 };
 
-static __always_inline bool is_icmp_error(__u8 protocol, __u8 type) {
-  if (protocol == IPPROTO_ICMP) return type == 3 || type == 11 || type == 12;
-  return protocol == NEXT_ICMPV6 && type >= 1 && type <= 4;
+// After this, the transport header is at IPV6_SIZE for either family.
+static __always_inline void read_start(union packet_start* start, __u64 address, bool ipv6) {
+  if (ipv6) {
+    bpf_probe_read_kernel(start, sizeof(*start), (void*)address);
+    return;
+  }
+  bpf_probe_read_kernel(start, IPV6_SIZE, (void*)address);
+#pragma unroll
+  for (int i = 0; i < TRANSPORT_START_SIZE / 4; i++) start->words[IPV6_SIZE / 4 + i] = start->words[IPV4_SIZE / 4 + i];
 }
 
-static __always_inline bool is_extension_header(__u8 protocol) {
-  return protocol == NEXT_HOP_BY_HOP || protocol == NEXT_ROUTING || protocol == NEXT_FRAGMENT ||
-         protocol == NEXT_DESTINATION;
+static __always_inline __be16 src_port_of(const union packet_start* start) {
+  return start->halves[IPV6_SIZE / 2];
 }
 
-// Global, so that the verifier walks it once. Returns the bytes skipped, shifted left by 16, the
-// DT_FRAGMENT flag shifted by 8, and the protocol; or zero for a fragment that is not the first.
-__u32 skip_extension_headers(__u64 start, __u32 protocol);
-
-static __always_inline bool parse_network(struct parsed* parsed, bool length_is_set) {
-  struct dt_headers* headers = &parsed->headers;
-  union {
-    __u8 bytes[IPV6_SIZE];
-    __be16 halves[IPV6_SIZE / 2];
-    __be32 words[IPV6_SIZE / 4];
-    __u64 longs[IPV6_SIZE / 8];
-  } ip;
-  if (bpf_probe_read_kernel(&ip, sizeof(ip), (void*)parsed->cursor)) return false;
-
-  __u64 length = 0;
-  const __u64 start = parsed->cursor;
-  if (ip.bytes[0] >> 4 == 4) {
-    const __u16 fragment = bpf_ntohs(ip.halves[3]);
-    if (fragment & 0x1fff) return false;
-    headers->flags = (headers->flags & ~DT_IPV6) | ((fragment >> 13) & 1) * DT_FRAGMENT;
-    headers->protocol = ip.bytes[9];
-    headers->ip_id = ip.halves[2];
-    headers->src = (union dt_address){.words = {0, 0}};
-    headers->dst = (union dt_address){.words = {0, 0}};
-    headers->src.v4 = ip.words[3];
-    headers->dst.v4 = ip.words[4];
-    length = bpf_ntohs(ip.halves[1]);
-    parsed->cursor += (__u64)(ip.bytes[0] & 0xf) * 4;
-  } else if (ip.bytes[0] >> 4 == 6) {
-    __u32 skipped = ip.bytes[6];
-    if (ip.bytes[6] != IPPROTO_UDP) skipped = skip_extension_headers(start + IPV6_SIZE, ip.bytes[6]);
-    headers->flags |= DT_IPV6 | (__u8)(skipped >> 8);
-    headers->protocol = (__u8)skipped;
-    headers->ip_id = 0;
-    headers->src = (union dt_address){.words = {ip.longs[1], ip.longs[2]}};
-    headers->dst = (union dt_address){.words = {ip.longs[3], ip.longs[4]}};
-    if (ip.halves[2]) length = bpf_ntohs(ip.halves[2]) + IPV6_SIZE;
-    parsed->cursor += IPV6_SIZE + (skipped >> 16);
-  } else {
-    return false;
-  }
-  // Short frames are padded, so the IP header knows best; but BIG TCP leaves its length zero.
-  if (length_is_set && length) parsed->packet_end = start + length;
-  return true;
+static __always_inline __be16 dst_port_of(const union packet_start* start) {
+  return start->halves[IPV6_SIZE / 2 + 1];
 }
 
-static __always_inline void keep_as_outer(struct dt_headers* headers) {
-  if (headers->flags & DT_ICMP_ERROR) return;
-  headers->outer_src = headers->src;
-  headers->outer_dst = headers->dst;
-  headers->flags = (headers->flags & ~DT_OUTER_IPV6) | (headers->flags & DT_IPV6) * DT_OUTER_IPV6;
+static __always_inline __u8 tcp_flags_of(const union packet_start* start) {
+  return start->bytes[IPV6_SIZE + 13];
 }
 
-enum layer { LAYER_OTHER, LAYER_INNERMOST, LAYER_WRAPPER };
-
-static __always_inline enum layer parse_udp(struct parsed* parsed, const union transport* udp) {
-  struct dt_headers* headers = &parsed->headers;
-  const __u8 use = use_of_port(bpf_ntohs(udp->halves[1]));
-  parsed->cursor += UDP_SIZE;
-  if (use == DT_PORT_VXLAN || use == DT_PORT_GENEVE) {
-    // Geneve's options are skipped by their total length: Mizar's cannot be walked one by one.
-    const __u64 options = use == DT_PORT_GENEVE ? (udp->bytes[UDP_SIZE] & 0x3f) * 4 : 0;
-    const __u64 frame = parsed->cursor + TUNNEL_HEADER_SIZE + options;
-    const __u16 type = bpf_ntohs(PEEK(__be16, frame, ETHERNET_SIZE - 2));
-    // A client may own a tunnel's port number, so what does not look like a tunnel is plain UDP.
-    if ((type == ETHERTYPE_IPV4 || type == ETHERTYPE_IPV6) &&
-        !(use_of_port(bpf_ntohs(udp->halves[0])) & DT_PORT_DNS)) {
-      headers->tunnel = use == DT_PORT_GENEVE ? DT_TUNNEL_GENEVE : DT_TUNNEL_VXLAN;
-      parsed->cursor = frame + ETHERNET_SIZE;
-      return LAYER_WRAPPER;
-    }
-  }
-  headers->payload_size = (__u16)(bpf_ntohs(udp->halves[2]) - UDP_SIZE);
-  headers->seq = parsed->cursor + 4 <= parsed->linear_end ? bpf_ntohl(udp->words[2]) : 0;
-  return LAYER_INNERMOST;
+// UDP or TCP if that follows an IP header of the usual size, in a packet that is whole; else zero.
+static __always_inline __u8 plain_protocol(const union packet_start* start, bool ipv6) {
+  if (!ipv6 && (start->bytes[0] != IPV4_WITHOUT_OPTIONS || (start->halves[3] & bpf_htons(0x3fff)))) return 0;
+  const __u8 protocol = start->bytes[ipv6 ? 6 : 9];
+  return protocol == IPPROTO_UDP || protocol == IPPROTO_TCP ? protocol : 0;
 }
 
-static __always_inline enum layer parse_transport(struct parsed* parsed) {
-  struct dt_headers* headers = &parsed->headers;
-  const __u8 protocol = headers->protocol;
-  if (protocol == IPPROTO_IPIP || protocol == IPPROTO_IPV6) {
-    headers->tunnel = DT_TUNNEL_IPIP;
-    keep_as_outer(headers);
-    return LAYER_WRAPPER;
+static __always_inline bool read_addresses(const union packet_start* ip, union dt_address* src, union dt_address* dst) {
+  if (ip->bytes[0] >> 4 == 6) {
+    *src = (union dt_address){.words = {ip->longs[1], ip->longs[2]}};
+    *dst = (union dt_address){.words = {ip->longs[3], ip->longs[4]}};
+    return true;
   }
-
-  union transport start;
-  if (bpf_probe_read_kernel(&start, sizeof(start), (void*)parsed->cursor)) return LAYER_OTHER;
-  headers->src_port = bpf_ntohs(start.halves[0]);
-  headers->dst_port = bpf_ntohs(start.halves[1]);
-  if (protocol == IPPROTO_UDP) {
-    const enum layer layer = parse_udp(parsed, &start);
-    if (layer == LAYER_WRAPPER) keep_as_outer(headers);
-    return layer;
-  }
-  if (protocol == IPPROTO_TCP) {
-    headers->seq = bpf_ntohl(start.words[1]);
-    headers->ack = bpf_ntohl(start.words[2]);
-    headers->tcp_flags = start.bytes[13];
-    parsed->cursor += (__u64)(start.bytes[12] >> 4) * 4;
-    headers->payload_size = parsed->packet_end > parsed->cursor ? parsed->packet_end - parsed->cursor : 0;
-    return LAYER_INNERMOST;
-  }
-  if (!is_icmp_error(protocol, start.bytes[0])) return LAYER_OTHER;
-  keep_as_outer(headers);
-  headers->flags |= DT_ICMP_ERROR;
-  headers->icmp_type = start.bytes[0];
-  headers->icmp_code = start.bytes[1];
-  parsed->cursor += ICMP_SIZE;
-  // An error may quote as little as eight bytes, and what follows them is not the packet's.
-  if (parsed->packet_end < parsed->linear_end) parsed->linear_end = parsed->packet_end;
-  return LAYER_WRAPPER;
-}
-
-// `length_is_set` is false for a packet whose outermost IP header is still being filled in.
-static __always_inline bool parse_packet(struct parsed* parsed, bool length_is_set) {
-#pragma nounroll
-  for (int depth = 0; depth < MAX_LAYERS; depth++) {
-    if (!parse_network(parsed, length_is_set || depth > 0)) return false;
-    const enum layer layer = parse_transport(parsed);
-    if (layer != LAYER_WRAPPER) return layer == LAYER_INNERMOST;
-  }
+  src->v4 = ip->words[3];
+  dst->v4 = ip->words[4];
   return false;
+}
+
+// `headers.protocol` and `packet_end` are set already.
+static __always_inline void parse_transport(struct parsed* parsed, const union packet_start* start, __u64 address) {
+  struct dt_headers* headers = &parsed->headers;
+  const __be32* words = &start->words[IPV6_SIZE / 4];
+  headers->src_port = src_port_of(start);
+  headers->dst_port = dst_port_of(start);
+  if (headers->protocol == IPPROTO_UDP) {
+    parsed->payload = address + UDP_SIZE;
+    headers->payload_size = (__u16)((bpf_ntohl(words[1]) >> 16) - UDP_SIZE);
+    if (parsed->payload + 4 <= parsed->linear_end) headers->seq = bpf_ntohl(words[2]);
+    return;
+  }
+  headers->seq = bpf_ntohl(words[1]);
+  headers->ack = bpf_ntohl(words[2]);
+  headers->tcp_flags = tcp_flags_of(start);
+  parsed->payload = address + (__u64)(start->bytes[IPV6_SIZE + 12] >> 4) * 4;
+  if (parsed->packet_end > parsed->payload) headers->payload_size = parsed->packet_end - parsed->payload;
+}
+
+// For all but plain packets. Leaves the innermost headers in `start`, and returns where they are.
+static __always_inline union layers unwrap(struct parsed* parsed, union packet_start* start, __u64 address) {
+  struct dt_headers* headers = &parsed->headers;
+  const union layers layers = {find_layers(address)};
+  if (!layers.found) return layers;
+  headers->protocol = layers.protocol;
+  headers->tunnel = layers.tunnel;
+  headers->flags = layers.fragment * DT_FRAGMENT;
+  if (layers.network) {
+    bpf_probe_read_kernel(start, IPV6_SIZE, (void*)(address + layers.outer));
+    headers->flags |= read_addresses(start, &headers->outer_src, &headers->outer_dst) * DT_OUTER_IPV6;
+  }
+  if (layers.icmp) {
+    headers->flags |= DT_ICMP_ERROR;
+    bpf_probe_read_kernel(&headers->icmp_type, 2, (void*)(address + layers.icmp));
+  }
+  bpf_probe_read_kernel(start, IPV6_SIZE, (void*)(address + layers.network));
+  bpf_probe_read_kernel(&start->bytes[IPV6_SIZE], TRANSPORT_START_SIZE, (void*)(address + layers.transport));
+  return layers;
+}
+
+// `parsed` is zero but for its bounds. `length_is_set` is false for a packet whose outermost IP header is
+// still being filled in.
+static __always_inline bool parse_packet(struct parsed* parsed, union packet_start* start, __u64 address, bool ipv6,
+                                         bool length_is_set) {
+  struct dt_headers* headers = &parsed->headers;
+  __u64 transport = address + (ipv6 ? IPV6_SIZE : IPV4_SIZE);
+  headers->protocol = plain_protocol(start, ipv6);
+  if (!headers->protocol || use_of_port(dst_port_of(start)) > DT_PORT_DNS) {
+    const union layers layers = unwrap(parsed, start, address);
+    if (!layers.found) return false;
+    transport = address + layers.transport;
+    address += layers.network;
+    length_is_set |= layers.network != 0;
+  }
+
+  // Short frames are padded, so the IP header knows best; but BIG TCP leaves its length zero.
+  if (read_addresses(start, &headers->src, &headers->dst)) {
+    headers->flags |= DT_IPV6;
+    if (length_is_set && start->halves[2]) parsed->packet_end = address + IPV6_SIZE + bpf_ntohs(start->halves[2]);
+  } else {
+    headers->ip_id = start->halves[2];
+    if (length_is_set && start->halves[1]) parsed->packet_end = address + bpf_ntohs(start->halves[1]);
+  }
+  parse_transport(parsed, start, transport);
+  return true;
 }

@@ -23,9 +23,25 @@ static __always_inline struct dt_bytes_record* start_chunk(__u64 packet, __u32 o
   return record;
 }
 
-// Global functions (payload.bpf.c). Each returns the offset in the payload that it reached.
+static __always_inline bool finish_chunk(struct dt_bytes_record* record, long read_error) {
+  if (read_error) {
+    bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
+    return false;
+  }
+  submit_record(record);
+  return true;
+}
 
-// Sends the payload's range [offset, end), which lies at `address`.
-__u32 send_memory(__u64 packet, __u64 address, __u32 offset, __u32 end);
-// Sends [offset, end) from the page fragments that `shared_info` lists, less their first `skip` bytes.
-__u32 send_fragments(__u64 packet, __u64 shared_info, __u32 skip, __u32 offset, __u32 end);
+// Zero at the end. Written so that old verifiers see that it is otherwise from 1 to DT_CHUNK_SIZE.
+static __always_inline __u64 chunk_size(__u32 offset, __u32 end) {
+  if (offset >= end) return 0;
+  __u64 last = end - offset - 1;
+  barrier_var(last);
+  if (last >= DT_CHUNK_SIZE) return DT_CHUNK_SIZE;
+  barrier_var(last);
+  return last + 1;
+}
+
+// A global function (payload.bpf.c). Sends the first `wanted` bytes of the payload, which starts at
+// `address` and goes on in page fragments from `linear_end`. Returns how many it could read.
+__u32 send_payload(__u64 packet, __u64 skb, __u64 address, __u64 linear_end, __u32 wanted);

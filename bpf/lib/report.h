@@ -1,6 +1,7 @@
 // Writes a sighting to the ring buffer.
 #pragma once
 
+#include "lib/payload.h"
 #include "lib/tracking.h"
 
 enum { DST_POINTER_MASK = ~1L, CONNTRACK_INFO_MASK = 7, FAMILY_IPV4 = 2, FAMILY_IPV6 = 10 };
@@ -21,31 +22,23 @@ static __always_inline const struct dst_entry* route_of(const struct sk_buff* sk
   return (void*)(READ(skb, _skb_refdst) & DST_POINTER_MASK);
 }
 
-static __always_inline void send_payload(const struct sk_buff* skb, const struct sighting* seen) {
-  const struct parsed* parsed = &seen->parsed;
-  const __u32 wanted = bytes_wanted(&parsed->headers, seen->role);
-  const __s64 linear = (__s64)(parsed->linear_end - parsed->cursor);
-  __u32 sent = 0;
-  if (linear > 0) sent = send_memory(seen->packet, parsed->cursor, 0, linear < wanted ? linear : wanted);
-  if (sent < wanted && sent >= linear) {
-    const __u64 shared_info = (__u64)READ(skb, head) + READ(skb, end);
-    sent = send_fragments(seen->packet, shared_info, sent - linear, sent, wanted);
-  }
-  seen->slot->needs_bytes = sent < wanted;
-}
-
 // Starts a record with what all sites share. The caller adds the place and submits it.
 static __always_inline struct dt_packet_record* start_report(const struct sk_buff* skb,
                                                              const struct sighting* seen, enum dt_site site) {
-  if (seen->slot->needs_bytes && (seen->first || site == DT_SITE_DELIVER)) send_payload(skb, seen);
+  const struct parsed* parsed = &seen->parsed;
+  struct dt_packet_slot* slot = slot_for(skb);
+  if (slot->needs_bytes && (seen->identity == FIRST_SIGHT || site == DT_SITE_DELIVER)) {
+    const __u32 wanted = bytes_wanted(&parsed->headers, slot->role);
+    slot->needs_bytes = send_payload(slot->packet, address_of(skb), parsed->payload, parsed->linear_end, wanted) < wanted;
+  }
   struct dt_packet_record* record = reserve_record(sizeof(*record));
   if (!record) return NULL;
   record->type = DT_RECORD_PACKET;
   record->site = site;
-  record->role = seen->role;
-  record->first_sight = seen->first;
+  record->role = slot->role;
+  record->first_sight = seen->identity == FIRST_SIGHT;
   record->time = seen->time;
-  record->packet = seen->packet;
+  record->packet = slot->packet;
   record->mark = READ(skb, mark);
   record->headers = seen->parsed.headers;
   record->conntrack = 0;
@@ -70,7 +63,7 @@ static __always_inline void place_on_device(struct dt_packet_record* record, con
 }
 
 static __always_inline void place_in_socket(struct dt_packet_record* record, const struct sock* sk) {
-  record->netns = netns_of_socket(sk);
+  record->netns = sk ? netns_of_socket(sk) : 0;
   record->ifindex = 0;
   record->device[0] = 0;
 }

@@ -54,7 +54,7 @@ static __always_inline __u32 spread(__u32 value, int bits) {
   return (value * 0x9e3779b1U) >> (32 - bits);
 }
 
-// The verifier forgets a value's range after a byte swap, and the compiler would drop a plain mask.
+// The verifier may not know that a port has 16 bits, and the compiler would drop a plain mask.
 static __always_inline __u64 port_index(__u64 port) {
   barrier_var(port);
   return port & (DT_PORT_COUNT - 1);

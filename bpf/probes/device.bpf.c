@@ -17,14 +17,14 @@ static __always_inline __u16 skip_vlan_tags(__u64* header, __u16 ethertype) {
 ON_TRACEPOINT(netif_receive_skb) {
   const struct sk_buff* skb = (void*)ctx[0];
   // The network header's offset is not set yet.
-  __u64 header = (__u64)READ(skb, data);
+  __u64 header = address_of(READ(skb, data));
   const __u16 ethertype = skip_vlan_tags(&header, bpf_ntohs(READ(skb, protocol)));
   struct sighting seen;
   if (!sight_any(skb, header, ethertype, &seen, DT_SITE_RECEIVE)) return 0;
   struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_RECEIVE);
   if (!record) return 0;
   place_on_device(record, READ(skb, dev));
-  if (seen.first) {
+  if (seen.identity == FIRST_SIGHT) {
     submit_record_and_wake_if_filling(record);
   } else {
     submit_record(record);

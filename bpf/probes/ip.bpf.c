@@ -37,21 +37,24 @@ ON_ENTRY(ip6_local_out) {
 ON_ENTRY(ip6_xmit) {
   const struct sk_buff* skb = ARG(2);
   const struct flowi6* flow = ARG(3);
-  struct sighting seen = {.slot = slot_for(skb)};
-  if (seen.slot->skb == skb) seen.slot->skb = NULL;
+  forget(skb);
   if (!control.live || READ(flow, __fl_common.flowic_proto) != IPPROTO_TCP) return 0;
-  if (!settings.probe_target_count && !ports_are_of_interest(bpf_ntohs(READ(flow, uli.ports.sport)),
-                                                             bpf_ntohs(READ(flow, uli.ports.dport)))) {
+  if (!settings.probe_target_count && !ports_are_of_interest(READ(flow, uli.ports.sport), READ(flow, uli.ports.dport))) {
     return 0;
   }
 
+  struct sighting seen;
+  start_sighting(skb, &seen);
   struct dt_headers* headers = &seen.parsed.headers;
   headers->protocol = IPPROTO_TCP;
   headers->flags = DT_IPV6;
   bpf_core_read(&headers->src, sizeof(headers->src), &flow->saddr);
   bpf_core_read(&headers->dst, sizeof(headers->dst), &flow->daddr);
-  set_bounds(skb, &seen.parsed, (__u64)READ(skb, data));
-  if (parse_transport(&seen.parsed) != LAYER_INNERMOST || !identify(skb, &seen, DT_SITE_SEND6_TCP)) return 0;
+  union packet_start start;
+  const __u64 transport = address_of(READ(skb, data));
+  bpf_probe_read_kernel(&start.bytes[IPV6_SIZE], TRANSPORT_START_SIZE, (void*)transport);
+  parse_transport(&seen.parsed, &start, transport);
+  if (!identify(skb, &seen, DT_SITE_SEND6_TCP)) return 0;
   return report_send(skb, &seen, DT_SITE_SEND6_TCP);
 }
 

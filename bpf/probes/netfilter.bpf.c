@@ -26,7 +26,7 @@ static __always_inline struct dt_filter_record* start_filter(const void* skb, en
 }
 
 static __always_inline void report_rule(const void* expression, const void* skb) {
-  const __u64 handle = find_rule_handle(expression);
+  const __u64 handle = find_rule_handle(address_of(expression));
   struct dt_filter_record* record = start_filter(skb, DT_FILTER_NFT_RULE);
   if (!record) return;
   record->rule_handle = handle;

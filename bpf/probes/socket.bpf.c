@@ -22,8 +22,8 @@ static __always_inline bool is_mapped_ipv4(const union dt_address* address) {
 }
 
 static __always_inline void read_socket_ports(const struct sock* sk, struct dt_headers* headers) {
-  headers->src_port = bpf_ntohs(BPF_CORE_READ((const struct inet_sock*)sk, inet_sport));
-  headers->dst_port = bpf_ntohs(READ(sk, __sk_common.skc_dport));
+  headers->src_port = BPF_CORE_READ((const struct inet_sock*)sk, inet_sport);
+  headers->dst_port = READ(sk, __sk_common.skc_dport);
 }
 
 static __always_inline void read_socket_addresses(const struct sock* sk, struct dt_headers* headers,
@@ -109,7 +109,7 @@ static __always_inline void report_failure(const struct sock* sk, const void* na
   read_socket_addresses(sk, headers, ipv6);
   if (name) {
     if (PEEK(__u16, name, 0) != (ipv6 ? FAMILY_IPV6 : FAMILY_IPV4)) return;
-    headers->dst_port = bpf_ntohs(PEEK(__be16, name, 2));
+    headers->dst_port = PEEK(__be16, name, 2);
     bpf_probe_read_kernel(&headers->dst, ipv6 ? 16 : 4, (const char*)name + (ipv6 ? 8 : 4));
   }
   // The IPv6 functions hand a mapped address to the IPv4 ones, which report it.

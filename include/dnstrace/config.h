@@ -9,7 +9,7 @@ enum dt_port_use { DT_PORT_DNS = 1, DT_PORT_VXLAN = 2, DT_PORT_GENEVE = 4 };
 
 struct dt_probe_target {
   union dt_address address;
-  __u16 port;  // zero for any
+  __u16 port;  // in network order; zero for any
   __u8 ipv6;
   __u8 unused[5];
 };
@@ -31,5 +31,5 @@ struct dt_control {
   __u64 lost_records;
   __u32 live;  // hooks do nothing until all are attached
   __u32 tick;  // user space adds one each second
-  __u8 port_uses[DT_PORT_COUNT];
+  __u8 port_uses[DT_PORT_COUNT];  // by port in network order
 };

@@ -55,7 +55,7 @@ union dt_address {
   __u64 words[2];
 };
 
-// The innermost headers of a packet. Numbers are in host order.
+// The innermost headers of a packet. Addresses, ports and the IP id are in network order.
 struct dt_headers {
   union dt_address src;
   union dt_address dst;

@@ -12,7 +12,14 @@ Time monotonic_now() {
 }
 
 Duration wall_clock_offset() {
-  return std::chrono::system_clock::now().time_since_epoch() - monotonic_now();
+  // The clocks cannot be read at once, and the jitter would put printed times out of order.
+  static thread_local Duration offset{};
+  const auto measure = [] {
+    const Time now = monotonic_now();
+    return std::chrono::system_clock::now().time_since_epoch() - now;
+  };
+  if (std::chrono::abs(measure() - offset) > 1ms) offset = std::min(measure(), measure());
+  return offset;
 }
 
 std::optional<Duration> parse_duration(std::string_view text) {

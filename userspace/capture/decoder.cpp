@@ -1,6 +1,6 @@
 #include "capture/decoder.h"
 
-#include <fmt/core.h>
+#include <arpa/inet.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -38,8 +38,8 @@ Address address_of(const dt_address& raw, bool ipv6) {
 
 Tuple tuple_of(const dt_headers& headers) {
   const bool ipv6 = (headers.flags & DT_IPV6) != 0;
-  return {{address_of(headers.src, ipv6), headers.src_port},
-          {address_of(headers.dst, ipv6), headers.dst_port}};
+  return {{address_of(headers.src, ipv6), ntohs(headers.src_port)},
+          {address_of(headers.dst, ipv6), ntohs(headers.dst_port)}};
 }
 
 Leg leg_of(uint8_t role) {

@@ -1,6 +1,10 @@
 #include "capture/hook_set.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+
+#include "base/log.h"
 
 namespace dnstrace {
 namespace {
@@ -38,7 +42,9 @@ bool HookSet::can_be_typed(const Hook& hook, const KernelTypes& types) const {
   if (settings_.attach == AttachMode::kprobe || !settings_.btf_file.empty()) return false;
   if (hook.type == Hook::Type::tracepoint) return types.tracepoint_arity(std::string(hook.name)).has_value();
   const auto arity = types.function_arity(std::string(hook.name), std::string(hook.module));
-  return arity && (hook.type == Hook::Type::entry || *arity == hook.arity);
+  // Trampolines took only arguments in registers until Linux 6.6.
+  constexpr unsigned kMostArguments = 6;
+  return arity && *arity <= kMostArguments && (hook.type == Hook::Type::entry || *arity == hook.arity);
 }
 
 void HookSet::attach_all(const std::vector<HookStatus*>& hooks, State form) {
@@ -47,7 +53,9 @@ void HookSet::attach_all(const std::vector<HookStatus*>& hooks, State form) {
   for (const HookStatus* status : hooks) {
     for (std::string& program : programs_of(*status->hook, form)) programs.insert(std::move(program));
   }
+  const Time started = monotonic_now();
   auto loaded = BpfObject::load(plan_, programs, &first_);
+  log::debug(fmt::format("loading {} programs took {}", programs.size(), format_duration(monotonic_now() - started)));
   if (!loaded) {
     for (HookStatus* status : hooks) *status = {status->hook, State::missing, loaded.error().message};
     return;

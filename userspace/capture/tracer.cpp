@@ -1,5 +1,6 @@
 #include "capture/tracer.h"
 
+#include <arpa/inet.h>
 #include <bpf/libbpf.h>
 #include <fmt/core.h>
 #include <sys/epoll.h>
@@ -45,7 +46,7 @@ dt_config config_for(const CaptureSettings& settings, const KernelTypes& types,
     if (config.probe_target_count == DT_MAX_PROBE_TARGETS) break;
     dt_probe_target& target = config.probe_targets[config.probe_target_count++];
     std::memcpy(&target.address, endpoint.address.bytes().data(), endpoint.address.bytes().size());
-    target.port = endpoint.port;
+    target.port = htons(endpoint.port);
     target.ipv6 = endpoint.address.is_ipv6();
   }
   return config;
@@ -53,10 +54,10 @@ dt_config config_for(const CaptureSettings& settings, const KernelTypes& types,
 
 void set_ports(dt_control& control, const std::vector<uint16_t>& dns_ports) {
   // The standard ports, and Linux's older default for VXLAN, which flannel uses.
-  control.port_uses[4789] = DT_PORT_VXLAN;
-  control.port_uses[8472] = DT_PORT_VXLAN;
-  control.port_uses[6081] = DT_PORT_GENEVE;
-  for (const uint16_t port : dns_ports) control.port_uses[port] = DT_PORT_DNS;
+  control.port_uses[htons(4789)] = DT_PORT_VXLAN;
+  control.port_uses[htons(8472)] = DT_PORT_VXLAN;
+  control.port_uses[htons(6081)] = DT_PORT_GENEVE;
+  for (const uint16_t port : dns_ports) control.port_uses[htons(port)] = DT_PORT_DNS;
 }
 
 }  // namespace

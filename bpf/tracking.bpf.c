@@ -1,0 +1,49 @@
+#include "lib/tracking.h"
+
+// A packet reaches the far end of a veth sooner than this; a retry that reuses its address comes later.
+enum { MAX_LINK_CROSSING_NS = 100000000 };
+
+static __always_inline __u64 new_packet_id(__u32 site) {
+  __u64* counter = bpf_map_lookup_elem(&packet_counters, &site);
+  if (!counter) return 0;
+  return ++*counter << 18 | (__u64)bpf_get_smp_processor_id() << 5 | site;
+}
+
+// Whether a packet with the slot's address and fingerprint is the same one, and not a retry.
+static __always_inline bool is_same_packet(const struct dt_packet_slot* slot, union packet_traits traits, __u64 time) {
+  if (slot->ended) return traits.site == DT_SITE_DROP;
+  if (traits.site <= DT_SITE_SEND6_TCP) return traits.tunnel;
+  return traits.site != DT_SITE_RECEIVE || time - slot->seen_at < MAX_LINK_CROSSING_NS;
+}
+
+__noinline enum identity identify_packet(__u64 skb, __u64 all_traits, __u32 fingerprint, __u64 time) {
+  const union packet_traits traits = {all_traits};
+  struct dt_packet_slot* slot = slot_for((void*)skb);
+  const bool ends = traits.site == DT_SITE_DELIVER || traits.site == DT_SITE_DROP;
+  if ((__u64)slot->skb == skb && slot->fingerprint == fingerprint && is_same_packet(slot, traits, time)) {
+    slot->seen_at = time;
+    slot->ended = ends;
+    // NAT may have changed the ports, and the reply will come from the new ones. A probe is learned
+    // only as it opens, so that the kubelet's long-lived connections stop being followed.
+    const bool moved_port = slot->role == DT_ROLE_DNS && !(use_of_port(traits.dst_port) & DT_PORT_DNS);
+    if ((traits.site == DT_SITE_TRANSMIT || traits.site == DT_SITE_DELIVER) &&
+        (moved_port || is_opening_syn(traits.tcp_flags))) {
+      learn_flow(traits.src_port, traits.dst_port, traits.protocol, slot->role);
+    }
+    return SEEN_BEFORE;
+  }
+
+  const __u32 role = role_of_ports(traits.src_port, traits.dst_port, traits.protocol);
+  if (!role) {
+    forget((void*)skb);
+    return NOT_FOLLOWED;
+  }
+  *slot = (struct dt_packet_slot){.skb = (void*)skb,
+                                  .packet = new_packet_id(traits.site),
+                                  .seen_at = time,
+                                  .fingerprint = fingerprint,
+                                  .role = role,
+                                  .ended = ends,
+                                  .needs_bytes = true};
+  return FIRST_SIGHT;
+}

@@ -1,0 +1,2 @@
+add_executable(round_trips bench/round_trips.cpp)
+target_link_libraries(round_trips PRIVATE dnstrace_kernel)

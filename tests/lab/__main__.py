@@ -1,0 +1,46 @@
+"""Usage: python3 -m tests.lab [--list] [--core] [--demo] [--attach MODE]... [NAME...]"""
+
+import argparse
+import fnmatch
+import importlib
+import pkgutil
+import shutil
+import sys
+
+from . import scenarios
+from .runner import Runner
+from .scenario import REGISTRY
+from .system import STATE, require_lab_vm
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="lab")
+    parser.add_argument("names", nargs="*", help="scenario names or globs")
+    parser.add_argument("--list", action="store_true", help="only list them; needs no VM")
+    parser.add_argument("--core", action="store_true", help="only the core set")
+    parser.add_argument("--demo", action="store_true", help="show dnstrace's text output")
+    parser.add_argument("--attach", action="append", choices=["auto", "fentry", "kprobe"])
+    parser.add_argument("--binary", default="build/dnstrace")
+    arguments = parser.parse_args()
+
+    for module in pkgutil.iter_modules(scenarios.__path__):
+        importlib.import_module(f"{scenarios.__name__}.{module.name}")
+    chosen = [each for each in REGISTRY.scenarios if each.core or not arguments.core]
+    for pattern in arguments.names:
+        if not any(fnmatch.fnmatchcase(each.name, pattern) for each in chosen):
+            parser.exit(2, f"no scenario is named '{pattern}'; tools/demo --list shows them\n")
+    chosen = [each for each in chosen if any(fnmatch.fnmatchcase(each.name, name) for name in arguments.names or "*")]
+    if arguments.list:
+        print("\n".join(f"{each.name:32}{each.about}" for each in chosen))
+        return 0
+
+    require_lab_vm()
+    # A copy, which any user may run and a rebuild on the host cannot disturb.
+    runner = Runner(shutil.copy(arguments.binary, f"{STATE}/dnstrace"), arguments.attach or ["auto"], arguments.demo)
+    runner.run(chosen)
+    if not arguments.demo:
+        print(f"lab: {runner.totals['ok']} ok, {runner.totals['FAILED']} FAILED, {runner.totals['skipped']} skipped")
+    return 1 if runner.totals["FAILED"] else 0
+
+
+sys.exit(main())

@@ -1,0 +1,82 @@
+"""Ways to break the cluster. Each function returns a fault to be applied later, and undone after."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+from . import system
+from .servers import Dnsmasq, mode_file
+from .system import run
+
+Fault = Callable[[], AbstractContextManager[None]]
+
+
+def change(apply: Callable[[], object], undo: Callable[[], object]) -> Fault:
+    @contextmanager
+    def fault() -> Iterator[None]:
+        apply()
+        try:
+            yield
+        finally:
+            undo()
+    return fault
+
+
+def together(*faults: Fault) -> Fault:
+    @contextmanager
+    def fault() -> Iterator[None]:
+        with ExitStack() as stack:
+            for each in faults:
+                stack.enter_context(each())
+            yield
+    return fault
+
+
+def commands(netns: str, apply: str, undo: str) -> Fault:
+    return change(lambda: run(netns, apply), lambda: run(netns, undo))
+
+
+def ip(netns: str, apply: str, undo: str) -> Fault:
+    return change(lambda: system.ip(netns, apply), lambda: system.ip(netns, undo))
+
+
+def route(netns: str, words: str) -> Fault:
+    return ip(netns, f"route add {words}", f"route del {words}")
+
+
+def without_route(netns: str, words: str) -> Fault:
+    return ip(netns, f"route del {words}", f"route add {words}")
+
+
+def iptables(netns: str, *lines: str, program: str = "iptables-nft", table: str = "filter") -> Fault:
+    """Fills a table that is otherwise empty, with lines as iptables-save prints them."""
+    def restore(rules: tuple[str, ...]) -> None:
+        run(netns, f"{program}-restore", "\n".join([f"*{table}", *rules, "COMMIT", ""]))
+    policies = tuple(line.replace("DROP", "ACCEPT") for line in lines if line.startswith(":") and "DROP" in line)
+    return change(lambda: restore(lines), lambda: restore(policies))
+
+
+def nft(netns: str, table: str, body: str) -> Fault:
+    return change(lambda: run(netns, "nft -f -", f"table {table} {{\n{body}\n}}\n"),
+                  lambda: run(netns, f"nft delete table {table}"))
+
+
+def sysctl(netns: str, name: str, value: str) -> Fault:
+    old: list[str] = []
+    return change(lambda: old.append(system.sysctl(netns, name, value)), lambda: system.sysctl(netns, name, old.pop()))
+
+
+def behaves(server: str, mode: str) -> Fault:
+    return change(lambda: mode_file(server).write_text(mode), mode_file(server).unlink)
+
+
+def dnsmasq_dead(netns: str) -> Fault:
+    return change(lambda: Dnsmasq.running[netns].stop(), lambda: Dnsmasq.running[netns].start())
+
+
+def dnsmasq_frozen(netns: str) -> Fault:
+    def replace() -> None:
+        # Thawed, it would answer what it holds in the middle of the next scenario.
+        Dnsmasq.running[netns].stop()
+        Dnsmasq.running[netns].start()
+    return change(lambda: Dnsmasq.running[netns].signal(signal.SIGSTOP), replace)

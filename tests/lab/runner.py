@@ -1,0 +1,75 @@
+"""Runs scenarios, with one cluster for each layout and one trace for each setup."""
+
+import sys
+import time
+import traceback
+from collections import Counter
+from contextlib import ExitStack
+
+from . import cluster
+from .expect import outline
+from .scenario import TIMEOUT_SECONDS, Lab, Scenario, Setup, Skip
+from .tracer import Tracer, start_of
+from .traffic import query
+
+
+class Runner:
+    def __init__(self, binary: str, attach_modes: list[str], demo: bool) -> None:
+        self.binary, self.attach_modes, self.demo = binary, attach_modes, demo
+        self.totals: Counter[str] = Counter()
+
+    def run(self, scenarios: list[Scenario]) -> None:
+        for layout in dict.fromkeys(each.setup.layout for each in scenarios):
+            with ExitStack() as cleanup:
+                cluster.build(layout, cleanup)
+                self.warm_up()
+                for attach in self.attach_modes:
+                    for setup in dict.fromkeys(each.setup for each in scenarios if each.setup.layout == layout):
+                        self.run_group([each for each in scenarios if each.setup == setup], setup, attach)
+
+    @staticmethod
+    def warm_up() -> None:
+        """A server's first answer waits for its code to be read from the host, and would count as slow."""
+        for server in (cluster.SERVICE, cluster.SERVICE6, cluster.LOCAL_SERVICE, cluster.ALT_SERVICE):
+            assert query(server=server, patience=20)(), f"the healthy cluster gave no answer from {server}"
+
+    def run_group(self, scenarios: list[Scenario], setup: Setup, attach: str) -> None:
+        lab = Lab(self.binary, attach)
+        with ExitStack() as cleanup:
+            if setup.options is not None:
+                lab.shared = cleanup.enter_context(lab.trace(*setup.options))
+                if self.demo:
+                    lab.narrate = lambda words: print(f"\n# {words}", flush=True)
+                    print("\n$ sudo dnstrace", *setup.options, flush=True)
+                    cleanup.enter_context(Tracer(lab.command(*setup.options), "node1", sys.stdout))
+            results = [(time.time(), scenario, *self.attempt(scenario, lab)) for scenario in scenarios]
+            strays = self.strays(lab.shared) if lab.shared else []
+
+        ends = [started for started, *_ in results[1:]] + [float("inf")]
+        for (started, scenario, status, detail, seconds), end in zip(results, ends):
+            late = [words for when, words in strays if started <= when < end]
+            if late and status != "FAILED":
+                status, detail = "FAILED", "\n".join(["more exchanges were reported than expected:", *late])
+            self.totals[status] += 1
+            if not self.demo or status != "ok":
+                print(f"{status:8}{scenario.name} [{attach}] {seconds:.1f} s", detail, flush=True)
+
+    @staticmethod
+    def attempt(scenario: Scenario, lab: Lab) -> tuple[str, str, float]:
+        started = time.monotonic()
+        try:
+            scenario.run(lab)
+            status, detail = "ok", ""
+        except Skip as reason:
+            status, detail = "skipped", f"({reason})"
+        except Exception:
+            status, detail = "FAILED", "\n" + traceback.format_exc(limit=-3)
+        return status, detail, time.monotonic() - started
+
+    @staticmethod
+    def strays(tracer: Tracer) -> list[tuple[float, str]]:
+        """What no scenario expected. An exchange that is still open is reported as the trace ends."""
+        time.sleep(TIMEOUT_SECONDS / 10)
+        lost = tracer.summary()["lost_events"]
+        strays = [(start_of(record), outline(record)) for record in tracer.unclaimed]
+        return strays + [(time.time(), f"{lost} events were lost")] * (lost > 0)

@@ -1,0 +1,1 @@
+"""Each module registers its scenarios as it is imported."""

@@ -1,0 +1,124 @@
+"""dnsmasq, and two servers whose misbehaviour can be switched on: an upstream resolver and a web pod."""
+
+import os
+import signal
+import socket
+import struct
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from . import messages
+from .system import STATE, fork, inside, kill, wait_for
+
+NAME = "web.shop.svc.cluster.local"
+BIG_NAME = "big.cluster.local"
+OUTSIDE_NAME = "www.example.test"
+UPSTREAM = "198.51.100.53"
+WEB_PORT = 8080
+SLOW_SECONDS = 1.2
+
+
+def mode_file(server: str) -> Path:
+    return STATE / f"{server}.mode"
+
+
+def mode_of(server: str) -> str:
+    return mode_file(server).read_text() if mode_file(server).exists() else ""
+
+
+class Dnsmasq:
+    running: dict[str, "Dnsmasq"] = {}
+
+    def __init__(self, netns: str, port: int = 53) -> None:
+        self.netns, self.port = netns, port
+        self.start()
+
+    def start(self) -> None:
+        big_records = [f"--txt-record={BIG_NAME},{letter * 250}" for letter in "abcdefghijkl"]
+        with inside(self.netns):
+            self.process = subprocess.Popen(
+                ["dnsmasq", "--keep-in-foreground", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--pid-file=",
+                 "--user=root", "--log-facility=/dev/null", "--cache-size=0", "--edns-packet-max=4096",
+                 f"--port={self.port}", "--local=/cluster.local/", f"--server=/example.test/{UPSTREAM}",
+                 f"--host-record={NAME},10.96.7.7,fd00:96::7", *big_records])
+        sockets = Path(f"/proc/{self.process.pid}/net/tcp6")
+        wait_for(lambda: f":{self.port:04X} {'0' * 32}:0000 0A" in sockets.read_text(), "dnsmasq")
+        self.running[self.netns] = self
+
+    def signal(self, number: signal.Signals) -> None:
+        self.process.send_signal(number)
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+def serve_streams(listener: socket.socket, talk: Callable[[socket.socket], None]) -> None:
+    def talk_and_close(stream: socket.socket) -> None:
+        with stream, suppress(OSError):
+            stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            talk(stream)
+
+    while True:
+        threading.Thread(target=talk_and_close, args=(listener.accept()[0],)).start()
+
+
+def upstream_answer(query: bytes) -> bytes | None:
+    mode = mode_of("upstream")
+    if mode == "slow":
+        time.sleep(SLOW_SECONDS)
+    return None if mode == "silent" else messages.empty_answer(query, messages.SERVFAIL if mode == "servfail" else 0)
+
+
+def talk_dns(stream: socket.socket) -> None:
+    while True:
+        if answer := upstream_answer(messages.read_framed(stream)):
+            # In two segments, with the cut inside the header.
+            stream.sendall(messages.framed(answer)[:5])
+            time.sleep(0.02)
+            stream.sendall(messages.framed(answer)[5:])
+
+
+def talk_http(stream: socket.socket) -> None:
+    mode = mode_of("web")
+    if not stream.recv(4096):
+        return
+    if mode == "reset":
+        stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    elif mode == "silent":
+        stream.recv(1)
+    else:
+        time.sleep(SLOW_SECONDS if mode == "slow" else 0)
+        stream.sendall(f"HTTP/1.1 {mode if mode.isdigit() else 200} Status\r\nContent-Length: 2\r\n\r\nok".encode())
+
+
+class Mock:
+    def __init__(self, name: str, netns: str, serve: Callable[[Callable[[], None]], None]) -> None:
+        ready = STATE / f"{name}.ready"
+        self.pid = fork(name, netns, lambda: serve(ready.touch))
+        wait_for(ready.exists, name)
+        os.unlink(ready)
+
+    def stop(self) -> None:
+        kill(self.pid)
+
+
+def serve_upstream(ready: Callable[[], None]) -> None:
+    threading.Thread(target=serve_streams, args=(socket.create_server((UPSTREAM, 53)), talk_dns)).start()
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as server:
+        server.bind((UPSTREAM, 53))
+        ready()
+        while True:
+            query, client = server.recvfrom(4096)
+            if answer := upstream_answer(query):
+                server.sendto(answer, client)
+
+
+def serve_web(ready: Callable[[], None]) -> None:
+    listener = socket.create_server(("::", WEB_PORT), family=socket.AF_INET6, dualstack_ipv6=True)
+    ready()
+    serve_streams(listener, talk_http)

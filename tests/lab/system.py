@@ -1,0 +1,99 @@
+"""Network namespaces, and commands and processes inside them."""
+
+import ctypes
+import os
+import shlex
+import signal
+import subprocess
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+STATE = Path("/run/lab")
+CLONE_NEWNET = 0x40000000
+PR_SET_NAME = 15
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def require_lab_vm() -> None:
+    if not Path("/run/control/command").exists():
+        raise SystemExit("the lab loads BPF and edits networks, so it runs only under tools/run-vm")
+    STATE.mkdir(exist_ok=True)
+
+
+def netns_path(netns: str) -> str:
+    return f"/run/netns/{netns}"
+
+
+def inode(netns: str) -> int:
+    return os.stat(netns_path(netns)).st_ino
+
+
+def enter(descriptor: int) -> None:
+    if libc.setns(descriptor, CLONE_NEWNET) != 0:
+        raise OSError(ctypes.get_errno(), "setns")
+
+
+@contextmanager
+def inside(netns: str | None) -> Iterator[None]:
+    """Sockets and processes that are made meanwhile stay in the namespace."""
+    with open("/proc/thread-self/ns/net") as home, open(netns_path(netns) if netns else home.name) as target:
+        enter(target.fileno())
+        try:
+            yield
+        finally:
+            enter(home.fileno())
+
+
+def run(netns: str | None, command: str, stdin: str = "", check: bool = True) -> str:
+    with inside(netns):
+        done = subprocess.run(shlex.split(command), input=stdin, capture_output=True, text=True, timeout=120)
+    if check and done.returncode != 0:
+        raise RuntimeError(f"in {netns}, '{command}' failed: {done.stderr}{done.stdout}{stdin}")
+    return done.stdout
+
+
+def ip(netns: str | None, commands: str) -> None:
+    run(netns, "ip -batch -", commands + "\n")
+
+
+def sysctl(netns: str, name: str, value: str) -> str:
+    """Returns the old value. `name` has slashes, as under /proc/sys."""
+    with inside(netns):
+        path = Path("/proc/sys", name)
+        old = path.read_text().strip()
+        path.write_text(value)
+    return old
+
+
+def wait_for(condition: Callable[[], object], what: str, seconds: float = 30) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        time.sleep(0.02)
+
+
+def fork(name: str, netns: str | None, work: Callable[[], object]) -> int:
+    """Runs `work` in a process with that name, and returns its pid."""
+    with inside(netns):
+        pid = os.fork()
+        if pid == 0:
+            try:
+                libc.prctl(PR_SET_NAME, name.encode())
+                work()
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
+            os._exit(0)
+    return pid
+
+
+def join(pid: int) -> None:
+    assert os.waitpid(pid, 0)[1] == 0, "a lab process failed"
+
+
+def kill(pid: int) -> None:
+    os.kill(pid, signal.SIGKILL)
+    os.waitpid(pid, 0)

@@ -1,0 +1,73 @@
+"""Runs dnstrace and reads what it prints."""
+
+import itertools
+import json
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any
+
+from .system import STATE, inside, wait_for
+
+Record = dict[str, Any]
+numbers = itertools.count()
+
+
+def start_of(record: Record) -> float:
+    return datetime.fromisoformat(record["time"]).timestamp()
+
+
+class Tracer:
+    """A trace in the background. Its results go to a file, unless `output` says otherwise."""
+
+    def __init__(self, command: Sequence[str], netns: str | None, output: IO[Any] | int | None = None) -> None:
+        stem = STATE / f"trace{next(numbers)}"
+        self.results, self.log, ready = (Path(f"{stem}.{suffix}") for suffix in ("out", "log", "ready"))
+        self.offset = 0
+        self.unclaimed: list[Record] = []
+        with inside(netns), self.results.open("w") as results, self.log.open("w") as log:
+            self.process = subprocess.Popen([*command, "--ready-file", ready], stdout=output or results, stderr=log)
+        wait_for(lambda: ready.exists() or self.process.poll() is not None, "dnstrace to be ready", 120)
+        assert ready.exists(), f"dnstrace ended with {self.process.returncode}: {self.log.read_text()}"
+
+    def __enter__(self) -> "Tracer":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGCONT)
+            self.stop()
+
+    def read(self) -> None:
+        with self.results.open("rb") as results:
+            results.seek(self.offset)
+            lines = results.read().split(b"\n")[:-1]
+        self.offset += sum(len(line) + 1 for line in lines)
+        self.unclaimed += map(json.loads, lines)
+
+    def exchanges(self, count: int, since: float, patience: float = 10) -> list[Record]:
+        """Waits for that many exchanges that began after `since`, and returns all such, oldest first."""
+        deadline = time.monotonic() + patience
+        while True:
+            self.read()
+            found = [each for each in self.unclaimed if each["type"] == "exchange" and start_of(each) >= since]
+            if len(found) >= count or time.monotonic() > deadline:
+                self.unclaimed = [each for each in self.unclaimed if each["type"] != "exchange" or start_of(each) < since]
+                return sorted(found, key=lambda each: (start_of(each), each["id"]))
+            assert self.process.poll() is None, f"dnstrace ended with {self.process.returncode}: {self.log.read_text()}"
+            time.sleep(0.03)
+
+    def stop(self, number: signal.Signals = signal.SIGINT) -> int:
+        self.process.send_signal(number)
+        return self.process.wait(60)
+
+    def summary(self) -> Record:
+        """Ends the trace."""
+        assert self.stop() == 0, f"dnstrace ended with {self.process.returncode}: {self.log.read_text()}"
+        self.read()
+        summary = self.unclaimed.pop()
+        assert summary["type"] == "summary", summary
+        return summary
