@@ -10,7 +10,8 @@ static __always_inline __u64 new_packet_id(__u32 site) {
 }
 
 // Whether a packet with the slot's address and fingerprint is the same one, and not a retry.
-static __always_inline bool is_same_packet(const struct dt_packet_slot* slot, union packet_traits traits, __u64 time) {
+static __always_inline bool is_same_packet(const struct dt_packet_slot* slot, union packet_traits traits,
+                                           __u64 time) {
   if (slot->ended) return traits.site == DT_SITE_DROP;
   if (traits.site <= DT_SITE_SEND6_TCP) return traits.tunnel;
   return traits.site != DT_SITE_RECEIVE || time - slot->seen_at < MAX_LINK_CROSSING_NS;

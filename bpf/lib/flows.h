@@ -12,8 +12,8 @@ int learn_flow(__u32 src_port, __u32 dst_port, __u32 protocol, __u32 role);
 int is_probe_target(__u64 address_high, __u64 address_low, __u32 port, __u32 ipv6);
 
 static __always_inline bool is_probe_destination(const struct dt_headers* headers) {
-  return settings.probe_target_count &&
-         is_probe_target(headers->dst.words[0], headers->dst.words[1], headers->dst_port, headers->flags & DT_IPV6);
+  return settings.probe_target_count && is_probe_target(headers->dst.words[0], headers->dst.words[1],
+                                                        headers->dst_port, headers->flags & DT_IPV6);
 }
 
 static __always_inline bool is_opening_syn(__u8 tcp_flags) {
@@ -21,7 +21,8 @@ static __always_inline bool is_opening_syn(__u8 tcp_flags) {
 }
 
 static __always_inline bool ports_are_of_interest(__be16 src_port, __be16 dst_port) {
-  return (use_of_port(src_port) | use_of_port(dst_port)) || learned_until[port_index(src_port)] > control.tick ||
+  return (use_of_port(src_port) | use_of_port(dst_port)) ||
+         learned_until[port_index(src_port)] > control.tick ||
          learned_until[port_index(dst_port)] > control.tick;
 }
 

@@ -47,7 +47,7 @@ enum {
   OLD_TABLE_NAME_PAST_HASH = 104,
   OLD_OPS_SIZE = 16,
   OLD_XT_TABLE_NAME = 56,
-  
+
 };
 
 static __always_inline void read_base_chain(const void* base, struct dt_filter_record* record) {

@@ -28,7 +28,8 @@ static __always_inline void read_start(union packet_start* start, __u64 address,
   }
   bpf_probe_read_kernel(start, IPV6_SIZE, (void*)address);
 #pragma unroll
-  for (int i = 0; i < TRANSPORT_START_SIZE / 4; i++) start->words[IPV6_SIZE / 4 + i] = start->words[IPV4_SIZE / 4 + i];
+  for (int i = 0; i < TRANSPORT_START_SIZE / 4; i++)
+    start->words[IPV6_SIZE / 4 + i] = start->words[IPV4_SIZE / 4 + i];
 }
 
 static __always_inline __be16 src_port_of(const union packet_start* start) {
@@ -50,7 +51,8 @@ static __always_inline __u8 plain_protocol(const union packet_start* start, bool
   return protocol == IPPROTO_UDP || protocol == IPPROTO_TCP ? protocol : 0;
 }
 
-static __always_inline bool read_addresses(const union packet_start* ip, union dt_address* src, union dt_address* dst) {
+static __always_inline bool read_addresses(const union packet_start* ip, union dt_address* src,
+                                           union dt_address* dst) {
   if (ip->bytes[0] >> 4 == 6) {
     *src = (union dt_address){.words = {ip->longs[1], ip->longs[2]}};
     *dst = (union dt_address){.words = {ip->longs[3], ip->longs[4]}};
@@ -62,7 +64,8 @@ static __always_inline bool read_addresses(const union packet_start* ip, union d
 }
 
 // `headers.protocol` and `packet_end` are set already.
-static __always_inline void parse_transport(struct parsed* parsed, const union packet_start* start, __u64 address) {
+static __always_inline void parse_transport(struct parsed* parsed, const union packet_start* start,
+                                            __u64 address) {
   struct dt_headers* headers = &parsed->headers;
   const __be32* words = &start->words[IPV6_SIZE / 4];
   headers->src_port = src_port_of(start);
@@ -103,8 +106,8 @@ static __always_inline union layers unwrap(struct parsed* parsed, union packet_s
 
 // `parsed` is zero but for its bounds. `length_is_set` is false for a packet whose outermost IP header is
 // still being filled in.
-static __always_inline bool parse_packet(struct parsed* parsed, union packet_start* start, __u64 address, bool ipv6,
-                                         bool length_is_set) {
+static __always_inline bool parse_packet(struct parsed* parsed, union packet_start* start, __u64 address,
+                                         bool ipv6, bool length_is_set) {
   struct dt_headers* headers = &parsed->headers;
   __u64 transport = address + (ipv6 ? IPV6_SIZE : IPV4_SIZE);
   headers->protocol = plain_protocol(start, ipv6);
@@ -119,7 +122,8 @@ static __always_inline bool parse_packet(struct parsed* parsed, union packet_sta
   // Short frames are padded, so the IP header knows best; but BIG TCP leaves its length zero.
   if (read_addresses(start, &headers->src, &headers->dst)) {
     headers->flags |= DT_IPV6;
-    if (length_is_set && start->halves[2]) parsed->packet_end = address + IPV6_SIZE + bpf_ntohs(start->halves[2]);
+    if (length_is_set && start->halves[2])
+      parsed->packet_end = address + IPV6_SIZE + bpf_ntohs(start->halves[2]);
   } else {
     headers->ip_id = start->halves[2];
     if (length_is_set && start->halves[1]) parsed->packet_end = address + bpf_ntohs(start->halves[1]);

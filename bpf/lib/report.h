@@ -29,7 +29,8 @@ static __always_inline struct dt_packet_record* start_report(const struct sk_buf
   struct dt_packet_slot* slot = slot_for(skb);
   if (slot->needs_bytes && (seen->identity == FIRST_SIGHT || site == DT_SITE_DELIVER)) {
     const __u32 wanted = bytes_wanted(&parsed->headers, slot->role);
-    slot->needs_bytes = send_payload(slot->packet, address_of(skb), parsed->payload, parsed->linear_end, wanted) < wanted;
+    slot->needs_bytes =
+        send_payload(slot->packet, address_of(skb), parsed->payload, parsed->linear_end, wanted) < wanted;
   }
   struct dt_packet_record* record = reserve_record(sizeof(*record));
   if (!record) return NULL;
@@ -77,26 +78,30 @@ static __always_inline void place_of_packet(struct dt_packet_record* record, con
   }
 }
 
+// The gateway of an IPv4 route, which has had this layout since Linux 5.2.
+struct ipv4_gateway {
+  __u8 family;
+  __u8 padding[3];
+  __u32 words[4];
+};
+
 // Names the device and the gateway that routing chose. The gateway is zero for a destination on the link.
 static __always_inline void place_on_route(struct dt_packet_record* record, const struct sk_buff* skb,
-                                           bool ipv6) {
+                                           const struct net* net, bool ipv6) {
   const struct dst_entry* route = route_of(skb);
-  const struct net_device* dev = BPF_CORE_READ(route, dev);
-  record->netns = BPF_CORE_READ(dev, nd_net.net, ns.inum);
-  record->ifindex = BPF_CORE_READ(dev, ifindex);
-  BPF_CORE_READ_INTO(&record->device, dev, name);
-
-  record->next_hop = (union dt_address){.words = {0, 0}};
-  record->next_hop_ipv6 = ipv6;
+  record->netns = READ(net, ns.inum);
+  record->ifindex = 0;
+  BPF_CORE_READ_INTO(&record->device, route, dev, name);
   if (ipv6) {
+    record->next_hop_ipv6 = true;
     bpf_core_read(&record->next_hop, sizeof(record->next_hop), &((struct rt6_info*)route)->rt6i_gateway);
     return;
   }
-  const struct rtable* route4 = (const struct rtable*)route;
-  const __u8 family = BPF_CORE_READ(route4, rt_gw_family);
-  if (family == FAMILY_IPV4) record->next_hop.v4 = BPF_CORE_READ(route4, rt_gw4);
-  if (family == FAMILY_IPV6) {
-    record->next_hop_ipv6 = true;
-    bpf_core_read(&record->next_hop, sizeof(record->next_hop), &route4->rt_gw6);
-  }
+  struct ipv4_gateway gateway;
+  bpf_core_read(&gateway, sizeof(gateway), &((struct rtable*)route)->rt_gw_family);
+  record->next_hop = (union dt_address){.words = {0, 0}};
+  record->next_hop_ipv6 = gateway.family == FAMILY_IPV6;
+  if (gateway.family == FAMILY_IPV4) record->next_hop.v4 = gateway.words[0];
+  if (gateway.family == FAMILY_IPV6)
+    __builtin_memcpy(&record->next_hop, gateway.words, sizeof(gateway.words));
 }

@@ -86,7 +86,8 @@ static __always_inline bool sight_any(const struct sk_buff* skb, __u64 network_h
     read_start(&start, network_header, ipv6);
     if ((!may_be_followed(&start, ipv6) && !is_followed(skb)) || !control.live) return false;
     start_sighting(skb, seen);
-    if (parse_packet(&seen->parsed, &start, network_header, ipv6, site != DT_SITE_SEND4 && site != DT_SITE_SEND6)) {
+    if (parse_packet(&seen->parsed, &start, network_header, ipv6,
+                     site != DT_SITE_SEND4 && site != DT_SITE_SEND6)) {
       return identify(skb, seen, site);
     }
   }
@@ -96,5 +97,6 @@ static __always_inline bool sight_any(const struct sk_buff* skb, __u64 network_h
 
 // For hooks in the middle of the stack, which take only packets that an earlier hook has seen.
 static __always_inline bool sight_known(const struct sk_buff* skb, struct sighting* seen, enum dt_site site) {
-  return is_followed(skb) && sight_any(skb, network_header_of(skb), bpf_ntohs(READ(skb, protocol)), seen, site);
+  return is_followed(skb) &&
+         sight_any(skb, network_header_of(skb), bpf_ntohs(READ(skb, protocol)), seen, site);
 }

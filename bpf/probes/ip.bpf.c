@@ -3,11 +3,11 @@
 
 enum { NEIGHBOUR_USABLE = 0xde };  // the kernel's NUD_VALID
 
-static __always_inline int report_send(const struct sk_buff* skb, const struct sighting* seen,
-                                       enum dt_site site) {
+static __always_inline int report_send(const struct net* net, const struct sk_buff* skb,
+                                       const struct sighting* seen, enum dt_site site) {
   struct dt_packet_record* record = start_report(skb, seen, site);
   if (!record) return 0;
-  place_on_route(record, skb, site != DT_SITE_SEND4);
+  place_on_route(record, skb, net, site != DT_SITE_SEND4);
   // Only a datagram is always sent by its own process; socket.bpf.c names a TCP client.
   const struct dt_headers* headers = &seen->parsed.headers;
   if (headers->protocol == IPPROTO_UDP && !headers->tunnel && !(headers->flags & DT_ICMP_ERROR)) {
@@ -19,18 +19,19 @@ static __always_inline int report_send(const struct sk_buff* skb, const struct s
   return 0;
 }
 
-static __always_inline int on_send(const struct sk_buff* skb, __u16 ethertype, enum dt_site site) {
+static __always_inline int on_send(const struct net* net, const struct sk_buff* skb, __u16 ethertype,
+                                   enum dt_site site) {
   struct sighting seen;
   if (!sight_any(skb, network_header_of(skb), ethertype, &seen, site)) return 0;
-  return report_send(skb, &seen, site);
+  return report_send(net, skb, &seen, site);
 }
 
 ON_ENTRY(__ip_local_out) {
-  return on_send(ARG(3), ETHERTYPE_IPV4, DT_SITE_SEND4);
+  return on_send(ARG(1), ARG(3), ETHERTYPE_IPV4, DT_SITE_SEND4);
 }
 
 ON_ENTRY(ip6_local_out) {
-  return on_send(ARG(3), ETHERTYPE_IPV6, DT_SITE_SEND6);
+  return on_send(ARG(1), ARG(3), ETHERTYPE_IPV6, DT_SITE_SEND6);
 }
 
 // TCP over IPv6 comes this way, before it has an IP header.
@@ -39,7 +40,8 @@ ON_ENTRY(ip6_xmit) {
   const struct flowi6* flow = ARG(3);
   forget(skb);
   if (!control.live || READ(flow, __fl_common.flowic_proto) != IPPROTO_TCP) return 0;
-  if (!settings.probe_target_count && !ports_are_of_interest(READ(flow, uli.ports.sport), READ(flow, uli.ports.dport))) {
+  if (!settings.probe_target_count &&
+      !ports_are_of_interest(READ(flow, uli.ports.sport), READ(flow, uli.ports.dport))) {
     return 0;
   }
 
@@ -55,7 +57,8 @@ ON_ENTRY(ip6_xmit) {
   bpf_probe_read_kernel(&start.bytes[IPV6_SIZE], TRANSPORT_START_SIZE, (void*)transport);
   parse_transport(&seen.parsed, &start, transport);
   if (!identify(skb, &seen, DT_SITE_SEND6_TCP)) return 0;
-  return report_send(skb, &seen, DT_SITE_SEND6_TCP);
+  const struct sock* sk = ARG(1);
+  return report_send(READ(sk, __sk_common.skc_net.net), skb, &seen, DT_SITE_SEND6_TCP);
 }
 
 static __always_inline int on_forward(const struct sk_buff* skb, enum dt_site site) {
@@ -63,7 +66,8 @@ static __always_inline int on_forward(const struct sk_buff* skb, enum dt_site si
   if (!sight_known(skb, &seen, site)) return 0;
   struct dt_packet_record* record = start_report(skb, &seen, site);
   if (!record) return 0;
-  place_on_route(record, skb, site == DT_SITE_FORWARD6);
+  const struct net_device* arrived_on = READ(skb, dev);
+  place_on_route(record, skb, READ(arrived_on, nd_net.net), site == DT_SITE_FORWARD6);
   submit_record(record);
   return 0;
 }

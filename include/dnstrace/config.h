@@ -29,7 +29,7 @@ struct dt_config {
 // Shared memory that both sides use while tracing.
 struct dt_control {
   __u64 lost_records;
-  __u32 live;  // hooks do nothing until all are attached
-  __u32 tick;  // user space adds one each second
+  __u32 live;                     // hooks do nothing until all are attached
+  __u32 tick;                     // user space adds one each second
   __u8 port_uses[DT_PORT_COUNT];  // by port in network order
 };

@@ -1,6 +1,7 @@
 // The benchmark's workload. One process holds both sockets, so that no scheduling comes between them.
 // Usage: round_trips dns|other COUNT CLIENT_NETNS SERVER_NETNS ADDRESS
-// Prints the CPU time of the round trips in nanoseconds, which holds the kernel's and the hooks' work on them.
+// Prints the CPU time of the round trips in nanoseconds, which holds the kernel's and the hooks' work on
+// them.
 #include <arpa/inet.h>
 #include <sys/socket.h>
 

@@ -61,7 +61,7 @@ def nft(netns: str, table: str, body: str) -> Fault:
                   lambda: run(netns, f"nft delete table {table}"))
 
 
-def sysctl(netns: str, name: str, value: str) -> Fault:
+def sysctl(netns: str | None, name: str, value: str) -> Fault:
     old: list[str] = []
     return change(lambda: old.append(system.sysctl(netns, name, value)), lambda: system.sysctl(netns, name, old.pop()))
 

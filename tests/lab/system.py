@@ -59,7 +59,7 @@ def ip(netns: str | None, commands: str) -> None:
     run(netns, "ip -batch -", commands + "\n")
 
 
-def sysctl(netns: str, name: str, value: str) -> str:
+def sysctl(netns: str | None, name: str, value: str) -> str:
     """Returns the old value. `name` has slashes, as under /proc/sys."""
     with inside(netns):
         path = Path("/proc/sys", name)

@@ -31,3 +31,19 @@ debian_mirror() {
 default_kernel() {
   if [[ -n $(debian_mirror) ]]; then echo 6.12; else echo native; fi
 }
+
+# Builds the targets given, or everything. The first build decides the generator.
+build() {
+  local generator=()
+  [[ -e $build_dir/CMakeCache.txt ]] || generator=(-G Ninja)
+  note "building"
+  cmake -S "$repo_dir" -B "$build_dir" "${generator[@]}" -DDNSTRACE_WERROR="${DNSTRACE_WERROR:-OFF}" \
+    --log-level=WARNING >/dev/null
+  cmake --build "$build_dir" --parallel "$(nproc)" ${1:+--target "$@"} >&2
+}
+
+# The distribution's Python, which is the one that the VM runs.
+lab() { (cd "$repo_dir" && PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3 -m tests.lab "$@"); }
+
+# Prints the comment at the top of the running script.
+usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }

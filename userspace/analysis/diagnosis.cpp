@@ -91,6 +91,10 @@ Exchange diagnose(Journey&& journey, Visibility visibility, const AnalysisSettin
   exchange.dns = std::move(journey.dns);
   exchange.probe = std::move(journey.probe);
 
+  if (exchange.outcome == Outcome::answered && !exchange.failed() && !settings.all_hops && journey.reply) {
+    exchange.where = journey.reply->last();
+    return exchange;
+  }
   if (journey.request) exchange.hops = std::move(journey.request->path);
   if (journey.reply)
     exchange.hops.insert(exchange.hops.end(), journey.reply->path.begin(), journey.reply->path.end());

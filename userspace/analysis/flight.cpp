@@ -66,6 +66,13 @@ Flight::Copy& Flight::copy_for(PacketId packet, const Hop& hop) {
 }
 
 void Flight::add(PacketId packet, const Hop& hop) {
+  // Nearly every hop just extends the only copy.
+  if (copies_.size() == 1 && copies_[0].packet == packet && hop.step != Step::drop &&
+      hops_.size() < kMostHops && hops_.back().step != Step::deliver) {
+    copies_[0].last = hops_.size();
+    hops_.push_back(hop);
+    return;
+  }
   const bool ending = hop.step == Step::drop || hop.step == Step::deliver;
   if (hops_.size() >= (ending ? kMostEndingHops : kMostHops)) return;
   if (hop.step == Step::drop && !carries(packet) && (is_packet_socket_drop(hop) || delivered())) return;
@@ -184,15 +191,34 @@ std::vector<Hop> Flight::path_of(const Copy& copy) const {
   return path;
 }
 
-Fate Flight::fate(NodeState& node) const {
+const Flight::Copy& Flight::best_copy(NodeState& node) const {
   const Copy* best = copies_.data();
   for (const Copy& copy : copies_) {
     if (&copy != best && rank_of(copy, node) >= rank_of(*best, node)) best = &copy;
   }
-  Fate fate{end_of(*best, node), path_of(*best)};
+  return *best;
+}
+
+Fate Flight::pathless_fate(const Copy& copy, NodeState& node) const {
+  Fate fate;
+  fate.end = end_of(copy, node);
   for (const FilterEvent& filter : filters_) {
-    if (filter.packet == best->packet && fate.end == Fate::End::dropped) fate.filter = filter.verdict;
+    if (filter.packet == copy.packet && fate.end == Fate::End::dropped) fate.filter = filter.verdict;
   }
+  return fate;
+}
+
+Fate Flight::fate(NodeState& node) const& {
+  const Copy& best = best_copy(node);
+  Fate fate = pathless_fate(best, node);
+  fate.path = path_of(best);
+  return fate;
+}
+
+Fate Flight::fate(NodeState& node) && {
+  if (copies_.size() > 1) return fate(node);
+  Fate fate = pathless_fate(copies_.front(), node);
+  fate.path = std::move(hops_);
   return fate;
 }
 

@@ -43,7 +43,8 @@ class Flight {
   bool every_copy_dropped() const;
   // Whether it went out of sight, and that was the last of it so far.
   bool just_left(NodeState& node) const;
-  Fate fate(NodeState& node) const;
+  Fate fate(NodeState& node) const&;
+  Fate fate(NodeState& node) &&;
 
  private:
   struct Copy {
@@ -56,6 +57,8 @@ class Flight {
   Fate::End end_of(const Copy& copy, NodeState& node) const;
   int rank_of(const Copy& copy, NodeState& node) const;
   std::vector<Hop> path_of(const Copy& copy) const;
+  const Copy& best_copy(NodeState& node) const;
+  Fate pathless_fate(const Copy& copy, NodeState& node) const;
 
   std::vector<Hop> hops_;
   std::vector<Copy> copies_;

@@ -10,6 +10,7 @@ namespace dnstrace {
 struct AnalysisSettings {
   Duration timeout = 5s;
   Duration slow = 1s;
+  bool all_hops = false;  // keep the paths of healthy exchanges too
   std::vector<Endpoint> probe_targets;
   std::vector<Address> dns_services;
   std::vector<Prefix> pod_prefixes;

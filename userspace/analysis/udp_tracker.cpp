@@ -211,12 +211,12 @@ bool UdpTracker::is_conclusive(const Query& query) {
 }
 
 void UdpTracker::settle(Query& query, Time now, bool cut_short) {
-  Journey journey = std::move(query.journey);
+  Journey& journey = query.journey;
   journey.end = now;
   journey.cut_short = cut_short;
-  journey.request = query.request.fate(context_.node);
+  journey.request = std::move(query.request).fate(context_.node);
   if (!query.reply.empty()) {
-    const Fate& reply = journey.reply.emplace(query.reply.fate(context_.node));
+    const Fate& reply = journey.reply.emplace(std::move(query.reply).fate(context_.node));
     if (reply.end == Fate::End::delivered || (reply.end == Fate::End::left && journey.client_netns == 0)) {
       journey.answered_at = reply.last().time;
     }
@@ -228,8 +228,8 @@ void UdpTracker::settle(Query& query, Time now, bool cut_short) {
   }
   for (const PacketId packet : query.packets) by_packet_.erase(packet);
   if (query.check != nullptr) query.check->query = nullptr;
-  queries_.erase(query.position);
   context_.settle(std::move(journey));
+  queries_.erase(query.position);
 }
 
 void UdpTracker::on_tick(Time now) {

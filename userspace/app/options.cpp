@@ -122,6 +122,7 @@ class Parser {
     }
     if (!dns_ports_.empty()) options_.capture.dns_ports = dns_ports_;
     options_.capture.probe_targets = options_.analysis.probe_targets;
+    options_.analysis.all_hops = options_.hops;
     options_.capture.timeout = options_.analysis.timeout;
     return options_;
   }

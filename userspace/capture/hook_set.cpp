@@ -55,7 +55,8 @@ void HookSet::attach_all(const std::vector<HookStatus*>& hooks, State form) {
   }
   const Time started = monotonic_now();
   auto loaded = BpfObject::load(plan_, programs, &first_);
-  log::debug(fmt::format("loading {} programs took {}", programs.size(), format_duration(monotonic_now() - started)));
+  log::debug(fmt::format("loading {} programs took {}", programs.size(),
+                         format_duration(monotonic_now() - started)));
   if (!loaded) {
     for (HookStatus* status : hooks) *status = {status->hook, State::missing, loaded.error().message};
     return;

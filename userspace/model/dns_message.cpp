@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <strings.h>
 
+#include <algorithm>
+
 namespace dnstrace {
 namespace {
 
@@ -16,6 +18,11 @@ uint16_t read_u16(Bytes bytes, size_t offset) {
 
 void append_label(std::string& name, Bytes label) {
   if (!name.empty()) name += '.';
+  const auto is_plain = [](uint8_t byte) { return byte > ' ' && byte < 0x7f && byte != '.' && byte != '\\'; };
+  if (std::all_of(label.begin(), label.end(), is_plain)) {
+    name.append(reinterpret_cast<const char*>(label.data()), label.size());
+    return;
+  }
   for (const uint8_t byte : label) {
     if (byte <= ' ' || byte >= 0x7f) {
       name += fmt::format("\\{:03}", byte);

@@ -68,9 +68,9 @@ struct Hop {
   Conntrack conntrack = Conntrack::none;
   Tunnel tunnel = Tunnel::none;
   NetnsId netns = 0;
-  uint32_t ifindex = 0;  // at a send or forward step, the device that routing chose
+  uint32_t ifindex = 0;
   uint32_t mark = 0;
-  ShortName device;
+  ShortName device;  // at a send or forward step, the one that routing chose, without its ifindex
   Tuple tuple;
   // The neighbour that it waits for; else the tunnel's far end; else the gateway, at a send or forward step.
   Address via;

@@ -1,0 +1,92 @@
+"""The tc hooks give evidence, and leave the node as they found it."""
+
+import signal
+import time
+from contextlib import ExitStack
+
+from ..cluster import CLIENT, DNS1, LOCAL_SERVICE, WEB, Pod, add_pod
+from ..expect import answered, check_record, has
+from ..faults import commands
+from ..scenario import Lab, Skip, scripted
+from ..servers import NAME
+from ..system import ip, run, wait_for
+from ..traffic import query, tcp_queries
+
+CROSSED_TC = answered(hops__step="tc-ingress")
+
+
+def filters(device: str) -> str:
+    return "".join(run("node1", f"tc filter show dev {device} {way}") for way in ("ingress", "egress"))
+
+
+def node_state() -> list[str]:
+    programs = [run(None, "bpftool -j link show"), *map(filters, (CLIENT.veth, WEB.veth, DNS1.veth, "eth0"))]
+    readers = ("tc qdisc show", "ip route show table all", "nft -s list ruleset", "sysctl -ar net.ipv[46].conf")
+    return programs + [run("node1", reader, check=False) for reader in readers]
+
+
+def has_tcx() -> bool:
+    with open("/sys/kernel/btf/vmlinux", "rb") as types:
+        return b"\0tcx_link\0" in types.read()
+
+
+@scripted("tc reads TCP payloads, on a pod that starts during the trace too, and nothing is left behind", core=True)
+def tc_new_device(lab: Lab) -> None:
+    pod = Pod("late", 1, 20)
+    before = node_state()
+    with lab.trace("--without", "page-reading", "--tc", "auto" if has_tcx() else "clsact") as tracer:
+        lab.observe(tcp_queries([NAME], LOCAL_SERVICE), [answered(dns__name=NAME, hops__step="tc-egress")], True, tracer)
+        add_pod(pod)
+        try:
+            def crosses_tc() -> bool:
+                record, = lab.observe(query(pod.name), [answered()], True, tracer)
+                return any(hop["step"] == "tc-ingress" and hop["device"] == pod.veth for hop in record["hops"])
+            wait_for(crosses_tc, "a tc hook on the new device", 10)
+        finally:
+            ip("node1", f"link delete {pod.veth}\nnetns delete {pod.name}")
+    assert node_state() == before
+
+
+@scripted("with clsact, other programs' filters and qdiscs are spared and still decide", core=True)
+def tc_shares_clsact(lab: Lab) -> None:
+    with ExitStack() as stack:
+        for device, kind in ((CLIENT.veth, "clsact"), (WEB.veth, "ingress")):
+            stack.enter_context(commands("node1", f"tc qdisc add dev {device} {kind}", f"tc qdisc del dev {device} {kind}")())
+        run("node1", f"tc filter add dev {CLIENT.veth} ingress prio 5 protocol ip u32 match ip dst {LOCAL_SERVICE} action drop")
+        before = node_state()
+        with lab.trace("--tc", "clsact") as tracer:
+            lab.observe(query(), [CROSSED_TC], True, tracer)
+            lab.observe(query(server=LOCAL_SERVICE), [{"outcome": "dropped", "where__device": CLIENT.veth}], False, tracer)
+            check_record(tracer.summary(), {"blind_spots": has(f"{WEB.veth} (an ingress qdisc")})
+        assert node_state() == before
+
+
+@scripted("a killed tracer's filters are harmless, and the next one clears them while it spares a live one's")
+def tc_after_sigkill(lab: Lab) -> None:
+    before = node_state()
+    with lab.trace("--tc", "clsact") as survivor:
+        own = filters(CLIENT.veth).count("dnstrace-")
+        with lab.trace("--tc", "clsact") as victim:
+            victim.stop(signal.SIGKILL)
+        assert filters(CLIENT.veth).count("dnstrace-") == 2 * own > 0
+        lab.observe(query(), [CROSSED_TC], True, survivor)
+        run("node1", f"{lab.binary} doctor --attach {lab.attach} --tc off")
+        assert filters(CLIENT.veth).count("dnstrace-") == own
+        lab.observe(query(), [CROSSED_TC], True, survivor)
+    assert node_state() == before
+
+
+@scripted("without tcx, no qdisc goes on a device that has a queue or that a plugin may still be setting up")
+def tc_is_careful_by_default(lab: Lab) -> None:
+    if has_tcx():
+        raise Skip("this kernel has tcx, which needs no qdisc")
+    with commands("node1", "tc qdisc add dev eth0 root pfifo", "tc qdisc del dev eth0 root")(), lab.trace() as tracer:
+        ip("node1", "link add young up type veth peer name young-peer\nlink set young-peer up")
+        try:
+            time.sleep(1)
+            run("node1", "tc qdisc add dev young ingress")  # as the bandwidth plugin does
+            assert not filters("eth0")
+            wait_for(lambda: filters("young-peer"), "the device to come of age")
+            check_record(tracer.summary(), {"blind_spots": has("eth0 (adding clsact would reset the queues")})
+        finally:
+            ip("node1", "link delete young")

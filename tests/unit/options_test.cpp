@@ -1,0 +1,64 @@
+#include "app/options.h"
+
+#include <gmock/gmock.h>
+
+#include "app/exit_status.h"
+
+namespace dnstrace {
+namespace {
+
+TEST(Options, ABadValueIsNamedWithItsOption) {
+  const std::vector<std::pair<std::string, std::string>> cases{{"--output", "yaml"},
+                                                               {"--duration", "soon"},
+                                                               {"--timeout", "0s"},
+                                                               {"--slow", "1x"},
+                                                               {"--port", "65536"},
+                                                               {"--probe", "web:80"},
+                                                               {"--server", "10.0.0"},
+                                                               {"--kind", "http"},
+                                                               {"--ignore", "bad-luck"},
+                                                               {"--pod-cidr", "10.0.0.0"},
+                                                               {"--dns-service", "kube-dns"},
+                                                               {"--attach", "magic"},
+                                                               {"--tc", "on"},
+                                                               {"--netns", "/dev/null"},
+                                                               {"--node-netns", "/no/such"},
+                                                               {"--btf", "/dev/null"},
+                                                               {"--ring-size", "100"},
+                                                               {"--without", "nothing"}};
+  for (const auto& [option, value] : cases) {
+    const auto options = parse_options({option, value});
+    ASSERT_FALSE(options) << option;
+    EXPECT_THAT(options.error().message,
+                testing::AllOf(testing::HasSubstr(option), testing::HasSubstr(value)));
+  }
+}
+
+TEST(Options, TraceIsTheDefaultAndACommandKeepsItsOwnOptions) {
+  for (std::vector<std::string> words : {std::vector<std::string>(), {"trace"}}) {
+    words.insert(words.end(), {"--port", "53", "--port", "5353", "--", "dig", "--all", "--"});
+    const auto options = parse_options(words);
+    ASSERT_TRUE(options);
+    EXPECT_EQ(options->command, Options::Command::trace);
+    EXPECT_THAT(options->capture.dns_ports, testing::ElementsAre(53, 5353));
+    EXPECT_THAT(options->child, testing::ElementsAre("dig", "--all", "--"));
+    EXPECT_FALSE(options->all);
+  }
+}
+
+TEST(ExitStatus, FailuresOutrankTheCommandWhichOutranksDoubt) {
+  Summary summary;
+  EXPECT_EQ(exit_status_of(summary, false), kDone);
+  EXPECT_EQ(exit_status_of(summary, true), kInconclusive);
+  summary.add({.outcome = Outcome::dropped, .finding = Finding{"no-route"}, .ignored = true});
+  EXPECT_EQ(exit_status_of(summary, true), kDone);
+  summary.lost_events = 1;
+  EXPECT_EQ(exit_status_of(summary, true), kInconclusive);
+  summary.command_status = 9;
+  EXPECT_EQ(exit_status_of(summary, true), kCommandFailed);
+  summary.add({.outcome = Outcome::dropped, .finding = Finding{"no-route"}});
+  EXPECT_EQ(exit_status_of(summary, true), kFailuresFound);
+}
+
+}  // namespace
+}  // namespace dnstrace

@@ -1,0 +1,76 @@
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+
+#include "output/json_printer.h"
+#include "output/text_printer.h"
+#include "samples.h"
+
+namespace dnstrace {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+Duration no_offset() {
+  return 0s;
+}
+
+Exchange failure(const std::string& text = "plain") {
+  return {.id = 1,
+          .start = 90s,
+          .outcome = Outcome::dropped,
+          .finding = Finding{"firewall-rule", Confidence::observed, text, text, text},
+          .client = {endpoint("10.0.0.1:4000"), 2, text},
+          .target = {endpoint("10.96.0.10:53")},
+          .backend = {endpoint("10.0.0.9:53")},
+          .dns = {DnsQuestion{"web", 1}},
+          .hops = {{.time = 90s, .step = Step::receive, .device = ShortName::of(text)}}};
+}
+
+TextPrinter text_printer() {
+  return TextPrinter({.label_of = [](NetnsId) { return "pod"; }, .wall_offset = no_offset});
+}
+
+TEST(Json, HasEveryFieldOfTheContract) {
+  const auto json = nlohmann::json::parse(JsonPrinter({"n1", false, no_offset}).exchange(failure()));
+  for (const char* field :
+       {"kind", "id", "retry_of", "caused_by", "latency_us", "outcome", "cause", "confidence", "explanation",
+        "confirm", "fix", "client", "target", "backend", "dns", "probe", "where", "evidence", "hops"}) {
+    EXPECT_TRUE(json.contains(field)) << field;
+  }
+  EXPECT_EQ(json["schema"], 1);
+  EXPECT_EQ(json["time"], "1970-01-01T00:01:30.000000Z");
+  EXPECT_TRUE(json["latency_us"].is_null());
+}
+
+TEST(Output, OtherPeoplesTextCannotDriveATerminal) {
+  const Exchange hostile = failure("\x1b[2J\n\"\xff");
+  const std::string line = JsonPrinter({"n1"}).exchange(hostile);
+  EXPECT_EQ(line.find_first_of("\x1b\xff\n"), line.size() - 1);
+  EXPECT_EQ(nlohmann::json::parse(line)["fix"], "\x1b[2J\n\"\uFFFD");
+  EXPECT_EQ(text_printer().exchange(hostile).find_first_of("\x1b\xff"), std::string::npos);
+}
+
+TEST(Text, FoldsRepeatsButNotOtherCauses) {
+  TextPrinter printer = text_printer();
+  Exchange exchange = failure();
+  EXPECT_THAT(printer.exchange(exchange), HasSubstr("DROPPED"));
+  exchange.client.endpoint.port++;
+  EXPECT_EQ(printer.exchange(exchange) + printer.exchange(exchange), "");
+  EXPECT_THAT(printer.tick(100s, {}), HasSubstr("same, 2 more times"));
+  exchange.finding->cause = "no-route";
+  EXPECT_THAT(printer.exchange(exchange), HasSubstr("no-route"));
+  EXPECT_THAT(printer.summary({}, 101s), Not(HasSubstr("more time")));
+}
+
+TEST(Latency, PercentilesAreWithinSevenPercent) {
+  LatencyHistogram histogram;
+  EXPECT_FALSE(histogram.percentile(50));
+  for (int i = 1; i <= 1000; i++) histogram.add(i * 1ms);
+  EXPECT_NEAR(histogram.percentile(50).value() / 1ms, 500, 35);
+  EXPECT_NEAR(histogram.percentile(99).value() / 1ms, 990, 70);
+}
+
+}  // namespace
+}  // namespace dnstrace

@@ -1,0 +1,142 @@
+#include "story.h"
+
+namespace dnstrace {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Udp = Story;
+
+TEST_F(Udp, JoinsQueryAndAnswerAcrossNat) {
+  deliver_query();
+  deliver_reply();
+  ASSERT_THAT(verdicts(), ElementsAre("answered"));
+  EXPECT_EQ(exchanges[0].target.endpoint, asked.dst);
+  EXPECT_EQ(exchanges[0].backend.endpoint, translated.dst);
+  EXPECT_EQ(exchanges[0].latency, 70us);
+}
+
+TEST_F(Udp, KeepsParallelQueriesOfOneSocketApart) {
+  deliver_query(1);
+  deliver_query(2);
+  deliver_reply(2);
+  ASSERT_THAT(verdicts(), ElementsAre("answered", "unanswered server-silent"));
+  EXPECT_EQ(exchanges[1].dns.id, 1);
+}
+
+TEST_F(Udp, AnAnswerToAnotherQuestionIsNoAnswer) {
+  deliver_query(1, "one");
+  deliver_reply(1, 0, "two");
+  EXPECT_THAT(verdicts(), ElementsAre("unanswered server-silent"));
+}
+
+TEST_F(Udp, NxdomainIsWellAndServfailIsNot) {
+  for (const uint8_t rcode : {3, 2}) {
+    deliver_query(rcode);
+    deliver_reply(rcode, rcode);
+  }
+  EXPECT_THAT(verdicts(), ElementsAre("answered", "answered server-error"));
+}
+
+TEST_F(Udp, ADroppedCopyDoesNotCountIfAnotherArrives) {
+  PacketEvent original = query_on_node();
+  drop(original, kNode, "OTHERHOST");
+  PacketEvent copy = packet(translated, Leg::request, dns_query(1));
+  step(copy, Step::receive, kServerPod, 2);
+  step(copy, Step::deliver, kServerPod);
+  deliver_reply();
+  EXPECT_THAT(verdicts(), ElementsAre("answered"));
+}
+
+TEST_F(Udp, LostEventsTurnADropIntoUnknown) {
+  query_on_node();
+  correlator.on_loss(now, 3);
+  EXPECT_THAT(verdicts(), ElementsAre("unknown"));
+  EXPECT_EQ(correlator.lost_events(), 3);
+}
+
+TEST_F(Udp, LostEventsDoNotTaintLaterExchanges) {
+  correlator.on_loss(now, 3);
+  deliver_query();
+  EXPECT_THAT(verdicts(), ElementsAre("unanswered server-silent"));
+}
+
+TEST_F(Udp, ASkippedHookMakesAbsenceProveNothing) {
+  query_on_node();
+  correlator.on_skipped_hooks(now);
+  EXPECT_THAT(verdicts(), ElementsAre("unknown"));
+}
+
+TEST_F(Udp, APacketThatVanishesIsOnlyInferredToBeDropped) {
+  query_on_node();
+  ASSERT_THAT(verdicts(), ElementsAre("dropped kernel-drop"));
+  EXPECT_EQ(exchanges[0].finding->confidence, Confidence::inferred);
+}
+
+TEST_F(Udp, AQueryThatLeavesIsLostOutside) {
+  PacketEvent query = query_on_node();
+  step(query, Step::transmit, kNode, kUplink);
+  EXPECT_THAT(verdicts(), ElementsAre("left-node lost-outside"));
+}
+
+TEST_F(Udp, AnAnswerToAClosedClientIsAbandonedOnlyInGoodTime) {
+  for (const uint16_t id : {1, 2}) {
+    deliver_query(id);
+    wait(id == 1 ? 500ms : 1500ms);
+    PacketEvent reply = reply_in_pod(id);
+    drop(reply, kClientPod, "NO_SOCKET");
+  }
+  EXPECT_THAT(verdicts(), ElementsAre("abandoned", "dropped slow-answer"));
+}
+
+TEST_F(Udp, TheEndOfTheTraceLeavesAnOpenQueryUnknown) {
+  deliver_query();
+  correlator.finish(now);
+  EXPECT_THAT(verdicts(), ElementsAre("unknown"));
+}
+
+TEST_F(Udp, ARetryWithTheSameIdGetsTheAnswer) {
+  PacketEvent first = query_on_node();
+  drop(first, kNode, "NOT_SPECIFIED");
+  wait(1s);
+  deliver_query();
+  deliver_reply();
+  ASSERT_THAT(verdicts(), ElementsAre("dropped kernel-drop", "answered"));
+  EXPECT_EQ(exchanges[1].retry_of, exchanges[0].id);
+}
+
+TEST_F(Udp, AFailedConnectCountsOnlyTowardsAKnownResolver) {
+  SocketEvent call{.action = SocketEvent::Action::connect_failed,
+                   .time = now,
+                   .netns = kClientPod,
+                   .to_dns_port = true,
+                   .tuple = asked,
+                   .error = ENETUNREACH};
+  correlator.on_socket(call);
+  EXPECT_THAT(verdicts(), ElementsAre());
+  EXPECT_THAT(correlator.advice(), ElementsAre(HasSubstr("10.96.0.10")));
+  node.resolvers = {asked.dst.address};
+  correlator.on_socket(call);
+  EXPECT_THAT(verdicts(), ElementsAre("not-sent no-route"));
+}
+
+TEST_F(Udp, ARoutingErrorIsNoBlackholeWithoutSuchARoute) {
+  for (const uint16_t id : {1, 2}) {
+    PacketEvent query = query_on_node(id);
+    query.hop.route_error = EINVAL;
+    drop(query, kNode, "NOT_SPECIFIED", "ip_error");
+    wait(1s);
+    node.routes = {{Route::Type::blackhole, Prefix::parse("10.244.1.0/24").value(), 254}};
+  }
+  EXPECT_THAT(verdicts(), ElementsAre("dropped kernel-drop", "dropped blackhole-route"));
+}
+
+TEST_F(Udp, AFloodOfUnansweredQueriesIsBoundedAndSaidSo) {
+  for (size_t id = 0; id <= UdpTracker::kMostPending; id++) deliver_query(id);
+  ASSERT_EQ(exchanges.size(), 1);
+  EXPECT_EQ(exchanges[0].outcome, Outcome::unknown);
+  EXPECT_THAT(correlator.blind_spots(), ElementsAre(HasSubstr("too many were open")));
+}
+
+}  // namespace
+}  // namespace dnstrace
