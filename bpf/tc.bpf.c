@@ -26,7 +26,9 @@ static __always_inline int on_crossing(struct __sk_buff* ctx, enum dt_site site)
   // The context is the sk_buff.
   const struct sk_buff* skb = (void*)address_of(ctx);
   struct sighting seen;
-  if (!sight_known(skb, &seen, site)) return TC_CONTINUE;
+  if (!is_followed(skb) || !sight_any(skb, network_header_of(skb), bpf_ntohs(ctx->protocol), &seen, site)) {
+    return TC_CONTINUE;
+  }
 
   struct dt_packet_slot* slot = slot_for(skb);
   if (slot->needs_bytes) {
@@ -34,9 +36,11 @@ static __always_inline int on_crossing(struct __sk_buff* ctx, enum dt_site site)
     const __u32 start = seen.parsed.payload - (__u64)READ(skb, data);
     slot->needs_bytes = send_frame_bytes(ctx, slot->packet, start, wanted) < wanted;
   }
-  struct dt_packet_record* record = start_report(skb, &seen, site);
+  struct dt_packet_record* record = start_marked_report(skb, &seen, site, ctx->mark);
   if (!record) return TC_CONTINUE;
-  place_on_device(record, READ(skb, dev));
+  record->netns = settings.node_netns;
+  record->ifindex = ctx->ifindex;
+  BPF_CORE_READ_INTO(&record->device, skb, dev, name);
   submit_record(record);
   return TC_CONTINUE;
 }

@@ -27,7 +27,7 @@ __noinline enum identity identify_packet(__u64 skb, __u64 all_traits, __u32 fing
     // NAT may have changed the ports, and the reply will come from the new ones. A probe is learned
     // only as it opens, so that the kubelet's long-lived connections stop being followed.
     const bool moved_port = slot->role == DT_ROLE_DNS && !(use_of_port(traits.dst_port) & DT_PORT_DNS);
-    if ((traits.site == DT_SITE_TRANSMIT || traits.site == DT_SITE_DELIVER) &&
+    if (traits.site >= DT_SITE_TRANSMIT && traits.site <= DT_SITE_DELIVER &&
         (moved_port || is_opening_syn(traits.tcp_flags))) {
       learn_flow(traits.src_port, traits.dst_port, traits.protocol, slot->role);
     }

@@ -10,5 +10,9 @@ add_test(NAME unit COMMAND unit_tests)
 add_executable(round_trips bench/round_trips.cpp)
 target_link_libraries(round_trips PRIVATE dnstrace_kernel)
 
+include(BpfSkeleton)
+compile_bpf(lab/bpf/mizar.bpf.c 0 lab_objects)
+compile_bpf(lab/bpf/strangers.bpf.c 0 lab_objects)
+
 # What a lab VM runs.
-add_custom_target(lab_programs DEPENDS dnstrace round_trips)
+add_custom_target(lab_programs ALL DEPENDS dnstrace round_trips ${lab_objects})

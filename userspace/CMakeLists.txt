@@ -17,7 +17,7 @@ add_folder(output USES base model LIBRARIES nlohmann_json::nlohmann_json Threads
 add_folder(kernel USES base LIBRARIES PkgConfig::LIBBPF PkgConfig::LIBMNL)
 add_folder(node USES base model kernel)
 add_folder(capture USES base model kernel LIBRARIES dnstrace_bpf PkgConfig::LIBBPF)
-add_folder(app USES base model analysis output kernel node capture LIBRARIES CLI11::CLI11)
+add_folder(app USES base model analysis output kernel node capture LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(dnstrace_app PRIVATE DNSTRACE_VERSION="${PROJECT_VERSION}")
 
 add_executable(dnstrace app/main.cpp)

@@ -17,6 +17,10 @@ struct call {
   void* args[3];
 };
 
+static __always_inline bool always(const struct call* call) {
+  return call != NULL;
+}
+
 #if TYPED
 
 #define READ(pointer, field) ((pointer)->field)

@@ -23,8 +23,9 @@ static __always_inline const struct dst_entry* route_of(const struct sk_buff* sk
 }
 
 // Starts a record with what all sites share. The caller adds the place and submits it.
-static __always_inline struct dt_packet_record* start_report(const struct sk_buff* skb,
-                                                             const struct sighting* seen, enum dt_site site) {
+static __always_inline struct dt_packet_record* start_marked_report(const struct sk_buff* skb,
+                                                                    const struct sighting* seen,
+                                                                    enum dt_site site, __u32 mark) {
   const struct parsed* parsed = &seen->parsed;
   struct dt_packet_slot* slot = slot_for(skb);
   if (slot->needs_bytes && (seen->identity == FIRST_SIGHT || site == DT_SITE_DELIVER)) {
@@ -40,7 +41,11 @@ static __always_inline struct dt_packet_record* start_report(const struct sk_buf
   record->first_sight = seen->identity == FIRST_SIGHT;
   record->time = seen->time;
   record->packet = slot->packet;
-  record->mark = READ(skb, mark);
+  record->mark = mark;
+  record->notes = slot->notes;
+  record->details.nat_path = slot->nat_path;
+  slot->notes = 0;
+  slot->nat_path = 0;
   record->headers = seen->parsed.headers;
   record->conntrack = 0;
   if (bpf_core_field_exists(skb->_nfct)) {
@@ -48,6 +53,11 @@ static __always_inline struct dt_packet_record* start_report(const struct sk_buf
     if (entry > CONNTRACK_INFO_MASK) record->conntrack = (entry & CONNTRACK_INFO_MASK) + 1;
   }
   return record;
+}
+
+static __always_inline struct dt_packet_record* start_report(const struct sk_buff* skb,
+                                                             const struct sighting* seen, enum dt_site site) {
+  return start_marked_report(skb, seen, site, READ(skb, mark));
 }
 
 static __always_inline void place_on_device(struct dt_packet_record* record, const struct net_device* dev) {

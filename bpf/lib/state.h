@@ -8,7 +8,7 @@
 #include "dnstrace/config.h"
 #include "dnstrace/slots.h"
 
-enum { PACKET_SLOT_BITS = 14, CALL_SLOT_BITS = 12 };
+enum { PACKET_SLOT_BITS = 14, CALL_SLOT_BITS = 12, TRAIL_BITS = 9, RULE_CACHE_BITS = 10 };
 
 // Ports alone: user space discards the rare packet of another flow that shares both.
 struct flow_key {
@@ -22,10 +22,21 @@ struct flow {
   __u32 role;
 };
 
+// What one hook leaves for the next on the same CPU, where it has no packet at hand.
+struct cpu_notes {
+  __u64 xdp_candidate;  // a followed sk_buff on its way to a generic XDP program
+  __u64 aborted_on;     // a device
+  __u64 conntrack_full;
+};
+
 extern const volatile struct dt_config settings;
 extern struct dt_control control;
 extern struct dt_packet_slot packet_slots[1 << PACKET_SLOT_BITS];
 extern struct dt_saved_call saved_calls[1 << CALL_SLOT_BITS];
+extern struct dt_trail trails[1 << TRAIL_BITS];
+extern __u32 described_paths[1 << RULE_CACHE_BITS];
+// By expression: how many words before it its rule's header was found last time.
+extern __u8 header_distances[1 << RULE_CACHE_BITS];
 // By client port, so that most packets need no look-up in learned_flows.
 extern __u32 learned_until[DT_PORT_COUNT];
 
@@ -42,6 +53,13 @@ struct {
   __type(value, struct flow);
 } learned_flows __weak SEC(".maps");
 
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct cpu_notes);
+} cpu_notes __weak SEC(".maps");
+
 // One counter for each site and CPU: no program interrupts itself, and 5.10 has no atomic fetch.
 struct {
   __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -50,14 +68,24 @@ struct {
   __type(value, __u64);
 } packet_counters __weak SEC(".maps");
 
+static __always_inline struct cpu_notes* notes_of_cpu(void) {
+  const __u32 key = 0;
+  return bpf_map_lookup_elem(&cpu_notes, &key);
+}
+
 static __always_inline __u32 spread(__u32 value, int bits) {
   return (value * 0x9e3779b1U) >> (32 - bits);
 }
 
-// The verifier may not know that a port has 16 bits, and the compiler would drop a plain mask.
+// An index below a power of two. The verifier may not know its range, and the compiler would drop a plain
+// mask.
+static __always_inline __u64 bounded(__u64 index, __u64 size) {
+  barrier_var(index);
+  return index & (size - 1);
+}
+
 static __always_inline __u64 port_index(__u64 port) {
-  barrier_var(port);
-  return port & (DT_PORT_COUNT - 1);
+  return bounded(port, DT_PORT_COUNT);
 }
 
 static __always_inline __u8 use_of_port(__u32 port) {

@@ -8,6 +8,7 @@ static __always_inline int report_send(const struct net* net, const struct sk_bu
   struct dt_packet_record* record = start_report(skb, seen, site);
   if (!record) return 0;
   place_on_route(record, skb, net, site != DT_SITE_SEND4);
+  slot_for(skb)->netns = record->netns;
   // Only a datagram is always sent by its own process; socket.bpf.c names a TCP client.
   const struct dt_headers* headers = &seen->parsed.headers;
   if (headers->protocol == IPPROTO_UDP && !headers->tunnel && !(headers->flags & DT_ICMP_ERROR)) {
@@ -98,25 +99,29 @@ ON_ENTRY(__neigh_event_send) {
 }
 
 // These run before ICMP's rate limit, so they show every refusal.
-static __always_inline int on_reject(const struct sk_buff* skb, __u8 type, __u8 code, enum dt_site site) {
+static __always_inline int on_reject(const struct sk_buff* skb, __u8 type, __u8 code, __u32 mtu,
+                                     enum dt_site site) {
   struct sighting seen;
   if (!is_icmp_error(site == DT_SITE_REJECT4 ? IPPROTO_ICMP : NEXT_ICMPV6, type)) return 0;
-  if (!sight_known(skb, &seen, site)) return 0;
+  // A reassembled packet is in a buffer that no hook has seen.
+  if (!sight_any(skb, network_header_of(skb), bpf_ntohs(READ(skb, protocol)), &seen, site)) return 0;
   struct dt_packet_record* record = start_report(skb, &seen, site);
   if (!record) return 0;
   place_of_packet(record, skb);
-  record->reject_type = type;
-  record->reject_code = code;
+  record->details.reject_type = type;
+  record->details.reject_code = code;
+  record->details.limit = mtu;
+  record->details.length = READ(skb, len);
   submit_record(record);
   return 0;
 }
 
 ON_ENTRY(__icmp_send) {
-  return on_reject(ARG(1), (__u64)ARG(2), (__u64)ARG(3), DT_SITE_REJECT4);
+  return on_reject(ARG(1), (__u64)ARG(2), (__u64)ARG(3), bpf_ntohl((__u64)ARG(4)), DT_SITE_REJECT4);
 }
 
 ON_ENTRY(icmp6_send) {
-  return on_reject(ARG(1), (__u64)ARG(2), (__u64)ARG(3), DT_SITE_REJECT6);
+  return on_reject(ARG(1), (__u64)ARG(2), (__u64)ARG(3), (__u64)ARG(4), DT_SITE_REJECT6);
 }
 
 // UDP and TCP, of both families, run the socket's filter once they have found the socket.
@@ -131,6 +136,14 @@ ON_ENTRY(sk_filter_trim_cap) {
   struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_DELIVER);
   if (!record) return 0;
   place_in_socket(record, sk);
+  if (seen.parsed.headers.protocol == IPPROTO_UDP) {
+    record->details.limit = READ(sk, sk_rcvbuf);
+  } else {
+    record->details.limit = READ(sk, sk_max_ack_backlog);
+    if (is_opening_syn(seen.parsed.headers.tcp_flags) && READ(sk, sk_ack_backlog) > record->details.limit) {
+      record->notes |= DT_NOTE_QUEUE_FULL;
+    }
+  }
   submit_record(record);
   return 0;
 }

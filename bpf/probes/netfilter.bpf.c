@@ -1,9 +1,16 @@
-// Netfilter decides to drop a packet. These hooks may run after the packet was freed, so they use its
+// Netfilter jumps, translates and drops. These hooks may run after the packet was freed, so they use its
 // address and nothing in it.
 #include "lib/netfilter_layout.h"
-#include "lib/tracking.h"
+#include "lib/rule_paths.h"
 
-enum { VERDICT_DROP = 0, VERDICT_STOLEN = 2, VERDICT_MASK = 0xff };
+enum {
+  VERDICT_GOTO = -4,
+  VERDICT_JUMP = -3,
+  VERDICT_DROP = 0,
+  VERDICT_ACCEPT = 1,
+  VERDICT_STOLEN = 2,
+  VERDICT_MASK = 0xff,
+};
 
 static __always_inline const struct sk_buff* packet_of(const struct packet_info* info) {
 #if TYPED
@@ -13,24 +20,28 @@ static __always_inline const struct sk_buff* packet_of(const struct packet_info*
 #endif
 }
 
-static __always_inline struct dt_filter_record* start_filter(const void* skb, enum dt_filter_step step) {
+static __always_inline void report_drop(const void* skb, __u32 path) {
   struct dt_filter_record* record = reserve_record(sizeof(*record));
-  if (!record) return NULL;
-  __builtin_memset(record, 0, __builtin_offsetof(struct dt_filter_record, table));
-  record->type = DT_RECORD_FILTER;
-  record->step = step;
-  record->packet = slot_for(skb)->packet;
-  record->table[0] = 0;
-  record->chain[0] = 0;
-  return record;
+  if (!record) return;
+  *record =
+      (struct dt_filter_record){.type = DT_RECORD_FILTER, .path = path, .packet = slot_for(skb)->packet};
+  submit_record(record);
 }
 
-static __always_inline void report_rule(const void* expression, const void* skb) {
-  const __u64 handle = find_rule_handle(address_of(expression));
-  struct dt_filter_record* record = start_filter(skb, DT_FILTER_NFT_RULE);
-  if (!record) return;
-  record->rule_handle = handle;
-  submit_record(record);
+static __always_inline void note_verdict(const void* skb, const void* expression,
+                                         const struct rule_verdict* verdict) {
+  struct dt_packet_slot* slot = slot_for(skb);
+  if (verdict->code == VERDICT_DROP) slot->decider = address_of(expression);
+  if (verdict->code != VERDICT_JUMP && verdict->code != VERDICT_GOTO) return;
+  struct dt_trail* trail = trail_for(skb);
+  const __u32 jumps = slot->jumps;
+  if (jumps && trail->packet != slot->packet) return;
+  trail->packet = slot->packet;
+  trail->hash = mix(jumps ? trail->hash : 0, verdict->chain);
+  // Past the limit the last place is reused, since the latest jump tells the most.
+  const __u32 place = jumps < DT_MAX_JUMPS ? jumps : DT_MAX_JUMPS - 1;
+  trail->chains[bounded(place, DT_MAX_JUMPS)] = verdict->chain;
+  slot->jumps = place + 1;
 }
 
 // Expressions are called as (expression, registers, packet info).
@@ -38,55 +49,59 @@ ON_ENTRY(nft_immediate_eval) {
   const void* skb = packet_of(ARG(3));
   if (!is_followed(skb)) return 0;
   const struct immediate_expression immediate = PEEK(struct immediate_expression, ARG(1), 0);
-  if (!immediate.destination_register && immediate.verdict == VERDICT_DROP) report_rule(ARG(1), skb);
+  if (!immediate.destination_register) note_verdict(skb, ARG(1), &immediate.verdict);
   return 0;
 }
 
-static __always_inline int on_reject(const void* expression, const struct packet_info* info) {
-  const void* skb = packet_of(info);
-  if (is_followed(skb)) report_rule(expression, skb);
-  return 0;
-}
+// For expressions that always end their base chain.
+#define DECIDES(name)                                                  \
+  ON_ENTRY(name) {                                                     \
+    const void* skb = packet_of(ARG(3));                               \
+    if (is_followed(skb)) slot_for(skb)->decider = address_of(ARG(1)); \
+    return 0;                                                          \
+  }
 
-ON_ENTRY(nft_reject_inet_eval) {
-  return on_reject(ARG(1), ARG(3));
-}
-
-ON_ENTRY(nft_reject_ipv4_eval) {
-  return on_reject(ARG(1), ARG(3));
-}
-
-ON_ENTRY(nft_reject_ipv6_eval) {
-  return on_reject(ARG(1), ARG(3));
-}
+DECIDES(nft_reject_inet_eval)
+DECIDES(nft_reject_ipv4_eval)
+DECIDES(nft_reject_ipv6_eval)
+DECIDES(nft_nat_eval)
+DECIDES(nft_nat_inet_eval)
 
 static __always_inline bool evaluates_followed(const struct call* call) {
   return is_followed(packet_of(call->args[2]));
 }
 
-static __always_inline void after_expression(const struct call* call) {
+static __always_inline void after_expression(const struct call* call, bool is_target) {
   const void* skb = packet_of(call->args[2]);
-  if (is_followed(skb) && PEEK(__u32, call->args[1], 0) == VERDICT_DROP) report_rule(call->args[0], skb);
+  if (!is_followed(skb)) return;
+  const struct rule_verdict verdict = PEEK(struct rule_verdict, call->args[1], 0);
+  // The targets that accept are those that translate.
+  if (is_target && verdict.code == VERDICT_ACCEPT) slot_for(skb)->decider = address_of(call->args[0]);
+  note_verdict(skb, call->args[0], &verdict);
 }
 
-#define AFTER_EXPRESSION(call, result) after_expression(call)
-ON_RETURN(nft_target_eval_xt, 3, evaluates_followed, AFTER_EXPRESSION)
-ON_RETURN(nft_lookup_eval, 3, evaluates_followed, AFTER_EXPRESSION)
+#define AFTER_TARGET(call, result) after_expression(call, true)
+#define AFTER_LOOKUP(call, result) after_expression(call, false)
+ON_RETURN(nft_target_eval_xt, 3, evaluates_followed, AFTER_TARGET)
+ON_RETURN(nft_lookup_eval, 3, evaluates_followed, AFTER_LOOKUP)
 
 static __always_inline bool filters_followed(const struct call* call) {
   return is_followed(packet_of(call->args[0]));
 }
 
-// Since Linux 6.7 the chain frees the packet itself, and reports it as stolen with an error.
 static __always_inline void after_chain(const struct call* call, int verdict) {
-  const int code = verdict & VERDICT_MASK;
-  if (code != VERDICT_DROP && (code != VERDICT_STOLEN || verdict == VERDICT_STOLEN)) return;
   const void* skb = packet_of(call->args[0]);
   if (!is_followed(skb)) return;
-  struct dt_filter_record* record = start_filter(skb, DT_FILTER_NFT_CHAIN);
-  if (!record) return;
-  read_base_chain(call->args[1], record);
-  submit_record(record);
+  struct dt_packet_slot* slot = slot_for(skb);
+  // Since Linux 6.7 the chain frees the packet itself, and reports it as stolen with an error.
+  const int code = verdict & VERDICT_MASK;
+  if (code == VERDICT_DROP || (code == VERDICT_STOLEN && verdict != VERDICT_STOLEN)) {
+    report_drop(skb, name_nft_path(address_of(skb), address_of(call->args[1])));
+  } else if (slot->decider && !slot->nat_path) {
+    slot->nat_path = name_nft_path(address_of(skb), address_of(call->args[1]));
+  }
+  slot->decider = 0;
+  slot->jumps = 0;
 }
 
 ON_RETURN(nft_do_chain, 2, filters_followed, after_chain)
@@ -97,14 +112,8 @@ static __always_inline bool legacy_filters_followed(const struct call* call) {
   return is_followed(call->args[0]) || is_followed(call->args[1]);
 }
 
-static __always_inline void report_legacy(const void* skb, const struct nf_hook_state* state,
-                                          const void* table) {
-  struct dt_filter_record* record = start_filter(skb, DT_FILTER_LEGACY_TABLE);
-  if (!record) return;
-  record->hook = BPF_CORE_READ_BITFIELD_PROBED(state, hook);
-  record->family = BPF_CORE_READ(state, pf);
-  read_legacy_table(table, record);
-  submit_record(record);
+static __always_inline void report_legacy(const void* skb, const void* state, const void* table) {
+  report_drop(skb, name_legacy_path(address_of(skb), address_of(state), address_of(table)));
 }
 
 static __always_inline void after_legacy_table(const struct call* call, int verdict) {

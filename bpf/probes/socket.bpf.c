@@ -119,10 +119,6 @@ static __always_inline void report_failure(const struct sock* sk, const void* na
   if (record.role) report_socket(sk, &record, action);
 }
 
-static __always_inline bool always(const struct call* call) {
-  return call != NULL;
-}
-
 static __always_inline void after_send(const struct call* call, int result, bool ipv6) {
   if (!is_routing_error(result) || !control.live) return;
   const struct msghdr* message = call->args[1];

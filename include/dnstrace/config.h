@@ -23,6 +23,8 @@ struct dt_config {
   __u32 flow_ticks;  // how long a learned flow is followed
   __u32 probe_target_count;
   __u32 has_drop_reason;
+  __u32 node_netns;  // where the tc programs are
+  __u32 unused;
   struct dt_probe_target probe_targets[DT_MAX_PROBE_TARGETS];
 };
 

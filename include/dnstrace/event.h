@@ -9,6 +9,7 @@ enum dt_record_type {
   DT_RECORD_PACKET = 1,
   DT_RECORD_BYTES,
   DT_RECORD_SOCKET,
+  DT_RECORD_RULE_PATH,
   DT_RECORD_FILTER,
 };
 
@@ -24,6 +25,7 @@ enum dt_site {
   DT_SITE_NEIGHBOUR,
   DT_SITE_TC_EGRESS,
   DT_SITE_TRANSMIT,
+  DT_SITE_XDP_TRANSMIT,
   DT_SITE_DELIVER,
   DT_SITE_REJECT4,
   DT_SITE_REJECT6,
@@ -47,7 +49,18 @@ enum dt_header_flag {
   DT_FRAGMENT = 8,
 };
 
-enum { DT_NAME_SIZE = 16, DT_CHUNK_SIZE = 272, DT_FILTER_NAME_SIZE = 256 };
+// What happened to a packet since its last record.
+enum dt_note {
+  DT_NOTE_NEW_ENTRY = 1,     // conntrack made an entry for it
+  DT_NOTE_OLD_ENTRY = 2,     // at a drop: its entry was in the table already
+  DT_NOTE_CLASH = 4,         // its entry could not be inserted
+  DT_NOTE_TABLE_FULL = 8,    // conntrack had no room for an entry
+  DT_NOTE_XDP_ABORTED = 16,  // as against XDP_DROP
+  DT_NOTE_QUEUE_FULL = 32,   // a SYN met a full accept queue
+  DT_NOTE_OTHER_HOST = 64,   // the frame was for another MAC address
+};
+
+enum { DT_NAME_SIZE = 16, DT_CHUNK_SIZE = 272, DT_FILTER_NAME_SIZE = 256, DT_MAX_JUMPS = 32 };
 
 // IPv4 uses the first four bytes and leaves the rest zero.
 union dt_address {
@@ -86,6 +99,15 @@ struct dt_drop {
   __s32 route_error;
 };
 
+struct dt_details {
+  __u32 nat_path;    // the dt_rule_record path that translated it since its last record, or zero
+  __u32 limit;       // reject sites: the MTU; deliver: the receive buffer's or the accept queue's size
+  __u32 length;      // reject and drop sites
+  __u8 mac[6];       // with DT_NOTE_OTHER_HOST: the frame's destination
+  __u8 reject_type;  // reject sites: the ICMP error that the kernel answers with
+  __u8 reject_code;
+};
+
 struct dt_packet_record {
   __u8 type;
   __u8 site;       // dt_site
@@ -102,11 +124,14 @@ struct dt_packet_record {
     union dt_address next_hop;  // send, forward and neighbour sites
     struct dt_drop drop;
   };
-  struct dt_process process;  // send sites
+  union {
+    struct dt_process process;  // send sites
+    struct dt_details details;
+  };
   __u8 first_sight;
   __u8 next_hop_ipv6;
-  __u8 reject_type;  // reject sites: the ICMP error that the kernel answers with
-  __u8 reject_code;
+  __u8 notes;  // dt_note
+  __u8 unused;
 };
 
 // A piece of payload. The pieces precede the packet record that they belong to.
@@ -133,21 +158,32 @@ struct dt_socket_record {
   __s32 error;
 };
 
-enum dt_filter_step { DT_FILTER_NFT_RULE, DT_FILTER_NFT_CHAIN, DT_FILTER_LEGACY_TABLE };
+enum dt_rule_step { DT_RULE_JUMP, DT_RULE_NFT, DT_RULE_LEGACY };
 
-// A part of netfilter decided to drop a packet.
-struct dt_filter_record {
+// Describes a way through a ruleset, which other records then name by number. The chains jumped to come
+// first, a record each. A path is described anew each second, and whenever its table gains a rule.
+struct dt_rule_record {
   __u8 type;
-  __u8 step;    // dt_filter_step
+  __u8 step;    // dt_rule_step
   __u8 family;  // NFPROTO_*
   __u8 hook;    // NF_INET_*, for a legacy table
   __u8 policy_drops;
   __u8 guessed_layout;  // the kernel has no BTF for these structs
-  __u16 unused;
-  __u64 packet;
+  __u8 by_rule;
+  __u8 jump;  // which jump this is; in the last record, how many there were
+  __u32 path;
+  __u32 netns;
   __u64 rule_handle;  // zero if it could not be found
   char table[DT_FILTER_NAME_SIZE];
   char chain[DT_FILTER_NAME_SIZE];
+};
+
+// Netfilter dropped a packet at the end of this path.
+struct dt_filter_record {
+  __u8 type;
+  __u8 unused[3];
+  __u32 path;
+  __u64 packet;
 };
 
 #ifdef __cplusplus
@@ -159,4 +195,5 @@ DT_ASSERT_SIZE(dt_headers, 88);
 DT_ASSERT_SIZE(dt_packet_record, 176);
 DT_ASSERT_SIZE(dt_bytes_record, 288);
 DT_ASSERT_SIZE(dt_socket_record, 128);
-DT_ASSERT_SIZE(dt_filter_record, 536);
+DT_ASSERT_SIZE(dt_rule_record, 536);
+DT_ASSERT_SIZE(dt_filter_record, 16);

@@ -8,11 +8,22 @@ struct dt_packet_slot {
   const void* skb;
   __u64 packet;
   __u64 seen_at;
+  __u64 decider;  // the nft expression that gave the running chain's verdict
   __u32 fingerprint;
+  __u32 netns;
+  __u32 nat_path;  // this and the notes wait for the packet's next record
+  __u8 notes;
+  __u8 jumps;  // made so far from the running base chain
   __u8 role;
-  __u8 ended;
-  __u8 needs_bytes;
-  __u8 unused;
+  __u8 ended : 1;
+  __u8 needs_bytes : 1;
+};
+
+// The nft chains that a packet has jumped to.
+struct dt_trail {
+  __u64 packet;
+  __u64 hash;
+  __u64 chains[DT_MAX_JUMPS];
 };
 
 struct dt_saved_call {

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from . import mizar
 from .servers import UPSTREAM, Dnsmasq, Mock, serve_upstream, serve_web
 from .system import ip, kill, run, sysctl
 from .wire import lay_wire
@@ -43,15 +44,17 @@ SERVICE, SERVICE6 = "10.96.0.10", "fd00:96::10"
 LOCAL_SERVICE, LOCAL_SERVICE6 = "10.96.0.11", "fd00:96::11"
 ALT_SERVICE, ALT_PORT = "10.96.0.12", 5353
 
+MASQUERADE = "-A POSTROUTING -s 10.244.0.0/16 ! -d 10.244.0.0/16 -j MASQUERADE --random-fully"
+
 # A module is at work for a moment before it is hooked, so those that faults need are loaded ahead.
-MODULES = "tun br_netfilter nft_compat nft_reject_inet nft_reject_ipv4 nft_reject_ipv6 ip_tables ip6_tables"
+MODULES = "tun br_netfilter nft_compat nft_reject_inet nft_reject_ipv4 nft_reject_ipv6 ip_tables ip6_tables nft_nat ip_vs"
 
 
 @dataclass(frozen=True)
 class Layout:
     wire: Literal["veth", "copying"] = "veth"
     overlay: Literal["none", "vxlan", "ipip"] = "none"  # for IPv4
-    pods: Literal["routed", "bridged"] = "routed"
+    pods: Literal["routed", "bridged", "mizar"] = "routed"
 
 
 def add_netns(name: str) -> None:
@@ -63,29 +66,37 @@ def add_netns(name: str) -> None:
     sysctl(name, "net/ipv6/icmp/ratelimit", "0")
 
 
-def add_pod(pod: Pod, layout: Layout = Layout()) -> None:
-    add_netns(pod.name)
+def configure_pod(pod: Pod, layout: Layout = Layout()) -> None:
+    """Also mends a pod whose veth has been down."""
     node = f"node{pod.node}"
-    pair = f"link add {pod.veth} up type veth peer name eth0 netns {pod.name}"
     if layout.pods == "bridged":
-        ip(node, f"{pair}\nlink set {pod.veth} master cni0")
-        network = f"""address add {pod.address}/24 dev eth0
-                      address add {pod.address6}/64 dev eth0 nodad
-                      route add default via 10.244.{pod.node}.1
-                      route add default via fd00:244:{pod.node}::1"""
+        ip(node, f"link set {pod.veth} up master cni0")
+        network = f"""address replace {pod.address}/24 dev eth0
+                      address replace {pod.address6}/64 dev eth0 nodad
+                      route replace default via 10.244.{pod.node}.1
+                      route replace default via fd00:244:{pod.node}::1"""
     else:
-        ip(node, f"""{pair}
-                     address add fe80::1/64 dev {pod.veth} nodad
-                     route add {pod.address} dev {pod.veth}
-                     route add {pod.address6} dev {pod.veth}""")
+        ip(node, f"""link set {pod.veth} up
+                     address replace fe80::1/64 dev {pod.veth} nodad
+                     route replace {pod.address} dev {pod.veth}
+                     route replace {pod.address6} dev {pod.veth}""")
         sysctl(node, f"net/ipv4/conf/{pod.veth}/proxy_arp", "1")
         sysctl(node, f"net/ipv4/neigh/{pod.veth}/proxy_delay", "0")
-        network = f"""address add {pod.address}/32 dev eth0
-                      address add {pod.address6}/128 dev eth0 nodad
-                      route add 169.254.1.1 dev eth0
-                      route add default via 169.254.1.1
-                      route add default via fe80::1 dev eth0"""
+        network = f"""address replace {pod.address}/32 dev eth0
+                      address replace {pod.address6}/128 dev eth0 nodad
+                      route replace 169.254.1.1 dev eth0
+                      route replace default via 169.254.1.1
+                      route replace default via fe80::1 dev eth0"""
     ip(pod.name, f"link set lo up\nlink set eth0 up\n{network}")
+
+
+def add_pod(pod: Pod, layout: Layout = Layout()) -> None:
+    add_netns(pod.name)
+    if layout.pods == "mizar":
+        mizar.add_pod(pod.name, pod.node, pod.address)
+    else:
+        ip(f"node{pod.node}", f"link add {pod.veth} type veth peer name eth0 netns {pod.name}")
+        configure_pod(pod, layout)
     # `ip netns exec` puts this in place of /etc/resolv.conf.
     folder = Path("/etc/netns", pod.name)
     folder.mkdir(parents=True, exist_ok=True)
@@ -117,19 +128,22 @@ def add_node(number: int, layout: Layout, cleanup: ExitStack) -> None:
     else:
         ip(node, f"link add eth0 type veth peer name {node} netns router")
     ip("router", f"link set {node} master br0 up")
-    pod_network = f"""route add blackhole 10.244.{number}.0/24 proto bird
-                      route add blackhole fd00:244:{number}::/64 proto bird"""
-    if layout.pods == "bridged":
-        pod_network = f"""link add cni0 up type bridge
-                          address add 10.244.{number}.1/24 dev cni0
-                          address add fd00:244:{number}::1/64 dev cni0 nodad"""
     ip(node, f"""link set lo up
                  link set eth0 up
                  address add 192.0.2.1{number}/24 dev eth0
                  address add 2001:db8::1{number}/64 dev eth0 nodad
                  route add default via 192.0.2.1
-                 route add default via 2001:db8::1
-                 route add fd00:244:{other}::/64 via 2001:db8::1{other} proto bird
+                 route add default via 2001:db8::1""")
+    if layout.pods == "mizar":
+        mizar.add_node(number, cleanup)
+        return
+    pod_network = f"""route add blackhole 10.244.{number}.0/24 proto bird
+                      route add blackhole fd00:244:{number}::/64 proto bird"""
+    if layout.pods == "bridged":
+        pod_network = f"""link add cni0 up address 02:0:0:0:1:{number} type bridge
+                          address add 10.244.{number}.1/24 dev cni0
+                          address add fd00:244:{number}::1/64 dev cni0 nodad"""
+    ip(node, f"""route add fd00:244:{other}::/64 via 2001:db8::1{other} proto bird
                  {route_to_other_node(number, layout)}
                  {pod_network}""")
 
@@ -146,11 +160,14 @@ def nat_rules(services: dict[str, str], masquerade: str = "") -> str:
     return "\n".join([*lines, masquerade, "COMMIT", ""])
 
 
-def add_services() -> None:
+def restore_node1_nat() -> None:
     services = {SERVICE: f"{DNS2.address}:53", LOCAL_SERVICE: f"{DNS1.address}:53", ALT_SERVICE: f"{ALT.address}:{ALT_PORT}"}
-    masquerade = "-A POSTROUTING -s 10.244.0.0/16 ! -d 10.244.0.0/16 -j MASQUERADE --random-fully"
-    run("node1", "iptables-nft-restore", nat_rules(services, masquerade))
-    run("node2", "iptables-nft-restore", nat_rules({}, masquerade))
+    run("node1", "iptables-nft-restore", nat_rules(services, MASQUERADE))
+
+
+def add_services() -> None:
+    restore_node1_nat()
+    run("node2", "iptables-nft-restore", nat_rules({}, MASQUERADE))
     run("node1", "ip6tables-nft-restore",
         nat_rules({SERVICE6: f"[{DNS2.address6}]:53", LOCAL_SERVICE6: f"[{DNS1.address6}]:53"}))
 
@@ -167,11 +184,15 @@ def build_network(layout: Layout, cleanup: ExitStack, pods: tuple[Pod, ...] = PO
                      address add {UPSTREAM}/32 dev lo
                      route add blackhole 0.0.0.0/0
                      route add blackhole ::/0""")
-    for number in (1, 2):
+    for number in (1, 2, mizar.BOUNCER) if layout.pods == "mizar" else (1, 2):
         add_node(number, layout, cleanup)
     for pod in pods:
         add_pod(pod, layout)
     add_services()
+    if layout.pods == "mizar":
+        mizar.add_host_endpoint(1)
+        mizar.set_service(SERVICE, DNS2.address)
+        mizar.set_service(LOCAL_SERVICE, DNS1.address)
 
 
 def build(layout: Layout, cleanup: ExitStack) -> None:

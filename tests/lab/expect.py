@@ -1,7 +1,7 @@
 """Compares JSON records with what a scenario expects.
 
 An expectation names fields by path, with two underscores between the steps: `where__device="eth0"`.
-Through an array, any one item may match.
+Through an array, any one item may match; at the end of a path, so may the whole array.
 """
 
 import json
@@ -66,7 +66,7 @@ def without_verdict(outcome: str, **fields: object) -> Expectation:
 
 def values_at(value: Any, path: list[str]) -> list[Any]:
     if isinstance(value, list):
-        return [found for item in value for found in values_at(item, path)]
+        return [found for item in value for found in values_at(item, path)] + ([] if path else [value])
     if not path:
         return [value]
     return values_at(value[path[0]], path[1:]) if isinstance(value, dict) and path[0] in value else []

@@ -3,9 +3,11 @@
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 
 from . import system
-from .servers import Dnsmasq, mode_file
+from .cluster import Pod, add_pod
+from .servers import Dnsmasq, Mock, Serve, mode_file, serve_forwarder
 from .system import run
 
 Fault = Callable[[], AbstractContextManager[None]]
@@ -80,3 +82,24 @@ def dnsmasq_frozen(netns: str) -> Fault:
         Dnsmasq.running[netns].stop()
         Dnsmasq.running[netns].start()
     return change(lambda: Dnsmasq.running[netns].signal(signal.SIGSTOP), replace)
+
+
+def forget_neighbours(netns: str) -> Fault:
+    return ip(netns, "neighbour flush all", "neighbour flush all")
+
+
+def serving(name: str, netns: str, serve: Serve) -> Fault:
+    running: list[Mock] = []
+    return change(lambda: running.append(Mock(name, netns, serve)), lambda: running.pop().stop())
+
+
+def forwarder(pod: Pod, upstream: str) -> Fault:
+    """A DNS server named kube-dns, which listens on systemd-resolved's stub address too."""
+    return serving("kube-dns", pod.name, partial(serve_forwarder, (pod.address, "127.0.0.53"), upstream))
+
+
+def new_pod(pod: Pod) -> Fault:
+    return change(lambda: add_pod(pod), lambda: system.ip(f"node{pod.node}", f"link delete {pod.veth}\nnetns delete {pod.name}"))
+
+
+NOTHING = together()

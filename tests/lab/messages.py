@@ -4,7 +4,7 @@ import socket
 import struct
 
 A, TXT, AAAA = 1, 16, 28
-SERVFAIL = 2
+SERVFAIL, REFUSED = 2, 5
 
 
 def question(name: str, ident: int, kind: int = A) -> bytes:

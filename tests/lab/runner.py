@@ -1,6 +1,5 @@
 """Runs scenarios, with one cluster for each layout and one trace for each setup."""
 
-import sys
 import time
 import traceback
 from collections import Counter
@@ -22,26 +21,23 @@ class Runner:
         for layout in dict.fromkeys(each.setup.layout for each in scenarios):
             with ExitStack() as cleanup:
                 cluster.build(layout, cleanup)
-                self.warm_up()
+                self.warm_up(layout)
                 for attach in self.attach_modes:
                     for setup in dict.fromkeys(each.setup for each in scenarios if each.setup.layout == layout):
                         self.run_group([each for each in scenarios if each.setup == setup], setup, attach)
 
     @staticmethod
-    def warm_up() -> None:
+    def warm_up(layout: cluster.Layout) -> None:
         """A server's first answer waits for its code to be read from the host, and would count as slow."""
-        for server in (cluster.SERVICE, cluster.SERVICE6, cluster.LOCAL_SERVICE, cluster.ALT_SERVICE):
+        others = () if layout.pods == "mizar" else (cluster.SERVICE6, cluster.ALT_SERVICE)
+        for server in (cluster.SERVICE, cluster.LOCAL_SERVICE, *others):
             assert query(server=server, patience=20)(), f"the healthy cluster gave no answer from {server}"
 
     def run_group(self, scenarios: list[Scenario], setup: Setup, attach: str) -> None:
-        lab = Lab(self.binary, attach)
+        lab = Lab(self.binary, attach, demo=self.demo)
         with ExitStack() as cleanup:
             if setup.options is not None:
                 lab.shared = cleanup.enter_context(lab.trace(*setup.options))
-                if self.demo:
-                    lab.narrate = lambda words: print(f"\n# {words}", flush=True)
-                    print("\n$ sudo dnstrace", *setup.options, flush=True)
-                    cleanup.enter_context(Tracer(lab.command(*setup.options), "node1", sys.stdout))
             results = [(time.time(), scenario, *self.attempt(scenario, lab)) for scenario in scenarios]
             strays = self.strays(lab.shared) if lab.shared else []
 
@@ -58,8 +54,9 @@ class Runner:
     def attempt(scenario: Scenario, lab: Lab) -> tuple[str, str, float]:
         started = time.monotonic()
         try:
+            lab.causes.clear()
             scenario.run(lab)
-            status, detail = "ok", ""
+            status, detail = "ok", " ".join(sorted(lab.causes))
         except Skip as reason:
             status, detail = "skipped", f"({reason})"
         except Exception:
@@ -71,5 +68,5 @@ class Runner:
         """What no scenario expected. An exchange that is still open is reported as the trace ends."""
         time.sleep(TIMEOUT_SECONDS / 10)
         lost = tracer.summary()["lost_events"]
-        strays = [(start_of(record), outline(record)) for record in tracer.unclaimed]
+        strays = [(start_of(record), outline(record)) for record in tracer.unclaimed if record["type"] == "exchange"]
         return strays + [(time.time(), f"{lost} events were lost")] * (lost > 0)

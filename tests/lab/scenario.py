@@ -1,13 +1,16 @@
 """What a scenario is, and the running lab that it gets."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 
 from .cluster import Layout
 from .expect import Expectation, answered, check
-from .faults import Fault
-from .system import netns_path
+from .faults import NOTHING, Fault
+from .system import inside, netns_path
 from .tracer import Record, Tracer
 from .traffic import Traffic
 
@@ -40,25 +43,51 @@ class Lab:
     binary: str
     attach: str
     shared: Tracer | None = None
-    narrate: Callable[[str], None] = lambda words: None
+    demo: bool = False
+    causes: set[str] = field(default_factory=set)  # those that the running scenario has seen named rightly
+
+    @property
+    def tracer(self) -> Tracer:
+        assert self.shared is not None
+        return self.shared
+
+    def narrate(self, words: str) -> None:
+        if self.demo:
+            time.sleep(0.3)
+            print(f"\n# {words}", flush=True)
 
     def command(self, *options: str) -> list[str]:
         return [self.binary, "--attach", self.attach, "--timeout", f"{TIMEOUT_SECONDS}s", *options]
 
     def trace(self, *options: str, netns: str = "node1") -> Tracer:
-        return Tracer(self.command("-o", "json", "--all", "--hops", *options), netns)
+        tracer = Tracer(self.command("-o", "json", "--all", "--hops", *options), netns)
+        if self.demo:
+            print("\n$ sudo dnstrace", *options, flush=True)
+            tracer.companion = Tracer(self.command(*options), netns, sys.stdout)
+        return tracer
 
     def observe(self, traffic: Traffic, expected: list[Expectation], works: bool,
                 tracer: Tracer | None = None) -> list[Record]:
         """Sends the traffic, and checks both what its client and what the tracer made of it."""
-        tracer = tracer or self.shared
-        assert tracer is not None
         since = time.time()
         worked = traffic()
-        records = tracer.exchanges(len(expected), since)
+        records = (tracer or self.tracer).exchanges(len(expected), since)
         assert worked == works, "the client got no answer" if works else "the fault did not stop the client"
         check(records, expected)
+        for record, expectation in zip(records, expected):
+            if expectation.get("cause"):
+                try_command(record["confirm"])
+                self.causes.add(record["cause"])
         return records
+
+
+@cache
+def try_command(command: str) -> None:
+    """A `confirm` command must run as printed. A search that finds nothing ends with 1, and tcpdump would wait."""
+    if "tcpdump" not in command:
+        with inside("node1"):
+            done = subprocess.run(command, shell=True, capture_output=True, text=True, errors="replace", timeout=120)
+        assert done.returncode == 0 or (done.returncode == 1 and not done.stderr), done
 
 
 @dataclass
@@ -87,24 +116,30 @@ def as_list(expected: Expectation | list[Expectation]) -> list[Expectation]:
 
 
 def healthy(name: str, about: str, traffic: Traffic, expect: Expectation | list[Expectation],
-            setup: Setup = WHOLE_KERNEL, core: bool = False) -> None:
+            setup: Setup = WHOLE_KERNEL, core: bool = False, given: Fault = NOTHING) -> None:
     def run(lab: Lab) -> None:
-        lab.observe(traffic, as_list(expect), works=True)
+        with given():
+            lab.observe(traffic, as_list(expect), works=True)
     REGISTRY.add(Scenario(name, about, run, setup, core))
 
 
 def broken(name: str, about: str, fault: Fault, traffic: Traffic, expect: Expectation | list[Expectation],
-           setup: Setup = WHOLE_KERNEL, core: bool = False, healthy_count: int = 1, still_works: bool = False) -> None:
-    """The same traffic goes first without the fault, as `healthy_count` exchanges that must give no finding."""
+           setup: Setup = WHOLE_KERNEL, core: bool = False, healthy_count: int = 1, still_works: bool = False,
+           given: Fault = NOTHING) -> None:
+    """The same traffic goes first without the fault, as `healthy_count` exchanges that must give no finding.
+
+    `given` is in place for both.
+    """
     def run(lab: Lab) -> None:
-        lab.narrate("First the healthy control, about which dnstrace says nothing.")
-        lab.observe(traffic, [answered()] * healthy_count, works=True)
-        lab.narrate(f"Now the fault: {about}.")
-        with fault():
-            lab.observe(traffic, as_list(expect), works=still_works)
+        with given():
+            lab.narrate("First the healthy control, about which dnstrace says nothing.")
+            lab.observe(traffic, [answered()] * healthy_count, works=True)
+            lab.narrate(f"Now the fault: {about}.")
+            with fault():
+                lab.observe(traffic, as_list(expect), works=still_works)
     REGISTRY.add(Scenario(name, about, run, setup, core))
 
 
-def scripted(about: str, setup: Setup = NO_TRACE, core: bool = False) -> Callable[[Callable[[Lab], None]], None]:
-    """For what does not fit the two forms above. The function's name becomes the scenario's."""
-    return lambda run: REGISTRY.add(Scenario(run.__name__.replace("_", "-"), about, run, setup, core))
+def scripted(about: str, setup: Setup = NO_TRACE, core: bool = False, name: str = "") -> Callable[[Callable[[Lab], None]], None]:
+    """For what does not fit the two forms above. Without a name, the function's becomes the scenario's."""
+    return lambda run: REGISTRY.add(Scenario(name or run.__name__.replace("_", "-"), about, run, setup, core))

@@ -1,6 +1,7 @@
 """dnsmasq, and two servers whose misbehaviour can be switched on: an upstream resolver and a web pod."""
 
 import os
+import select
 import signal
 import socket
 import struct
@@ -20,6 +21,7 @@ OUTSIDE_NAME = "www.example.test"
 UPSTREAM = "198.51.100.53"
 WEB_PORT = 8080
 SLOW_SECONDS = 1.2
+LARGE_ANSWER = 1400
 
 
 def mode_file(server: str) -> Path:
@@ -33,8 +35,8 @@ def mode_of(server: str) -> str:
 class Dnsmasq:
     running: dict[str, "Dnsmasq"] = {}
 
-    def __init__(self, netns: str, port: int = 53) -> None:
-        self.netns, self.port = netns, port
+    def __init__(self, netns: str, port: int = 53, upstream: str = UPSTREAM) -> None:
+        self.netns, self.port, self.upstream = netns, port, upstream
         self.start()
 
     def start(self) -> None:
@@ -43,7 +45,7 @@ class Dnsmasq:
             self.process = subprocess.Popen(
                 ["dnsmasq", "--keep-in-foreground", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--pid-file=",
                  "--user=root", "--log-facility=/dev/null", "--cache-size=0", "--edns-packet-max=4096",
-                 f"--port={self.port}", "--local=/cluster.local/", f"--server=/example.test/{UPSTREAM}",
+                 f"--port={self.port}", "--local=/cluster.local/", f"--server=/example.test/{self.upstream}",
                  f"--host-record={NAME},10.96.7.7,fd00:96::7", *big_records])
         sockets = Path(f"/proc/{self.process.pid}/net/tcp6")
         wait_for(lambda: f":{self.port:04X} {'0' * 32}:0000 0A" in sockets.read_text(), "dnsmasq")
@@ -71,7 +73,10 @@ def upstream_answer(query: bytes) -> bytes | None:
     mode = mode_of("upstream")
     if mode == "slow":
         time.sleep(SLOW_SECONDS)
-    return None if mode == "silent" else messages.empty_answer(query, messages.SERVFAIL if mode == "servfail" else 0)
+    if mode == "silent":
+        return None
+    answer = messages.empty_answer(query, messages.SERVFAIL if mode == "servfail" else 0)
+    return answer.ljust(LARGE_ANSWER, b"\0") if mode == "large" else answer
 
 
 def talk_dns(stream: socket.socket) -> None:
@@ -96,8 +101,11 @@ def talk_http(stream: socket.socket) -> None:
         stream.sendall(f"HTTP/1.1 {mode if mode.isdigit() else 200} Status\r\nContent-Length: 2\r\n\r\nok".encode())
 
 
+Serve = Callable[[Callable[[], None]], None]
+
+
 class Mock:
-    def __init__(self, name: str, netns: str, serve: Callable[[Callable[[], None]], None]) -> None:
+    def __init__(self, name: str, netns: str, serve: Serve) -> None:
         ready = STATE / f"{name}.ready"
         self.pid = fork(name, netns, lambda: serve(ready.touch))
         wait_for(ready.exists, name)
@@ -115,10 +123,41 @@ def serve_upstream(ready: Callable[[], None]) -> None:
         while True:
             query, client = server.recvfrom(4096)
             if answer := upstream_answer(query):
-                server.sendto(answer, client)
+                with suppress(OSError):  # there may be no route back
+                    server.sendto(answer, client)
+
+
+def serve_forwarder(addresses: tuple[str, ...], upstream: str, ready: Callable[[], None]) -> None:
+    """Passes every query on, and like kube-dns refuses once too many are open."""
+    room = threading.Semaphore(5)
+
+    def relay(server: socket.socket, query: bytes, client: tuple[str, int]) -> None:
+        answer = messages.empty_answer(query, messages.REFUSED)
+        if room.acquire(blocking=False):
+            answer = messages.empty_answer(query, messages.SERVFAIL)
+            with suppress(OSError), socket.socket(socket.AF_INET6 if ":" in upstream else socket.AF_INET, socket.SOCK_DGRAM) as way:
+                way.settimeout(0.7)
+                way.sendto(query, (upstream, 53))
+                answer = way.recv(4096)
+            room.release()
+        server.sendto(answer, client)
+
+    servers = [socket.socket(socket.AF_INET, socket.SOCK_DGRAM) for _ in addresses]
+    for server, address in zip(servers, addresses):
+        server.bind((address, 53))
+    ready()
+    while True:
+        for server in select.select(servers, [], [])[0]:
+            threading.Thread(target=relay, args=(server, *server.recvfrom(4096))).start()
 
 
 def serve_web(ready: Callable[[], None]) -> None:
     listener = socket.create_server(("::", WEB_PORT), family=socket.AF_INET6, dualstack_ipv6=True)
     ready()
     serve_streams(listener, talk_http)
+
+
+def idle(ready: Callable[[], None]) -> None:
+    """Stands for a daemon, of which only the name matters."""
+    ready()
+    signal.pause()

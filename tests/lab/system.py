@@ -23,6 +23,10 @@ def require_lab_vm() -> None:
     STATE.mkdir(exist_ok=True)
 
 
+def kernel_has_tcx() -> bool:
+    return b"\0tcx_link\0" in Path("/sys/kernel/btf/vmlinux").read_bytes()
+
+
 def netns_path(netns: str) -> str:
     return f"/run/netns/{netns}"
 

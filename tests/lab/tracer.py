@@ -27,6 +27,7 @@ class Tracer:
         stem = STATE / f"trace{next(numbers)}"
         self.results, self.log, ready = (Path(f"{stem}.{suffix}") for suffix in ("out", "log", "ready"))
         self.offset = 0
+        self.companion: Tracer | None = None  # ends with this one
         self.unclaimed: list[Record] = []
         with inside(netns), self.results.open("w") as results, self.log.open("w") as log:
             self.process = subprocess.Popen([*command, "--ready-file", ready], stdout=output or results, stderr=log)
@@ -60,7 +61,18 @@ class Tracer:
             assert self.process.poll() is None, f"dnstrace ended with {self.process.returncode}: {self.log.read_text()}"
             time.sleep(0.03)
 
+    def record(self, since: float, **fields: str) -> Record:
+        """Waits for a record that is no exchange, whose fields hold these texts."""
+        def matches() -> list[Record]:
+            self.read()
+            return [each for each in self.unclaimed
+                    if start_of(each) >= since and all(text in str(each.get(name)) for name, text in fields.items())]
+        wait_for(matches, f"a record with {fields}")
+        return matches()[0]
+
     def stop(self, number: signal.Signals = signal.SIGINT) -> int:
+        if self.companion and self.companion.process.poll() is None:
+            self.companion.stop()
         self.process.send_signal(number)
         return self.process.wait(60)
 

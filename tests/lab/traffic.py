@@ -42,10 +42,11 @@ def getaddrinfo(netns: str = "client", name: str = NAME) -> Traffic:
 
 
 def query(netns: str = "client", server: str = SERVICE, name: str = NAME, patience: float = 1.5, port: int = 53,
-          connect: bool = True) -> Traffic:
+          connect: bool = True, source_port: int = 0) -> Traffic:
     """One datagram, without the cost of starting dig."""
     def work() -> None:
         with open_socket(netns, server, socket.SOCK_DGRAM, patience) as client:
+            client.bind(("", source_port))
             if connect:
                 client.connect((server, port))
             client.sendto(messages.question(name, next(identifiers) % 65536), (server, port))

@@ -8,14 +8,21 @@ using testing::HasSubstr;
 
 class Firewall : public Story {
  protected:
-  void drop_by(const FilterVerdict& verdict) {
+  void drop_by(const RulePath& path) {
     PacketEvent query = query_on_node();
-    correlator.on_filter({query.packet, verdict});
+    query.hop.conntrack = Conntrack::fresh;
+    correlator.on_rule_path(1, path);
+    correlator.on_filter({query.packet, 1});
     drop(query, kNode, "NETFILTER_DROP");
   }
 
-  FilterVerdict nft{.family = 2, .policy_drops = true, .table = "filter", .chain = "FORWARD"};
-  FilterVerdict legacy{.engine = FilterVerdict::Engine::legacy, .family = 2, .hook = 2, .table = "filter"};
+  static RuleMatch match(const std::string& chain, std::optional<int64_t> number,
+                         std::optional<bool> has_counted = {}) {
+    return {.rule = {chain, number}, .chains = {"FORWARD", chain}, .has_counted = has_counted};
+  }
+
+  RulePath nft{.table = {Engine::nft, kFamilyIpv4, "filter"}, .chains = {"FORWARD"}, .policy_drops = true};
+  RulePath legacy{.table = {Engine::legacy, kFamilyIpv4, "filter"}, .hook = NetfilterHook::forward};
 };
 
 TEST_F(Firewall, APolicyIsBlamedOnlyIfEveryRuleWasWatched) {
@@ -49,13 +56,35 @@ TEST_F(Firewall, GuessedNamesAreNotUsedUntilTheRulesetConfirmsThem) {
   EXPECT_THAT(verdicts(), ElementsAre("dropped kernel-drop"));
 }
 
-TEST_F(Firewall, ALegacyRuleMustMatchAndHaveCounted) {
-  node.legacy = {{.chain = "IDLE", .number = 1},
-                 {.chain = "WEB", .number = 1, .packets = 9, .dst_ports = {80, 80}},
-                 {.chain = "DNS", .number = 4, .packets = 1, .dst_ports = {53, 53}}};
+TEST_F(Firewall, CountersChooseAmongLegacyRules) {
+  node.filter_walk.matches = {match("IDLE", 1, false), match("DNS", 4, true)};
   drop_by(legacy);
   ASSERT_THAT(verdicts(), ElementsAre("dropped firewall-rule"));
   EXPECT_THAT(exchanges[0].finding->explanation, HasSubstr("rule 4 of chain DNS"));
+}
+
+TEST_F(Firewall, TwoLegacyRulesThatFitNameOnlyTheChainTheyShare) {
+  node.filter_walk.matches = {match("ONE", 1, true), match("TWO", 4, true)};
+  drop_by(legacy);
+  ASSERT_THAT(verdicts(), ElementsAre("dropped firewall-rule"));
+  EXPECT_THAT(exchanges[0].finding->explanation, HasSubstr("a rule in or below chain FORWARD"));
+}
+
+TEST_F(Firewall, ALegacyRuleAndAPolicyThatBothFitNameNeither) {
+  node.filter_walk.matches = {match("ONE", 1, true), match("FORWARD", std::nullopt, true)};
+  drop_by(legacy);
+  EXPECT_THAT(verdicts(), ElementsAre("dropped kernel-drop"));
+}
+
+TEST_F(Firewall, CalicosOtherDropsAreNoNetworkPolicy) {
+  nft.rule_handle = 7;
+  for (const char* comment :
+       {"cali:x; Endpoint admin disabled", "cali:x; Drop if no policies passed packet"}) {
+    node.rules[7] = {"cali-fw-cali1", 7, comment};
+    drop_by(nft);
+    wait(1s);
+  }
+  EXPECT_THAT(verdicts(), ElementsAre("dropped firewall-rule", "dropped network-policy"));
 }
 
 }  // namespace

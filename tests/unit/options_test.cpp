@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "analysis/causes/catalogue.h"
 #include "app/exit_status.h"
 
 namespace dnstrace {
@@ -44,6 +45,16 @@ TEST(Options, TraceIsTheDefaultAndACommandKeepsItsOwnOptions) {
     EXPECT_THAT(options->child, testing::ElementsAre("dig", "--all", "--"));
     EXPECT_FALSE(options->all);
   }
+}
+
+TEST(Explain, ListsEveryCauseAndSuggestsNearOnes) {
+  const std::string list = parse_options({"explain"})->text_to_print;
+  for (const CauseRule* rule : cause_catalogue()) {
+    EXPECT_THAT(list, testing::HasSubstr(std::string(rule->id) + " "));
+    EXPECT_THAT(parse_options({"explain", std::string(rule->id)})->text_to_print,
+                testing::HasSubstr(std::string(rule->usual_fix)));
+  }
+  EXPECT_THAT(parse_options({"explain", "conntrack"}).error().message, testing::HasSubstr("stale-conntrack"));
 }
 
 TEST(ExitStatus, FailuresOutrankTheCommandWhichOutranksDoubt) {

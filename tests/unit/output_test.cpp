@@ -64,6 +64,17 @@ TEST(Text, FoldsRepeatsButNotOtherCauses) {
   EXPECT_THAT(printer.summary({}, 101s), Not(HasSubstr("more time")));
 }
 
+TEST(Text, AStormOfChangesIsCutShortAndRoutineOnesAreNotShown) {
+  TextPrinter printer = text_printer();
+  EXPECT_EQ(printer.change({.time = 90s, .object = "link", .action = "added", .routine = true}), "");
+  std::string text;
+  for (int i = 0; i < 100; i++)
+    text += printer.change({.time = 90s, .object = "route", .action = "added", .detail = "\x1b"});
+  EXPECT_EQ(std::count(text.begin(), text.end(), '\n'), 8);
+  EXPECT_THAT(text, Not(HasSubstr("\x1b")));
+  EXPECT_THAT(printer.tick(101s, {}), HasSubstr("92 more changes"));
+}
+
 TEST(Latency, PercentilesAreWithinSevenPercent) {
   LatencyHistogram histogram;
   EXPECT_FALSE(histogram.percentile(50));

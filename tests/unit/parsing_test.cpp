@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 
+#include "analysis/services.h"
 #include "model/http.h"
+#include "node/proc_net.h"
 #include "node/resolv_conf.h"
 #include "samples.h"
 
@@ -47,9 +49,41 @@ TEST(Http, ReadsPathAndStatusButNotTls) {
 
 TEST(ResolvConf, ReadsUntidyFiles) {
   EXPECT_EQ(
-      parse_nameservers(
-          "# nameserver 10.0.0.1\r\nnameserver\t10.0.0.2 # ours\r\nnameserver oops\nnameserver fe80::1%eth0"),
+      parse_resolv_conf(
+          "# nameserver 10.0.0.1\r\nnameserver\t10.0.0.2 # ours\r\nnameserver oops\nnameserver fe80::1%eth0")
+          .servers,
       (std::vector{ip("10.0.0.2"), ip("fe80::1")}));
+}
+
+TEST(ResolvConf, TellsAClustersSearchListFromAnother) {
+  EXPECT_TRUE(parse_resolv_conf("search shop.svc.k8s.test svc.k8s.test\n").searches_cluster);
+  EXPECT_FALSE(parse_resolv_conf("search ec2.internal mysvc.test\n").searches_cluster);
+}
+
+TEST(Ipvs, ReadsBothFamiliesAndLeavesOutDrainedServers) {
+  const auto services = parse_ipvs_services(
+      "Prot LocalAddress:Port Scheduler Flags\n  -> RemoteAddress:Port Forward Weight ActiveConn InActConn\n"
+      "UDP  0A60000A:0035 rr \n  -> 0AF40109:0035      Masq    1      0          0\n  -> 0AF40209:0035      "
+      "Masq    0      0          3\n"
+      "FWM  00000001 rr \n  -> 0AF40309:0035      Masq    1      0          0\n"
+      "TCP  [fd00:0096:0000:0000:0000:0000:0000:0010]:0035 rr \n");
+  ASSERT_EQ(services.size(), 2);
+  EXPECT_EQ(services[0].servers, std::vector{endpoint("10.244.1.9:53")});
+  EXPECT_EQ(services[1].address, endpoint("[fd00:96::10]:53"));
+}
+
+TEST(ServiceName, ComesFromChainsOrComments) {
+  const auto name = [](const std::string& chain, const std::string& comment) {
+    Service service;
+    read_service_name({chain}, {comment}, service);
+    return service.name + " " + service.port_name;
+  };
+  EXPECT_EQ(name("service-FY5PMXPG-kube-system/kube-dns/udp/dns", ""), "kube-system/kube-dns dns");
+  EXPECT_EQ(name("endpoint-ABCDEFGH-shop/dns/tcp/__10.0.0.1/53", ""), "shop/dns ");
+  EXPECT_EQ(name("KUBE-SVC-TCOU7JCQXEZGVUNU", "system_0/kube-system/kube-dns:dns cluster IP"),
+            "system_0/kube-system/kube-dns dns");
+  EXPECT_EQ(name("KUBE-SERVICES", "kubernetes service portals"), " ");
+  EXPECT_EQ(name("X", "10.0.0.0/8 is ours"), " ");
 }
 
 }  // namespace

@@ -92,7 +92,12 @@ class Story : public testing::Test {
   FakeNode node;
   Time now = 1000s;
   std::vector<Exchange> exchanges;
-  Correlator correlator{{}, node, [this](Exchange&& exchange) { exchanges.push_back(std::move(exchange)); }};
+  std::vector<Recovery> recoveries;
+  Correlator correlator{
+      {},
+      node,
+      {[this](Exchange&& exchange) { exchanges.push_back(std::move(exchange)); }, [](const NodeChange&) {},
+       [this](const Recovery& recovery) { recoveries.push_back(recovery); }}};
 
  private:
   PacketId last_packet_ = 0;

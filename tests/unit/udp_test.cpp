@@ -115,7 +115,7 @@ TEST_F(Udp, AFailedConnectCountsOnlyTowardsAKnownResolver) {
   correlator.on_socket(call);
   EXPECT_THAT(verdicts(), ElementsAre());
   EXPECT_THAT(correlator.advice(), ElementsAre(HasSubstr("10.96.0.10")));
-  node.resolvers = {asked.dst.address};
+  node.resolvers[asked.dst.address].of_client = true;
   correlator.on_socket(call);
   EXPECT_THAT(verdicts(), ElementsAre("not-sent no-route"));
 }
@@ -126,7 +126,7 @@ TEST_F(Udp, ARoutingErrorIsNoBlackholeWithoutSuchARoute) {
     query.hop.route_error = EINVAL;
     drop(query, kNode, "NOT_SPECIFIED", "ip_error");
     wait(1s);
-    node.routes = {{Route::Type::blackhole, Prefix::parse("10.244.1.0/24").value(), 254}};
+    node.table = {{Route::Type::blackhole, Prefix::parse("10.244.1.0/24").value(), 254}};
   }
   EXPECT_THAT(verdicts(), ElementsAre("dropped kernel-drop", "dropped blackhole-route"));
 }

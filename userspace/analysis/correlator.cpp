@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "analysis/probe_policy.h"
+#include "base/lists.h"
 
 namespace dnstrace {
 namespace {
 
-constexpr size_t kMostResolvers = 1024;
 constexpr size_t kMostUnprovenResolvers = 4;
 
 }  // namespace
@@ -17,7 +17,13 @@ constexpr size_t kMostUnprovenResolvers = 4;
 Correlator::Correlator(AnalysisSettings settings, NodeState& node, Output output)
     : settings_(std::move(settings)),
       output_(std::move(output)),
-      context_{node, settings_.timeout, [this](Journey&& journey) { settle(std::move(journey)); }} {}
+      knowledge_{settings_, node},
+      context_{node, settings_.timeout, [this](Journey&& journey) { settle(std::move(journey)); },
+               [this](Journey& journey, const Flight& request) {
+                 const Fate so_far = request.fate(knowledge_.node);
+                 journey.service = service_for(journey, &so_far, knowledge_, journey.start);
+               }},
+      related_(knowledge_, udp_.forwarding(), [this](Exchange&& exchange) { report(std::move(exchange)); }) {}
 
 void Correlator::on_packet(const PacketEvent& event) {
   if (event.protocol == Protocol::udp) {
@@ -29,6 +35,17 @@ void Correlator::on_packet(const PacketEvent& event) {
 
 void Correlator::on_icmp(const IcmpEvent& event) {
   event.protocol == Protocol::udp ? udp_.on_icmp(event) : tcp_.on_icmp(event);
+}
+
+void Correlator::on_rule_path(RulePathId id, const RulePath& path) {
+  context_.rule_paths.add(id, path, context_.node);
+}
+
+void Correlator::on_change(const NodeChange& change) {
+  NodeChange numbered = change;
+  numbered.id = ++context_.last_id;
+  timeline_.add(numbered);
+  output_.change(numbered);
 }
 
 void Correlator::on_filter(const FilterEvent& event) {
@@ -52,10 +69,9 @@ void Correlator::on_socket(const SocketEvent& event) {
 
 bool Correlator::is_known_resolver(const SocketEvent& event) {
   const Address& address = event.tuple.dst.address;
-  const std::vector<Address>& services = settings_.dns_services;
-  return std::find(services.begin(), services.end(), address) != services.end() ||
-         resolvers_in_use_.contains(address) ||
-         context_.node.is_configured_resolver(event.netns, event.process.pid, address);
+  if (holds(settings_.dns_services, address) || knowledge_.history.was_asked(address)) return true;
+  const ResolverRole role = context_.node.resolver_role(event.netns, event.process.pid, address);
+  return role.of_client || role.of_node;
 }
 
 void Correlator::on_failed_call(const SocketEvent& event) {
@@ -81,25 +97,27 @@ void Correlator::on_failed_call(const SocketEvent& event) {
 }
 
 void Correlator::settle(Journey&& journey) {
-  if (journey.dns.question && resolvers_in_use_.size() < kMostResolvers) {
-    resolvers_in_use_.insert(journey.asked.dst.address);
-  }
   // A packet that nobody could read may have been the answer to any query.
   const Time last_loss = std::max(last_loss_, udp_.unreadable().first);
   const bool skipped = last_skip_ >= journey.start;
-  Visibility visibility{
-      .lost_events = last_loss >= journey.start,
-      .whole_path = coverage_.whole_path && !skipped,
-      .nft_rules = coverage_.nft_rules && !skipped && coverage_.nft_rules_since <= journey.start};
-  if (journey.request && journey.request->end == Fate::End::left) {
-    const Address& backend = journey.request->last().tuple.dst.address;
-    const auto known = last_answers_.find(backend);
-    if (known != last_answers_.end()) visibility.backend_last_answered = known->second;
-    if (journey.answered_at && (known != last_answers_.end() || last_answers_.size() < kMostResolvers)) {
-      last_answers_[backend] = *journey.answered_at;
-    }
-  }
-  output_(diagnose(std::move(journey), visibility, settings_, context_.node));
+  const bool modules_hooked = !skipped && coverage_.modules_since <= journey.start;
+  const Visibility visibility{.lost_events = last_loss >= journey.start,
+                              .whole_path = coverage_.whole_path && !skipped,
+                              .nft_rules = coverage_.nft_rules && modules_hooked,
+                              .new_entries = coverage_.new_entries && modules_hooked};
+  if (journey.protocol == Protocol::udp && journey.request) related_.note_datagram(journey);
+  related_.add(diagnose(std::move(journey), visibility, knowledge_), now_);
+}
+
+void Correlator::report(Exchange&& exchange) {
+  advisor_.add(exchange);
+  timeline_.add(exchange);
+  output_.exchange(std::move(exchange));
+}
+
+void Correlator::release_held(Time now, bool last_call) {
+  related_.on_tick(now, last_call);
+  for (const Recovery& recovery : timeline_.take_recoveries(now, last_call)) output_.recovery(recovery);
 }
 
 void Correlator::on_loss(Time until, uint64_t count) {
@@ -116,17 +134,23 @@ void Correlator::on_coverage(Coverage coverage) {
 }
 
 void Correlator::on_tick(Time now) {
+  now_ = now;
+  knowledge_.services.on_tick(now);
+  knowledge_.history.forget_old(now);
   udp_.on_tick(now);
   tcp_.on_tick(now);
+  release_held(now, false);
 }
 
 void Correlator::finish(Time now) {
+  now_ = now;
   udp_.finish(now);
   tcp_.finish(now);
+  release_held(now, true);
 }
 
 bool Correlator::has_pending_before(Time time) const {
-  return udp_.has_pending_before(time) || tcp_.has_pending_before(time);
+  return udp_.has_pending_before(time) || tcp_.has_pending_before(time) || related_.holds_any_before(time);
 }
 
 std::vector<std::string> Correlator::blind_spots() const {
@@ -142,14 +166,16 @@ std::vector<std::string> Correlator::blind_spots() const {
   return spots;
 }
 
-std::vector<std::string> Correlator::advice() const {
+std::vector<std::string> Correlator::advice() {
+  std::vector<std::string> advice = advisor_.advice(knowledge_, now_);
   std::vector<std::string> addresses;
   for (const Address& address : unproven_resolvers_) addresses.push_back(address.to_string());
-  if (addresses.empty()) return {};
-  return {fmt::format(
+  if (addresses.empty()) return advice;
+  advice.push_back(fmt::format(
       "connect() to the DNS port of {} failed. That was not counted, since programs also do it to "
       "sort addresses; if it is a DNS server, name it with --dns-service",
-      join(addresses, ", "))};
+      join(addresses, ", ")));
+  return advice;
 }
 
 }  // namespace dnstrace

@@ -1,26 +1,32 @@
 // Turns events into diagnosed exchanges. It reads no clock and makes no system call of its own.
 #pragma once
 
-#include <map>
 #include <set>
 
-#include "analysis/diagnosis.h"
-#include "analysis/settings.h"
+#include "analysis/advice.h"
+#include "analysis/related.h"
 #include "analysis/tcp_tracker.h"
+#include "analysis/timeline.h"
 #include "analysis/udp_tracker.h"
 
 namespace dnstrace {
 
 class Correlator final : public EventSink {
  public:
-  using Output = std::function<void(Exchange&&)>;
+  struct Output {
+    std::function<void(Exchange&&)> exchange;
+    std::function<void(const NodeChange&)> change;
+    std::function<void(const Recovery&)> recovery;
+  };
 
   Correlator(AnalysisSettings settings, NodeState& node, Output output);
 
   void on_packet(const PacketEvent& event) override;
   void on_icmp(const IcmpEvent& event) override;
   void on_socket(const SocketEvent& event) override;
+  void on_rule_path(RulePathId id, const RulePath& path) override;
   void on_filter(const FilterEvent& event) override;
+  void on_change(const NodeChange& change) override;
   void on_loss(Time until, uint64_t count) override;
   void on_skipped_hooks(Time until) override;
   void on_coverage(Coverage coverage) override;
@@ -31,22 +37,27 @@ class Correlator final : public EventSink {
   bool has_pending_before(Time time) const;
   uint64_t lost_events() const { return lost_events_; }
   std::vector<std::string> blind_spots() const;
-  std::vector<std::string> advice() const;
+  std::vector<std::string> advice();
 
  private:
   void on_failed_call(const SocketEvent& event);
   bool is_known_resolver(const SocketEvent& event);
   void settle(Journey&& journey);
+  void report(Exchange&& exchange);
+  void release_held(Time now, bool last_call);
 
   AnalysisSettings settings_;
   Output output_;
+  Knowledge knowledge_;
   TrackerContext context_;
   UdpTracker udp_{context_};
   TcpTracker tcp_{context_};
+  RelatedExchanges related_;
+  Timeline timeline_{settings_.timeout};
+  Advisor advisor_;
 
-  std::set<Address> resolvers_in_use_;
   std::set<Address> unproven_resolvers_;
-  std::map<Address, Time> last_answers_;  // of backends outside
+  Time now_{};
   Coverage coverage_;
   Time last_loss_ = Time::min();
   Time last_skip_ = Time::min();

@@ -71,11 +71,47 @@ void name_the_ends(const Case& facts, Exchange& exchange) {
   if (exchange.backend.endpoint == exchange.target.endpoint) exchange.target = exchange.backend;
 }
 
+void name_the_service(const Case& facts, Exchange& exchange) {
+  const Journey& journey = facts.journey;
+  Service observed;
+  if (journey.nat && !journey.nat->guessed_layout) {
+    const std::optional<Rule>& rule = journey.nat->rule;
+    exchange.nat_chain = rule ? rule->chain : journey.nat->chains.back();
+    read_service_name(journey.nat->chains, {rule ? rule->comment : ""}, observed);
+  }
+  exchange.target.service = observed.name;
+  if (!observed.name.empty() || journey.kind != Kind::dns) return;
+  if (exchange.failed()) {
+    exchange.target.service = facts.service().name;
+  } else if (facts.translated()) {
+    // A name does not change, so an old look will do.
+    exchange.target.service =
+        service_for(journey, &*journey.request, facts.knowledge, journey.start - 30s)->name;
+  }
+}
+
 }  // namespace
 
-Exchange diagnose(Journey&& journey, Visibility visibility, const AnalysisSettings& settings,
-                  NodeState& node) {
-  Case facts{journey, visibility, settings, node};
+std::optional<Passage> first_node_passage(const Fate& request, NodeState& node) {
+  const std::vector<Passage> passages = passages_of(request);
+  const Passage& own = passages.front();
+  const bool sent_by_pod = own.first().step == Step::send && own.netns() != node.node_netns() &&
+                           node.pod_addresses(own.netns(), own.first().time).empty();
+  if (!sent_by_pod) return own;
+  return passages.size() > 1 ? std::optional(passages[1]) : std::nullopt;
+}
+
+std::shared_ptr<const Service> service_for(const Journey& journey, const Fate* request, Knowledge& knowledge,
+                                           Time since) {
+  const auto passage = request != nullptr ? first_node_passage(*request, knowledge.node) : std::nullopt;
+  const NetnsId node = passage ? passage->netns() : knowledge.node.node_netns();
+  return knowledge.services.find(node, node == journey.client_netns, journey.protocol, journey.asked.dst,
+                                 since);
+}
+
+Exchange diagnose(Journey&& journey, Visibility visibility, Knowledge& knowledge) {
+  const AnalysisSettings& settings = knowledge.settings;
+  Case facts{journey, visibility, knowledge, settings, knowledge.node};
   facts.outcome = outcome_of(facts);
 
   Exchange exchange{.id = journey.id,
@@ -83,11 +119,15 @@ Exchange diagnose(Journey&& journey, Visibility visibility, const AnalysisSettin
                     .kind = journey.kind,
                     .protocol = journey.protocol,
                     .start = journey.start,
+                    .end = journey.end,
                     .latency = facts.latency(),
                     .outcome = facts.outcome};
   if (facts.outcome != Outcome::unknown && facts.outcome != Outcome::abandoned)
     exchange.finding = find_cause(facts);
   name_the_ends(facts, exchange);
+  if (journey.request) exchange.next_hop = next_hop_of(*journey.request, knowledge.node.node_netns());
+  if (exchange.failed() || settings.all_exchanges) name_the_service(facts, exchange);
+  knowledge.history.add(journey, exchange.next_hop);
   exchange.dns = std::move(journey.dns);
   exchange.probe = std::move(journey.probe);
 

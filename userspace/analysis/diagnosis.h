@@ -1,20 +1,33 @@
 // Concludes an outcome and a cause from what was seen.
 #pragma once
 
-#include "analysis/journey.h"
+#include "analysis/history.h"
+#include "analysis/services.h"
 #include "analysis/settings.h"
 
 namespace dnstrace {
 
-// How well the tracer could see while an exchange ran, and what it saw of others.
+// How well the tracer could see while an exchange ran.
 struct Visibility {
   bool lost_events = false;
   bool whole_path = true;
   bool nft_rules = true;
-  std::optional<Time> backend_last_answered;
+  bool new_entries = true;
 };
 
-Exchange diagnose(Journey&& journey, Visibility visibility, const AnalysisSettings& settings,
-                  NodeState& node);
+// What is known beyond the exchange itself.
+struct Knowledge {
+  const AnalysisSettings& settings;
+  NodeState& node;
+  Services services{node};
+  History history;
+};
+
+Exchange diagnose(Journey&& journey, Visibility visibility, Knowledge& knowledge);
+// The Service that the request was for, in the rules of the first node on its way. Never null.
+std::shared_ptr<const Service> service_for(const Journey& journey, const Fate* request, Knowledge& knowledge,
+                                           Time since);
+// The request's passage through the first node on its way, if it got that far.
+std::optional<Passage> first_node_passage(const Fate& request, NodeState& node);
 
 }  // namespace dnstrace

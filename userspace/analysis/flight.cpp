@@ -13,15 +13,12 @@ constexpr size_t kMostHops = 256;
 constexpr size_t kMostEndingHops = 1024;
 constexpr size_t kMostCopies = 255;
 
-bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 // A socket frees what it has taken for many harmless reasons: duplicates, or closing with data unread.
 bool socket_refused_datagram(const Hop& drop) {
   return drop.reason == "SOCKET_RCVBUFF" || drop.reason == "PROTO_MEM" || drop.reason == "UDP_CSUM" ||
          (contains(drop.function, "udp") &&
-          (contains(drop.function, "queue_rcv") || contains(drop.function, "recvmsg")));
+          (contains(drop.function, "queue_rcv") || contains(drop.function, "recvmsg"))) ||
+         contains(drop.function, "first_packet_length");
 }
 
 bool is_packet_socket_drop(const Hop& drop) {
@@ -31,10 +28,9 @@ bool is_packet_socket_drop(const Hop& drop) {
 
 // What happens to the spare copies when a bridge floods a frame.
 bool is_spare_copy_drop(const Hop& drop) {
-  if (drop.reason == "OTHERHOST") return true;
+  if (drop.has(Note::other_host)) return true;
   const bool unnamed = drop.reason.empty() || drop.reason == "NOT_SPECIFIED";
-  return unnamed && (drop.function.starts_with("ip_rcv_core") || drop.function.starts_with("ip6_rcv_core") ||
-                     drop.function.starts_with("br_"));
+  return unnamed && (drop.function.starts_with("br_"));
 }
 
 }  // namespace
@@ -94,18 +90,8 @@ void Flight::add(PacketId packet, const Hop& hop) {
   if (copies_.size() > 1) copy_of_hop_.push_back(&copy - copies_.data());
 }
 
-void Flight::add(const FilterEvent& event) {
-  const auto known = std::find_if(filters_.begin(), filters_.end(),
-                                  [&](const FilterEvent& other) { return other.packet == event.packet; });
-  if (known == filters_.end()) {
-    if (filters_.size() < kMostCopies) filters_.push_back(event);
-    return;
-  }
-  const FilterVerdict rule = std::exchange(known->verdict, event.verdict);
-  if (event.verdict.engine == FilterVerdict::Engine::nft && !event.verdict.by_rule) {
-    known->verdict.by_rule = rule.by_rule;
-    known->verdict.rule_handle = rule.rule_handle;
-  }
+void Flight::note_filter(PacketId packet, SharedRulePath path) {
+  if (filters_.size() < kMostCopies) filters_.emplace_back(packet, std::move(path));
 }
 
 Flight Flight::branch() const {
@@ -122,7 +108,9 @@ bool Flight::carries(PacketId packet) const {
 
 bool Flight::was_received_at(const Hop& hop) const {
   return std::any_of(hops_.begin(), hops_.end(), [&](const Hop& earlier) {
-    return earlier.step == Step::receive && earlier.netns == hop.netns && earlier.ifindex == hop.ifindex;
+    // Mizar sends a packet through the same devices again, rewritten or for another node.
+    return earlier.step == Step::receive && earlier.netns == hop.netns && earlier.ifindex == hop.ifindex &&
+           earlier.tuple == hop.tuple && earlier.via == hop.via;
   });
 }
 
@@ -202,8 +190,8 @@ const Flight::Copy& Flight::best_copy(NodeState& node) const {
 Fate Flight::pathless_fate(const Copy& copy, NodeState& node) const {
   Fate fate;
   fate.end = end_of(copy, node);
-  for (const FilterEvent& filter : filters_) {
-    if (filter.packet == copy.packet && fate.end == Fate::End::dropped) fate.filter = filter.verdict;
+  for (const auto& [packet, path] : filters_) {
+    if (packet == copy.packet && fate.end == Fate::End::dropped) fate.filter = path;
   }
   return fate;
 }

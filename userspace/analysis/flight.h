@@ -8,6 +8,8 @@
 
 namespace dnstrace {
 
+using SharedRulePath = std::shared_ptr<const RulePath>;
+
 // How the copy that matters ended.
 struct Fate {
   enum class End : uint8_t {
@@ -20,7 +22,7 @@ struct Fate {
 
   End end = End::vanished;
   std::vector<Hop> path;  // never empty
-  std::optional<FilterVerdict> filter;
+  SharedRulePath filter;  // what dropped it, if that was netfilter
 
   const Hop& last() const { return path.back(); }
   // The latest hop of this kind, or null.
@@ -30,7 +32,7 @@ struct Fate {
 class Flight {
  public:
   void add(PacketId packet, const Hop& hop);
-  void add(const FilterEvent& event);
+  void note_filter(PacketId packet, SharedRulePath path);
   // The start of a packet that was cut or merged from this one.
   Flight branch() const;
 
@@ -63,7 +65,7 @@ class Flight {
   std::vector<Hop> hops_;
   std::vector<Copy> copies_;
   std::vector<uint8_t> copy_of_hop_;  // kept only once there is a second copy
-  std::vector<FilterEvent> filters_;
+  std::vector<std::pair<PacketId, SharedRulePath>> filters_;
 };
 
 }  // namespace dnstrace

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "analysis/flight.h"
+#include "analysis/rule_paths.h"
 #include "model/exchange.h"
 
 namespace dnstrace {
@@ -15,9 +15,17 @@ struct Rejection {
   std::optional<Icmp> icmp;  // none for a reset
 };
 
+struct Service;
+
+// A query that a DNS server passed on to its own port.
+struct SelfQuery {
+  uint16_t depth = 0;  // how many times in a row; zero if it is no such query
+  bool began_elsewhere = false;
+};
+
 struct Journey {
-  ExchangeId id = 0;
-  std::optional<ExchangeId> retry_of;
+  RecordId id = 0;
+  std::optional<RecordId> retry_of;
   Kind kind = Kind::dns;
   Protocol protocol = Protocol::udp;
   Time start{};
@@ -27,6 +35,10 @@ struct Journey {
   Process process;
   DnsDetails dns;
   ProbeDetails probe;
+  uint64_t question_hash = 0;
+  SelfQuery self_query;
+  SharedRulePath nat;                      // the first rule that changed the request's destination
+  std::shared_ptr<const Service> service;  // as it was soon after the request, if that was looked at
 
   // For TCP, the segments that tell the story: the first that did not arrive, or else the last.
   std::optional<Fate> request;
@@ -51,7 +63,10 @@ struct TrackerContext {
   NodeState& node;
   Duration timeout;
   std::function<void(Journey&&)> settle;
-  ExchangeId last_id = 0;
+  // For a query that has had no quick answer, while the node is still as it was.
+  std::function<void(Journey&, const Flight& request)> take_early_look;
+  RulePaths rule_paths;
+  RecordId last_id = 0;
 };
 
 // A flow, always in the request's direction.

@@ -1,6 +1,6 @@
 #include "analysis/probe_policy.h"
 
-#include <algorithm>
+#include "base/lists.h"
 
 namespace dnstrace {
 namespace {
@@ -27,7 +27,7 @@ bool is_probe(const SocketEvent& connect, const AnalysisSettings& settings, Node
   const Endpoint& target = connect.tuple.dst;
   if (is_probe_target(settings, target)) return true;
   if (!is_kubelet(connect.process)) return false;
-  if (node.is_pod_address(connect.netns, target.address, connect.time)) return true;
+  if (node.find_pod(connect.netns, target.address, connect.time)) return true;
   if (is_all_in_one(connect.process.name.view()) || connect.to_dns_port) return false;
 
   if (std::any_of(settings.pod_prefixes.begin(), settings.pod_prefixes.end(),
@@ -35,12 +35,15 @@ bool is_probe(const SocketEvent& connect, const AnalysisSettings& settings, Node
     return true;
   }
   // A pod on the host's network.
-  if (target.address.is_loopback() || node.is_own_address(connect.netns, target.address, connect.time)) {
+  const auto links = node.links(connect.netns, connect.time - 5s);
+  if (target.address.is_loopback() ||
+      any_of(items(links), [&](const Link& link) { return link.owns(target.address); })) {
     return std::find(kApiPorts.begin(), kApiPorts.end(), target.port) == kApiPorts.end();
   }
   // A pod that is gone, from a block that the node holds.
-  const auto routes = node.routes_to(connect.netns, target.address, connect.time);
-  return routes && !routes->empty() && routes->front().type == Route::Type::blackhole;
+  const auto routes = node.routes(connect.netns, connect.time);
+  const auto covering = covering_routes(items(routes), kMainTable, target.address);
+  return !covering.empty() && covering.front()->type == Route::Type::blackhole;
 }
 
 }  // namespace dnstrace

@@ -14,13 +14,12 @@ constexpr size_t kMostOpen = 65536;
 uint64_t asker_and_question(const Journey& query) {
   uint64_t hash = query.process.pid != 0 ? query.process.pid : query.dns.id.value_or(0);
   hash = hash * 0x100000001b3 + query.asked.src.address.hash();
-  if (!query.dns.question) return hash;
-  return (hash * 31 + query.dns.question->type) ^ std::hash<std::string>()(query.dns.question->name);
+  return hash ^ query.question_hash;
 }
 
 }  // namespace
 
-std::optional<ExchangeId> RetryLinker::begin(const Journey& query) {
+std::optional<RecordId> RetryLinker::begin(const Journey& query) {
   if (open_.size() >= kMostOpen) open_.clear();
   const Try earlier = std::exchange(open_[asker_and_question(query)], Try{query.id, query.start});
   const Duration wait = query.start - earlier.start;

@@ -10,7 +10,7 @@ namespace dnstrace {
 class RetryLinker {
  public:
   // Notes a new query, and returns the earlier try if it is a retry.
-  std::optional<ExchangeId> begin(const Journey& query);
+  std::optional<RecordId> begin(const Journey& query);
   // It needs no retry.
   void succeeded(const Journey& query);
   // Its client has been told of the failure, and may try again at once.
@@ -19,7 +19,7 @@ class RetryLinker {
 
  private:
   struct Try {
-    ExchangeId id = 0;
+    RecordId id = 0;
     Time start{};
     bool refused = false;
   };

@@ -34,6 +34,10 @@ bool Selection::includes(const Exchange& exchange) const {
          });
 }
 
+bool Selection::includes(const Recovery& recovery) const {
+  return includes(recovery.failure) && !ignores(recovery.failure);
+}
+
 bool Selection::ignores(const Exchange& exchange) const {
   return exchange.finding && std::find(ignored_causes.begin(), ignored_causes.end(),
                                        exchange.finding->cause) != ignored_causes.end();

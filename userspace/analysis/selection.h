@@ -14,6 +14,7 @@ struct Selection {
   std::vector<std::string> ignored_causes;
 
   bool includes(const Exchange& exchange) const;
+  bool includes(const Recovery& recovery) const;
   bool ignores(const Exchange& exchange) const;
 };
 

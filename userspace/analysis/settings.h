@@ -10,7 +10,8 @@ namespace dnstrace {
 struct AnalysisSettings {
   Duration timeout = 5s;
   Duration slow = 1s;
-  bool all_hops = false;  // keep the paths of healthy exchanges too
+  bool all_exchanges = false;  // healthy ones are shown, so they need their Services' names
+  bool all_hops = false;       // keep the paths of healthy exchanges too
   std::vector<Endpoint> probe_targets;
   std::vector<Address> dns_services;
   std::vector<Prefix> pod_prefixes;

@@ -44,6 +44,9 @@ bool TcpConnection::on_packet(const PacketEvent& event) {
   last_activity_ = event.hop.time;
   if (use_ != Use::dns && !opening_) return false;
   const bool is_request = event.hop.leg == Leg::request;
+  if (is_request && event.nat_path != 0 && !template_.nat && event.hop.tuple.dst != template_.asked.dst) {
+    template_.nat = context_.rule_paths.find(event.nat_path);
+  }
   const TcpDirection::Segment* segment = nullptr;
   if (event.tcp.syn() || event.payload_size > 0) {
     if (event.tcp.syn()) (is_request ? request_stream_ : reply_stream_).start_at_zero();
@@ -94,6 +97,7 @@ void TcpConnection::read_dns(const PacketEvent& event, int64_t offset) {
       const Duration handshake = framed.begin == 0 && connected_at_ ? *connected_at_ - template_.start : 0s;
       Query& query =
           queries_.emplace_back(Query{new_journey(event.hop.time - handshake), framed.begin, framed.end});
+      query.journey.question_hash = framed.message.question->hash();
       query.journey.dns = {std::move(framed.message.question), framed.message.id, std::nullopt};
       opening_ = false;
       continue;
@@ -146,8 +150,9 @@ void TcpConnection::on_icmp(const IcmpEvent& event) {
 }
 
 void TcpConnection::on_filter(const FilterEvent& event) {
-  requests_.add(event);
-  replies_.add(event);
+  const SharedRulePath path = context_.rule_paths.find(event.path);
+  requests_.note_filter(event.packet, path);
+  replies_.note_filter(event.packet, path);
 }
 
 void TcpConnection::on_client_close(Time time) {
@@ -278,7 +283,10 @@ std::optional<Time> TcpConnection::pending_since() const {
 }
 
 bool TcpConnection::is_over(Time now) const {
-  const bool closed = client_closed_at_ || server_closed_at_ || refused_at_;
+  // A closed socket still retransmits, and that must not pass for a new query.
+  const bool may_retransmit =
+      use_ == Use::dns && !reset_ && connected() && requests_.acknowledged_until() < requests_.sent_until();
+  const bool closed = (client_closed_at_ || server_closed_at_ || refused_at_) && !may_retransmit;
   return !pending_since() && now - last_activity_ > (closed ? 1s : kIdleLimit);
 }
 

@@ -33,7 +33,7 @@ TcpDirection::Segment* TcpDirection::find_or_start(const PacketEvent& event) {
       break;
     }
   }
-  if (!event.first_sight || (hop.step == Step::drop && parent == nullptr)) return nullptr;
+  if (!event.first_sight || (hop.step >= Step::reject && parent == nullptr)) return nullptr;
   if (segments_.size() >= kMostSegments) {
     overflowed_ = true;
     return nullptr;
@@ -64,9 +64,9 @@ const TcpDirection::Segment* TcpDirection::add(const PacketEvent& event, bool le
   return segment;
 }
 
-void TcpDirection::add(const FilterEvent& event) {
+void TcpDirection::note_filter(PacketId packet, const SharedRulePath& path) {
   for (Segment& segment : segments_) {
-    if (segment.flight.carries(event.packet)) segment.flight.add(event);
+    if (segment.flight.carries(packet)) segment.flight.note_filter(packet, path);
   }
 }
 

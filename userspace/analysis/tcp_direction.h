@@ -20,7 +20,7 @@ class TcpDirection {
   // Records a sighting of a segment that holds a SYN or payload. `leaving_is_arrival` is for a receiver
   // on another node. Returns null for a packet whose start was not seen.
   const Segment* add(const PacketEvent& event, bool leaving_is_arrival, NodeState& node);
-  void add(const FilterEvent& event);
+  void note_filter(PacketId packet, const SharedRulePath& path);
   void acknowledge(uint32_t ack, Time time);
   // Drops the segments that end by `offset`, and appends their packets to `released`.
   void forget_until(int64_t offset, std::vector<PacketId>& released);

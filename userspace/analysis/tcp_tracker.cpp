@@ -62,7 +62,7 @@ std::optional<TcpTracker::Position> TcpTracker::find_or_open(const PacketEvent& 
   const Hop& hop = event.hop;
   const FlowKey key = FlowKey::of(hop);
   const std::optional<Position> entry = find(key);
-  if (!event.first_sight || hop.leg != Leg::request || hop.step == Step::drop) return entry;
+  if (!event.first_sight || hop.leg != Leg::request || hop.step >= Step::reject) return entry;
 
   const bool opens = event.tcp.syn() && (!entry || (*entry)->connection.is_replaced_by(event));
   // A DNS connection may be older than the trace.

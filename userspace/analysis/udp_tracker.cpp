@@ -31,7 +31,7 @@ void UdpTracker::for_each_recent(Visit visit) {
 
 void UdpTracker::on_packet(const PacketEvent& event) {
   if (const auto known = by_packet_.find(event.packet); known != by_packet_.end()) {
-    add_hop(known->second, event.packet, event.hop);
+    add_hop(known->second, event);
   } else if (event.payload_size < kDnsHeaderSize) {
     return;
   } else if (is_readable(event)) {
@@ -56,8 +56,8 @@ void UdpTracker::identify(const PacketEvent& event) {
   if (owner.query == nullptr || owner.query->packets.size() >= kMostPackets) return;
   owner.query->packets.push_back(event.packet);
   by_packet_[event.packet] = owner;
-  for (const PacketEvent& earlier : held) add_hop(owner, event.packet, earlier.hop);
-  add_hop(owner, event.packet, event.hop);
+  for (const PacketEvent& earlier : held) add_hop(owner, earlier);
+  add_hop(owner, event);
 }
 
 UdpTracker::Query* UdpTracker::query_for_request(const PacketEvent& first, DnsMessage&& message) {
@@ -74,7 +74,7 @@ UdpTracker::Query* UdpTracker::query_for_request(const PacketEvent& first, DnsMe
     // A second arrival at the same place is a remote client's retry, and not a copy.
     if (newest && (hop.step != Step::receive || !newest->request.was_received_at(hop))) return newest;
     // The remains of an exchange that is settled, or that began before the trace.
-    if (hop.step == Step::drop || hop.step == Step::deliver) return nullptr;
+    if (hop.step >= Step::deliver) return nullptr;
   }
 
   if (queries_.size() >= kMostPending) {
@@ -93,7 +93,9 @@ UdpTracker::Query* UdpTracker::query_for_request(const PacketEvent& first, DnsMe
   journey.asked = hop.tuple;
   journey.client_netns = sender_netns(hop);
   journey.process = first.process;
+  journey.question_hash = message.question->hash();
   journey.dns = {std::move(message.question), message.id, std::nullopt};
+  forwarding_.on_sent(journey);
   journey.retry_of = retries_.begin(journey);
   return &query;
 }
@@ -119,14 +121,21 @@ UdpTracker::Query* UdpTracker::query_for_reply(const Hop& hop, const DnsMessage&
   }
   if (best == nullptr || claim(*best) == 0) return nullptr;
   best->journey.dns.rcode = message.rcode;
+  best->journey.dns.truncated = message.truncated;
+  if (is_fresh) forwarding_.on_reply(best->journey, hop.netns);
   return best;
 }
 
-void UdpTracker::add_hop(Owner owner, PacketId packet, const Hop& hop) {
+void UdpTracker::add_hop(Owner owner, const PacketEvent& event) {
+  const PacketId packet = event.packet;
+  const Hop& hop = event.hop;
   Query& query = *owner.query;
   const bool is_request = owner.leg == Leg::request;
   Flight& flight = is_request ? query.request : query.reply;
   if (is_request && (flight.empty() || flight.latest().tuple != hop.tuple)) {
+    if (event.nat_path != 0 && !query.journey.nat && hop.tuple.dst != query.journey.asked.dst) {
+      query.journey.nat = context_.rule_paths.find(event.nat_path);
+    }
     const FlowKey key = FlowKey::of(hop.tuple, Leg::request, hop.netns, query.journey.dns.id.value_or(0));
     if (query.keys.size() < kMostKeys &&
         std::find(query.keys.begin(), query.keys.end(), key) == query.keys.end()) {
@@ -142,6 +151,8 @@ void UdpTracker::add_hop(Owner owner, PacketId packet, const Hop& hop) {
     flight.add(packet, corrected);
   }
 
+  if (hop.step < Step::transmit) return;
+  if (is_request && hop.step == Step::deliver) forwarding_.on_delivered(query.journey, hop);
   const bool remote_client = query.journey.client_netns == 0;
   const bool may_arrive = hop.step == Step::deliver || (remote_client && hop.step == Step::transmit);
   if (!is_request && may_arrive && reply_arrived(query)) {
@@ -172,7 +183,8 @@ void UdpTracker::on_filter(const FilterEvent& event) {
   const auto known = by_packet_.find(event.packet);
   if (known == by_packet_.end()) return;
   Query& query = *known->second.query;
-  (known->second.leg == Leg::request ? query.request : query.reply).add(event);
+  (known->second.leg == Leg::request ? query.request : query.reply)
+      .note_filter(event.packet, context_.rule_paths.find(event.path));
 }
 
 bool UdpTracker::absorb_failed_call(const SocketEvent& event) {
@@ -228,8 +240,17 @@ void UdpTracker::settle(Query& query, Time now, bool cut_short) {
   }
   for (const PacketId packet : query.packets) by_packet_.erase(packet);
   if (query.check != nullptr) query.check->query = nullptr;
+  forwarding_.on_settled(journey);
   context_.settle(std::move(journey));
   queries_.erase(query.position);
+}
+
+void UdpTracker::take_early_looks(Time now) {
+  for (auto query = queries_.rbegin(); query != queries_.rend() && !query->looked_at; ++query) {
+    query->looked_at = now - query->journey.start >= TrackerContext::kGrace * 2;
+    if (query->looked_at && query->reply.empty() && !query->request.delivered())
+      context_.take_early_look(query->journey, query->request);
+  }
 }
 
 void UdpTracker::on_tick(Time now) {
@@ -254,6 +275,7 @@ void UdpTracker::on_tick(Time now) {
     if (now - latest.time < TrackerContext::kGrace && now - deadline < TrackerContext::kGrace * 2) break;
     settle(query, deadline, false);
   }
+  take_early_looks(now);
   retries_.forget_old(now);
 }
 

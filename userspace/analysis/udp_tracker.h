@@ -5,7 +5,7 @@
 #include <list>
 #include <unordered_map>
 
-#include "analysis/journey.h"
+#include "analysis/forwarding.h"
 #include "analysis/retries.h"
 
 namespace dnstrace {
@@ -29,6 +29,7 @@ class UdpTracker {
   }
   // When a packet was last seen whose payload no hook could read, and how many there were.
   std::pair<Time, uint64_t> unreadable() const { return unreadable_; }
+  const Forwarding& forwarding() const { return forwarding_; }
   uint64_t evicted() const { return evicted_; }
 
  private:
@@ -45,6 +46,7 @@ class UdpTracker {
     std::vector<PacketId> packets;
     std::list<Query>::iterator position;
     Check* check = nullptr;
+    bool looked_at = false;
   };
   struct Owner {
     Query* query = nullptr;
@@ -54,7 +56,8 @@ class UdpTracker {
   void identify(const PacketEvent& event);
   Query* query_for_request(const PacketEvent& first, DnsMessage&& message);
   Query* query_for_reply(const Hop& hop, const DnsMessage& message);
-  void add_hop(Owner owner, PacketId packet, const Hop& hop);
+  void add_hop(Owner owner, const PacketEvent& event);
+  void take_early_looks(Time now);
   void schedule_check(Query& query, Time time);
   bool is_conclusive(const Query& query);
   bool reply_arrived(const Query& query);
@@ -70,6 +73,7 @@ class UdpTracker {
   std::unordered_map<PacketId, std::vector<PacketEvent>> unidentified_;
   std::deque<Check> checks_;
   RetryLinker retries_;
+  Forwarding forwarding_;
   std::pair<Time, uint64_t> unreadable_{Time::min(), 0};
   uint64_t evicted_ = 0;
 };

@@ -17,6 +17,8 @@ class ViewFilter final : public EventSink {
   void on_icmp(const IcmpEvent& event) override;
   void on_socket(const SocketEvent& event) override;
   void on_filter(const FilterEvent& event) override;
+  void on_rule_path(RulePathId id, const RulePath& path) override { next_.on_rule_path(id, path); }
+  void on_change(const NodeChange& change) override { next_.on_change(change); }
   void on_loss(Time until, uint64_t count) override { next_.on_loss(until, count); }
   void on_skipped_hooks(Time until) override { next_.on_skipped_hooks(until); }
   void on_coverage(Coverage coverage) override { next_.on_coverage(coverage); }

@@ -10,7 +10,9 @@ Result<AttachedNode> AttachedNode::start(const Options& options) {
   if (!node) return node.error();
   auto tracer = Tracer::start(options.capture, (*node)->netns());
   if (!tracer) return tracer.error();
-  AttachedNode attached{std::move(*node), std::move(*tracer)};
+  auto changes = ChangeWatch::start((*node)->netns(), !options.node_netns.empty());
+  if (!changes) return changes.error();
+  AttachedNode attached{std::move(*node), std::move(*tracer), std::move(*changes)};
   attached.update_devices(monotonic_now());
   return attached;
 }

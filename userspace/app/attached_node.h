@@ -2,6 +2,7 @@
 
 #include "app/options.h"
 #include "capture/tracer.h"
+#include "node/changes.h"
 #include "node/live_node.h"
 
 namespace dnstrace {
@@ -10,6 +11,7 @@ namespace dnstrace {
 struct AttachedNode {
   std::unique_ptr<LiveNode> node;
   std::unique_ptr<Tracer> tracer;
+  ChangeWatch changes;
 
   // The error is one sentence on why tracing is not possible here.
   static Result<AttachedNode> start(const Options& options);

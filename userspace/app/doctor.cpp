@@ -3,6 +3,7 @@
 
 #include <cstdio>
 
+#include "analysis/data_path.h"
 #include "app/attached_node.h"
 #include "app/commands.h"
 #include "app/stop_signals.h"
@@ -29,8 +30,9 @@ std::string describe_node(LiveNode& node) {
 std::string describe_hook(const HookStatus& status) {
   std::string state(status.mechanism());
   if (status.state == HookStatus::State::missing) state = "MISSING";
+  if (status.state == HookStatus::State::not_needed) state = "not needed";
   if (status.state == HookStatus::State::awaiting_module) state = "idle";
-  std::string line = fmt::format("  {:<24}{:<16}{}", status.hook->name, state, status.hook->shows);
+  std::string line = fmt::format("  {:<26}{:<16}{}", status.hook->name, state, status.hook->shows);
   if (status.state == HookStatus::State::awaiting_module)
     line += fmt::format(" (once {} loads)", status.hook->module);
   return line + '\n';
@@ -42,6 +44,7 @@ std::string describe(const Options& options, AttachedNode& attached) {
   std::string text = row("kernel", kernel_release());
   text += row("BTF", options.capture.btf_file.empty() ? "the kernel's own" : options.capture.btf_file);
   text += row("node", describe_node(*attached.node));
+  text += row("data path", join(detect_data_path(*attached.node, monotonic_now()), ", "));
   text += row("drop reasons", tracer.has_drop_reasons() ? "yes" : "no; they came with Linux 5.17");
   text += row("tc", tc != nullptr ? fmt::format("{} on {}", tc->mechanism(),
                                                 counted(tc->attached_count(), "device", "devices"))

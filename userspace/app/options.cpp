@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "analysis/causes/catalogue.h"
+#include "app/explain.h"
 #include "capture/hooks.h"
 #include "kernel/btf.h"
 #include "kernel/netns.h"
@@ -88,6 +89,11 @@ class Parser {
     doctor_ = app_.add_subcommand("doctor", "Show what this kernel and node let the tracer see");
     doctor_->footer("");
     add_mechanism_options(*doctor_);
+    explain_ = app_.add_subcommand("explain", "List the causes that dnstrace can name, or explain one");
+    explain_->footer("");
+    explain_->add_option("CAUSE", cause_, "A cause's id");
+    group_ = "Output";
+    add_format_option(*explain_);
   }
 
   Result<Options> parse(std::vector<std::string> arguments) {
@@ -112,6 +118,11 @@ class Parser {
 
  private:
   Result<Options> finish() {
+    if (explain_->parsed()) {
+      const auto text = explain(cause_, options_.json);
+      if (!text) return text.error();
+      return Options{Options::Command::print, *text};
+    }
     if (doctor_->parsed()) options_.command = Options::Command::doctor;
     if (doctor_->parsed() && !options_.child.empty()) return Error{"doctor runs no command"};
     if (options_.analysis.probe_targets.size() > CaptureSettings::kMostProbeTargets) {
@@ -123,6 +134,7 @@ class Parser {
     if (!dns_ports_.empty()) options_.capture.dns_ports = dns_ports_;
     options_.capture.probe_targets = options_.analysis.probe_targets;
     options_.analysis.all_hops = options_.hops;
+    options_.analysis.all_exchanges = options_.all;
     options_.capture.timeout = options_.analysis.timeout;
     return options_;
   }
@@ -147,10 +159,14 @@ class Parser {
         ->group(group_);
   }
 
-  void add_output_options(CLI::App& command) {
-    group_ = "Output";
+  void add_format_option(CLI::App& command) {
     add(command, "-o,--output", "text|json", "Format of the results",
         choice<bool>({{"text", false}, {"json", true}}, [this](bool json) { options_.json = json; }));
+  }
+
+  void add_output_options(CLI::App& command) {
+    group_ = "Output";
+    add_format_option(command);
     add(command, "--output-file", "FILE", "Write the results there", path_into(options_.output_file));
     add_flag(command, "--all", options_.all, "Print healthy exchanges too");
     add_flag(command, "--hops", options_.hops, "Print every hook crossed");
@@ -175,7 +191,7 @@ class Parser {
         choice<Kind>({{"dns", Kind::dns}, {"probe", Kind::probe}}, append_to(selection.kinds)));
 
     std::vector<std::pair<std::string, std::string>> causes;
-    for (const CauseRule& rule : cause_catalogue()) causes.emplace_back(rule.id, rule.id);
+    for (const CauseRule* rule : cause_catalogue()) causes.emplace_back(rule->id, rule->id);
     const Setter ignore = choice(causes, append_to(selection.ignored_causes));
     add(command, "--ignore", "CAUSE", "An expected failure, which --fail does not count",
         [ignore](const std::string& text) {
@@ -244,6 +260,8 @@ class Parser {
 
   CLI::App app_{kDescription, "dnstrace"};
   CLI::App* doctor_ = nullptr;
+  CLI::App* explain_ = nullptr;
+  std::string cause_;
   std::string group_;
   Options options_;
   std::vector<uint16_t> dns_ports_;

@@ -11,7 +11,7 @@ struct Options {
   enum class Command : uint8_t { trace, doctor, print };
 
   Command command = Command::trace;
-  std::string text_to_print;  // the help or the version
+  std::string text_to_print;  // the help, the version or an explanation
 
   CaptureSettings capture;
   AnalysisSettings analysis;

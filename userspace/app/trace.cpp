@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "analysis/correlator.h"
+#include "analysis/data_path.h"
 #include "analysis/view_filter.h"
 #include "app/attached_node.h"
 #include "app/child.h"
@@ -51,7 +52,11 @@ class Trace {
         printer_(make_printer(options, output_fd_, *attached.node)),
         writer_(std::move(output)),
         correlator_(options.analysis, *attached.node,
-                    [this](Exchange&& exchange) { report(std::move(exchange)); }),
+                    {[this](Exchange&& exchange) { report(std::move(exchange)); },
+                     [this](const NodeChange& change) { writer_.offer(printer_->change(change)); },
+                     [this](const Recovery& recovery) {
+                       if (options_.selection.includes(recovery)) writer_.offer(printer_->recovery(recovery));
+                     }}),
         view_(*attached.node, correlator_) {}
 
   ExitStatus run() {
@@ -73,7 +78,8 @@ class Trace {
  private:
   void announce() {
     const std::string banner =
-        fmt::format("Tracing DNS and kubelet probes on {} ({}).{}", printable(host_name()),
+        fmt::format("Tracing DNS and kubelet probes on {} ({}, {}).{}", printable(host_name()),
+                    printable(join(detect_data_path(*attached_.node, started_), ", ")),
                     counted(attached_.node->pod_count(), "pod", "pods"),
                     options_.child.empty() ? " Ctrl-C for a summary." : "");
     if (options_.json || !options_.output_file.empty()) {
@@ -87,7 +93,7 @@ class Trace {
 
   void report(Exchange&& exchange) {
     if (!options_.selection.includes(exchange)) return;
-    exchange.ignored = options_.selection.ignores(exchange);
+    exchange.ignored |= options_.selection.ignores(exchange);
     summary_.add(exchange);
     if ((exchange.failed() || options_.all) && !writer_.offer(printer_->exchange(exchange))) unprinted_++;
   }
@@ -116,6 +122,7 @@ class Trace {
       interrupted_ = sources[0].revents != 0 && signals_.take();
       const Time now = monotonic_now();
       attached_.update_devices(now);
+      for (const NodeChange& change : attached_.changes.poll(now)) correlator_.on_change(change);
       backlog_ = attached_.tracer->poll();
       update_totals(now);
       if (interrupted_ || sources[1].revents != 0 || writer_.error() != 0 || command_is_settled(now)) return;

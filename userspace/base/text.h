@@ -24,6 +24,10 @@ std::string counted(uint64_t number, std::string_view one, std::string_view many
 // A copy that lasts as long as the program. For small, closed sets of names, such as kernel functions.
 std::string_view intern(std::string_view text);
 
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
 // The text before the first NUL of a buffer that may have none.
 inline std::string_view bounded_string(const char* buffer, size_t size) {
   const std::string_view whole(buffer, size);

@@ -9,6 +9,7 @@ namespace dnstrace {
 namespace {
 
 constexpr size_t kMostWaitingPayloads = 1024;
+constexpr size_t kMostJumps = 4096;
 
 struct Site {
   Step step;
@@ -26,6 +27,7 @@ constexpr std::array<Site, DT_SITE_COUNT> kSites{{
     {Step::neighbour, "__neigh_event_send"},
     {Step::tc_egress, "sch_handle_egress"},
     {Step::transmit, "dev_hard_start_xmit"},
+    {Step::transmit, "generic_xdp_tx"},
     {Step::deliver, "sk_filter_trim_cap"},
     {Step::reject, "__icmp_send"},
     {Step::reject, "icmp6_send"},
@@ -67,20 +69,6 @@ SocketEvent socket_event(const dt_socket_record& record) {
           .tuple = tuple_of(record.headers),
           .process = process_of(record.process),
           .error = record.error};
-}
-
-FilterEvent filter_event(const dt_filter_record& record) {
-  using Engine = FilterVerdict::Engine;
-  return {record.packet,
-          {.engine = record.step == DT_FILTER_LEGACY_TABLE ? Engine::legacy : Engine::nft,
-           .by_rule = record.step == DT_FILTER_NFT_RULE,
-           .rule_handle = record.rule_handle,
-           .family = record.family,
-           .hook = record.hook,
-           .policy_drops = record.policy_drops != 0,
-           .guessed_layout = record.guessed_layout != 0,
-           .table = std::string(bounded_string(record.table, sizeof(record.table))),
-           .chain = std::string(bounded_string(record.chain, sizeof(record.chain)))}};
 }
 
 IcmpEvent icmp_event(const dt_packet_record& record, const Hop& hop) {
@@ -128,8 +116,34 @@ void Decoder::decode(Bytes record, EventSink& sink) {
   } else if (const auto* socket = view_as<dt_socket_record>(record, DT_RECORD_SOCKET)) {
     sink.on_socket(socket_event(*socket));
   } else if (const auto* filter = view_as<dt_filter_record>(record, DT_RECORD_FILTER)) {
-    sink.on_filter(filter_event(*filter));
+    sink.on_filter({filter->packet, filter->path});
+  } else if (const auto* rule = view_as<dt_rule_record>(record, DT_RECORD_RULE_PATH)) {
+    on_rule(*rule, sink);
   }
+}
+
+void Decoder::on_rule(const dt_rule_record& record, EventSink& sink) {
+  std::string chain(bounded_string(record.chain, sizeof(record.chain)));
+  if (record.step == DT_RULE_JUMP) {
+    jumps_[{record.path, record.jump}] = std::move(chain);
+    return;
+  }
+  RulePath path{.netns = record.netns,
+                .table = {record.step == DT_RULE_LEGACY ? Engine::legacy : Engine::nft, record.family,
+                          std::string(bounded_string(record.table, sizeof(record.table)))},
+                .hook = static_cast<NetfilterHook>(record.hook),
+                .by_rule = record.by_rule != 0,
+                .rule_handle = record.rule_handle,
+                .policy_drops = record.policy_drops != 0,
+                .guessed_layout = record.guessed_layout != 0};
+  if (record.step == DT_RULE_NFT) path.chains.push_back(std::move(chain));
+  for (uint8_t jump = 0; jump < record.jump; jump++) {
+    // Two CPUs may describe one path at once, so the names stay for the second.
+    const auto name = jumps_.find({record.path, jump});
+    if (name != jumps_.end()) path.chains.push_back(name->second);
+  }
+  if (jumps_.size() >= kMostJumps) jumps_.clear();
+  sink.on_rule_path(record.path, path);
 }
 
 void Decoder::on_bytes(const dt_bytes_record& record) {
@@ -163,6 +177,8 @@ void Decoder::fill_hop(const dt_packet_record& record, Hop& hop) {
   hop.tuple = tuple_of(headers);
   hop.function = site.function;
   hop.fragment = (headers.flags & DT_FRAGMENT) != 0;
+  hop.notes = record.notes;
+  hop.length = headers.payload_size;
 
   const bool routed = site.step == Step::send || site.step == Step::forward;
   if (site.step == Step::neighbour || (routed && hop.tunnel == Tunnel::none)) {
@@ -170,9 +186,14 @@ void Decoder::fill_hop(const dt_packet_record& record, Hop& hop) {
   } else if (hop.tunnel != Tunnel::none) {
     hop.via = address_of(headers.outer_dst, (headers.flags & DT_OUTER_IPV6) != 0);
   }
+  if (site.step < Step::deliver) return;
+  const dt_details& details = record.details;
+  if (site.step != Step::drop) hop.limit = details.limit;
+  if (site.step != Step::deliver) hop.length = details.length;
   if (site.step == Step::reject)
-    hop.rejection = {record.reject_type, record.reject_code, record.site == DT_SITE_REJECT6};
+    hop.rejection = {details.reject_type, details.reject_code, record.site == DT_SITE_REJECT6};
   if (site.step == Step::drop) {
+    if (hop.has(Note::other_host)) std::copy_n(details.mac, hop.mac.size(), hop.mac.begin());
     hop.function = function_at(record.drop.location);
     hop.reason = reason_name(record.drop.reason);
     // IPv4 stores the error as a positive number, IPv6 as a negative one.
@@ -194,7 +215,11 @@ void Decoder::on_packet(const dt_packet_record& record, EventSink& sink) {
     sink.on_icmp(icmp_event(record, event.hop));
     return;
   }
-  if (event.hop.step == Step::send && record.process.pid != 0) event.process = process_of(record.process);
+  if (event.hop.step != Step::send) {
+    event.nat_path = record.details.nat_path;
+  } else if (record.process.pid != 0) {
+    event.process = process_of(record.process);
+  }
   for (size_t i = 0; i < waiting_; i++) {
     if (payloads_[i].packet != record.packet) continue;
     std::swap(payloads_[i], payloads_[--waiting_]);

@@ -27,6 +27,7 @@ class Decoder {
     std::vector<uint8_t> bytes;
   };
 
+  void on_rule(const dt_rule_record& record, EventSink& sink);
   void on_bytes(const dt_bytes_record& record);
   void on_packet(const dt_packet_record& record, EventSink& sink);
   void fill_hop(const dt_packet_record& record, Hop& hop);
@@ -38,6 +39,7 @@ class Decoder {
   std::unordered_map<uint32_t, std::string_view> reasons_;
   std::vector<Payload> payloads_;  // the first `waiting_` are in use
   size_t waiting_ = 0;
+  std::map<std::pair<RulePathId, uint8_t>, std::string> jumps_;
   Time latest_time_{};
 };
 

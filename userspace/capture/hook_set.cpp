@@ -90,7 +90,8 @@ void HookSet::attach_available(const KernelTypes& types, const KernelSymbols& sy
     if (hook.type == Hook::Type::tracepoint || symbols.has(hook.name) || (!symbols.readable() && is_due)) {
       (can_be_typed(hook, types) ? typed : plain).push_back(&status);
     } else if (is_due) {
-      status = {&hook, State::missing, "this kernel has no such function"};
+      status = {&hook, hook.optional ? State::not_needed : State::missing,
+                "this kernel has no such function"};
     }
   }
 
@@ -114,7 +115,7 @@ Coverage HookSet::coverage() const {
       return status.hook->guards == guards && status.state == State::missing;
     });
   };
-  return {has_all(Hook::Guards::path), has_all(Hook::Guards::nft_rules)};
+  return {has_all(Hook::Guards::path), has_all(Hook::Guards::nft_rules), has_all(Hook::Guards::new_entries)};
 }
 
 uint64_t HookSet::skipped_runs() const {

@@ -13,7 +13,7 @@
 namespace dnstrace {
 
 struct HookStatus {
-  enum class State : uint8_t { awaiting_module, typed, plain, missing };
+  enum class State : uint8_t { awaiting_module, typed, plain, missing, not_needed };
 
   const Hook* hook = nullptr;
   State state = State::awaiting_module;

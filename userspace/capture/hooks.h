@@ -10,7 +10,7 @@ namespace dnstrace {
 struct Hook {
   enum class Type : uint8_t { tracepoint, entry, exit };
   // Which conclusions from absence depend on it.
-  enum class Guards : uint8_t { nothing, path, nft_rules };
+  enum class Guards : uint8_t { nothing, path, nft_rules, new_entries };
 
   std::string_view name;
   Type type = Type::entry;
@@ -18,6 +18,7 @@ struct Hook {
   std::string_view shows;
   std::string_view module;  // empty if it is always in the kernel proper
   unsigned arity = 0;       // of an exit hook, whose program finds the return value after the arguments
+  bool optional = false;    // nothing is missed on a kernel that lacks the function
 };
 
 std::span<const Hook> all_hooks();

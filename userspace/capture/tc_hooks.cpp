@@ -8,12 +8,11 @@
 #include <cerrno>
 #include <utility>
 
+#include "kernel/bpf_programs.h"
+
 namespace dnstrace {
 namespace {
 
-// From Linux 6.6, which the build machine's headers may predate.
-constexpr uint32_t kTcxIngress = 46;
-constexpr uint32_t kTcxEgress = 47;
 constexpr uint32_t kBeforeAllOthers = 1U << 3;
 
 // The bandwidth plugin adds an ingress qdisc to a new veth, and fails if it finds a clsact there.
@@ -56,7 +55,8 @@ Status TcHooks::attach_clsact(const Link& link, Device& device, Time now) {
   if (*qdisc == Clsact::Qdisc::ingress) return Error{"an ingress qdisc is in the way"};
   const bool create = *qdisc == Clsact::Qdisc::none;
   if (create && mode_ == TcMode::automatic) {
-    if (!link.queueless) return Error{"adding clsact would reset the queues; --tc clsact allows that"};
+    if (link.qdisc != "noqueue")
+      return Error{"adding clsact would reset the queues; --tc clsact allows that"};
     device.too_young = now - device.born < kTimeForPlugins;
     if (device.too_young) return Error{"the network plugin may not have finished with a new device"};
   }

@@ -80,7 +80,8 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   std::set<std::string> modules = loaded_modules();
   KernelSymbols symbols = read_symbols();
 
-  const BpfObject::Plan plan{config_for(settings, *types, symbols), settings.btf_file, settings.ring_bytes};
+  BpfObject::Plan plan{config_for(settings, *types, symbols), settings.btf_file, settings.ring_bytes};
+  plan.config.node_netns = node.inode();
   auto maps = BpfObject::load(plan, {}, nullptr);
   if (!maps) return Error{maps.error().message + " (--verbose shows why)"};
   set_ports(maps->control(), settings.dns_ports);
@@ -179,7 +180,7 @@ void Tracer::watch_kernel(Time now) {
   }
   hooks_.attach_available(*types, decoder_.symbols(), modules_);
   Coverage coverage = hooks_.coverage();
-  coverage.nft_rules_since = monotonic_now();
+  coverage.modules_since = monotonic_now();
   sink_->on_coverage(coverage);
 }
 

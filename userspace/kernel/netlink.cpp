@@ -69,6 +69,11 @@ NetlinkRequest& NetlinkRequest::put(uint16_t type, const std::string& text) {
   return *this;
 }
 
+NetlinkRequest& NetlinkRequest::put(uint16_t type, ByteSpan bytes) {
+  mnl_attr_put_check(message(), buffer_.size(), type, bytes.size(), bytes.data());
+  return *this;
+}
+
 NetlinkRequest& NetlinkRequest::nest(uint16_t type, const std::function<void()>& fill) {
   if (nlattr* start = mnl_attr_nest_start_check(message(), buffer_.size(), type)) {
     fill();

@@ -67,6 +67,7 @@ class NetlinkRequest {
 
   NetlinkRequest& put(uint16_t type, uint32_t value);
   NetlinkRequest& put(uint16_t type, const std::string& text);
+  NetlinkRequest& put(uint16_t type, ByteSpan bytes);
   NetlinkRequest& nest(uint16_t type, const std::function<void()>& fill);
   nlmsghdr* message() { return reinterpret_cast<nlmsghdr*>(buffer_.data()); }
 

@@ -1,5 +1,7 @@
 #include "kernel/symbols.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <fstream>
 
@@ -52,6 +54,13 @@ std::string_view KernelSymbols::function_at(uint64_t address) const {
                        [](uint64_t value, const Function& function) { return value < function.address; });
   if (after == functions_.begin() || address - std::prev(after)->address > kLargestFunction) return {};
   return names_.c_str() + std::prev(after)->name;
+}
+
+bool has_nf_tables() {
+  if (access("/sys/module/nf_tables", F_OK) == 0) return true;
+  // Built in, it has no folder there.
+  static const bool built_in = KernelSymbols::read({"nft_do_chain"}).has("nft_do_chain");
+  return built_in;
 }
 
 std::set<std::string> loaded_modules() {

@@ -35,6 +35,8 @@ class KernelSymbols {
   std::map<std::string, uint64_t, std::less<>> found_;
 };
 
+// Whether nf_tables is loaded or built in.
+bool has_nf_tables();
 // The names of the modules that have finished loading.
 std::set<std::string> loaded_modules();
 

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "base/text.h"
@@ -27,9 +28,20 @@ std::optional<Address> Address::parse(std::string_view text) {
   return from_bytes(std::span(bytes).first(ipv6 ? 16 : 4));
 }
 
-bool Address::is_loopback() const {
-  if (!ipv6_) return bytes()[0] == 127;
+bool Address::is_ipv6_loopback() const {
   return words_[0] == 0 && std::memcmp(words_.data(), &in6addr_loopback, sizeof(in6addr_loopback)) == 0;
+}
+
+bool Address::is_link_local() const {
+  return ipv6_ ? bytes()[0] == 0xfe && (bytes()[1] & 0xc0) == 0x80 : bytes()[0] == 169 && bytes()[1] == 254;
+}
+
+unsigned Address::shared_bits(const Address& other) const {
+  unsigned bits = 0;
+  for (size_t i = 0; ipv6_ == other.ipv6_ && i < bytes().size() && bits == i * 8; i++) {
+    bits += std::countl_zero(static_cast<uint8_t>(bytes()[i] ^ other.bytes()[i]));
+  }
+  return bits;
 }
 
 std::string Address::to_string() const {
@@ -47,12 +59,7 @@ std::optional<Prefix> Prefix::parse(std::string_view text) {
 }
 
 bool Prefix::contains(const Address& other) const {
-  if (other.is_ipv6() != address.is_ipv6()) return false;
-  for (unsigned bit = 0; bit < length; bit += 8) {
-    const unsigned mask = 0xff00U >> std::min(length - bit, 8U);
-    if (((address.bytes()[bit / 8] ^ other.bytes()[bit / 8]) & mask) != 0) return false;
-  }
-  return true;
+  return other.is_ipv6() == address.is_ipv6() && address.shared_bits(other) >= length;
 }
 
 std::string Prefix::to_string() const {

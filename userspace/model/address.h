@@ -22,7 +22,10 @@ class Address {
 
   bool is_ipv6() const { return ipv6_; }
   bool is_unspecified() const { return (words_[0] | words_[1]) == 0; }
-  bool is_loopback() const;
+  bool is_loopback() const { return ipv6_ ? is_ipv6_loopback() : bytes()[0] == 127; }
+  bool is_link_local() const;
+  // How many leading bits the two share; zero across families.
+  unsigned shared_bits(const Address& other) const;
   std::span<const uint8_t> bytes() const {
     return {reinterpret_cast<const uint8_t*>(words_.data()), ipv6_ ? 16U : 4U};
   }
@@ -35,6 +38,8 @@ class Address {
   auto operator<=>(const Address&) const = default;
 
  private:
+  bool is_ipv6_loopback() const;
+
   std::array<uint64_t, 2> words_{};
   bool ipv6_ = false;
 };
@@ -45,6 +50,8 @@ struct Prefix {
 
   static std::optional<Prefix> parse(std::string_view text);
   bool contains(const Address& other) const;
+  bool is_host() const { return length == address.bytes().size() * 8; }
+  bool operator==(const Prefix&) const = default;
   std::string to_string() const;
 };
 

@@ -14,6 +14,7 @@ struct DnsQuestion {
 
   // Servers may change the case of a name.
   bool same_as(const DnsQuestion& other) const;
+  uint64_t hash() const { return std::hash<std::string>()(name) * 31 + type; }
 };
 
 struct DnsMessage {

@@ -7,12 +7,14 @@
 
 #include "base/text.h"
 #include "base/time.h"
-#include "model/address.h"
+#include "model/rules.h"
 
 namespace dnstrace {
 
-using NetnsId = uint32_t;  // the namespace's inode number; zero if unknown
+using RecordId = uint64_t;  // exchanges and node changes share one series
 using PacketId = uint64_t;
+using RulePathId = uint32_t;
+using Mac = std::array<uint8_t, 6>;
 using Bytes = std::span<const uint8_t>;
 
 enum class Kind : uint8_t { dns, probe };
@@ -31,7 +33,6 @@ enum class Step : uint8_t {
   drop,
 };
 
-enum class Conntrack : uint8_t { none, established, related, fresh, established_reply, related_reply };
 enum class Tunnel : uint8_t { none, ipip, vxlan, geneve };
 
 // A device's or a process's name.
@@ -60,6 +61,17 @@ struct Icmp {
   bool is_too_big() const { return ipv6 ? type == 2 : type == 3 && code == 4; }
 };
 
+// What happened to a packet since the hop before. The values are those of dt_note.
+enum class Note : uint8_t {
+  new_entry = 1,
+  old_entry = 2,  // only at a drop
+  clash = 4,
+  conntrack_full = 8,
+  xdp_aborted = 16,
+  accept_queue_full = 32,
+  other_host = 64,
+};
+
 // One sighting of a packet.
 struct Hop {
   Time time{};
@@ -79,6 +91,12 @@ struct Hop {
   int16_t route_error = 0;    // at a drop: the errno of the route attached to the packet
   Icmp rejection;             // at a reject step
   bool fragment = false;
+  uint8_t notes = 0;
+  Mac mac{};            // with Note::other_host: the frame's destination
+  uint32_t length = 0;  // of the packet at a drop or reject step, else of its payload
+  uint32_t limit = 0;   // at a reject step the MTU; at delivery the size of the socket's buffer or queue
+
+  bool has(Note note) const { return (notes & static_cast<uint8_t>(note)) != 0; }
 };
 
 struct TcpHeader {
@@ -100,8 +118,9 @@ struct PacketEvent {
   Hop hop;
   TcpHeader tcp;
   uint32_t payload_size = 0;
-  Bytes payload;    // its start, at the first hop that could read it
-  Process process;  // at the send step of a datagram
+  Bytes payload;            // its start, at the first hop that could read it
+  Process process;          // at the send step of a datagram
+  RulePathId nat_path = 0;  // what translated it since the hop before
 };
 
 // A sighting of an ICMP error about a followed packet.
@@ -129,37 +148,32 @@ struct SocketEvent {
   int error = 0;
 };
 
-// The part of netfilter that dropped a packet. The kernel reports the rule and its base chain apart.
-struct FilterVerdict {
-  enum class Engine : uint8_t { nft, legacy };
-
-  Engine engine = Engine::nft;
-  bool by_rule = false;
-  uint64_t rule_handle = 0;
-  uint8_t family = 0;  // NFPROTO_*
-  uint8_t hook = 0;    // NF_INET_*, for legacy
-  bool policy_drops = false;
-  bool guessed_layout = false;  // the names are not to be trusted until the ruleset confirms them
-  std::string table;
-  std::string chain;
-};
-
-inline std::string_view legacy_chain_of(uint8_t hook) {
-  constexpr std::array<std::string_view, 5> kChains{"PREROUTING", "INPUT", "FORWARD", "OUTPUT",
-                                                    "POSTROUTING"};
-  return hook < kChains.size() ? kChains[hook] : "";
-}
-
+// Netfilter dropped a packet.
 struct FilterEvent {
   PacketId packet = 0;
-  FilterVerdict verdict;
+  RulePathId path = 0;
+};
+
+struct NodeChange {
+  RecordId id = 0;
+  Time time{};
+  Time earliest{};  // changes are polled for, so it happened between this and `time`
+  NetnsId netns = 0;
+  std::string_view object;  // "link", "address", "route", "ip-rule", "ruleset", "process"
+  std::string_view action;  // "added", "removed", "changed", "up", "down", "started", "stopped", "restarted"
+  std::string detail;
+  bool routine = false;  // pods and Services come and go all day
+  // What it touches, where that is known.
+  std::string device;
+  std::optional<Prefix> prefix;
 };
 
 // Which kinds of absence prove something.
 struct Coverage {
-  bool whole_path = true;  // every receive, transmit, delivery and drop is hooked
-  bool nft_rules = true;   // every nft expression that gives verdicts is hooked
-  Time nft_rules_since{};  // a module is at work a moment before its hooks are
+  bool whole_path = true;   // every receive, transmit, delivery and drop is hooked
+  bool nft_rules = true;    // every nft expression that gives verdicts is hooked
+  bool new_entries = true;  // conntrack is hooked where it makes an entry
+  Time modules_since{};     // a module is at work a moment before its hooks are
 };
 
 class EventSink {
@@ -168,7 +182,10 @@ class EventSink {
   virtual void on_packet(const PacketEvent& event) = 0;
   virtual void on_icmp(const IcmpEvent& event) = 0;
   virtual void on_socket(const SocketEvent& event) = 0;
+  // Comes before the events that name the path.
+  virtual void on_rule_path(RulePathId id, const RulePath& path) = 0;
   virtual void on_filter(const FilterEvent& event) = 0;
+  virtual void on_change(const NodeChange& change) = 0;
   // Events were lost at some time up to `until`.
   virtual void on_loss(Time until, uint64_t count) = 0;
   // Some hook did not run, for a packet that may or may not be followed, at some time up to `until`.

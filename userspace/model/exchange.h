@@ -11,13 +11,11 @@
 
 namespace dnstrace {
 
-using ExchangeId = uint64_t;
-
 enum class Outcome : uint8_t { answered, dropped, left_node, unanswered, not_sent, abandoned, unknown };
 enum class Confidence : uint8_t { observed, inferred };
 
 struct Evidence {
-  using Value = std::variant<std::monostate, int64_t, std::string>;
+  using Value = std::variant<std::monostate, int64_t, std::string, std::vector<std::string>>;
 
   std::string_view kind;
   std::vector<std::pair<std::string_view, Value>> fields;
@@ -36,12 +34,14 @@ struct Party {
   Endpoint endpoint;
   NetnsId netns = 0;
   std::string process;
+  std::string service;  // "kube-system/kube-dns"
 };
 
 struct DnsDetails {
   std::optional<DnsQuestion> question;
   std::optional<uint16_t> id;
   std::optional<uint8_t> rcode;
+  bool truncated = false;
 };
 
 struct ProbeDetails {
@@ -50,24 +50,37 @@ struct ProbeDetails {
 };
 
 struct Exchange {
-  ExchangeId id = 0;
-  std::optional<ExchangeId> retry_of;
+  RecordId id = 0;
+  std::optional<RecordId> retry_of;
+  std::vector<RecordId> caused_by;
+  std::vector<NodeChange> changes;  // those in `caused_by`
   Kind kind = Kind::dns;
   Protocol protocol = Protocol::udp;
   Time start{};
+  Time end{};
   std::optional<Duration> latency;
   Outcome outcome = Outcome::unknown;
   std::optional<Finding> finding;
   bool ignored = false;
   Party client;
-  Party target;   // before NAT
-  Party backend;  // after NAT
+  Party target;           // before NAT
+  Party backend;          // after NAT
+  Address next_hop;       // the gateway or tunnel peer that the backend lies behind, if any
+  std::string nat_chain;  // where the rule that chose the backend is, if it failed
   DnsDetails dns;
   ProbeDetails probe;
   Hop where;  // the last place seen
   std::vector<Hop> hops;
 
   bool failed() const { return finding.has_value(); }
+};
+
+// Exchanges that were failing are answered again, after something changed.
+struct Recovery {
+  Time time{};
+  uint64_t failures = 0;
+  Exchange failure;  // the first
+  std::vector<NodeChange> changes;
 };
 
 }  // namespace dnstrace

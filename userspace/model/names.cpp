@@ -35,6 +35,23 @@ std::string_view name_of(Confidence confidence) {
   return pick(confidence, {"observed", "inferred"});
 }
 
+std::string_view name_of(Engine engine) {
+  return pick(engine, {"nft", "legacy"});
+}
+
+std::string_view name_of(NetfilterHook hook) {
+  return pick(hook, {"PREROUTING", "INPUT", "FORWARD", "OUTPUT", "POSTROUTING"});
+}
+
+std::string_view family_name(uint8_t family) {
+  return pick(family, {"", "inet", "ip", "arp", "", "netdev", "", "bridge", "", "", "ip6"});
+}
+
+std::string name_of(const Mac& mac) {
+  return fmt::format("{:02x}:{:02x}:{:02x}:{:02x}:{:02x}:{:02x}", mac[0], mac[1], mac[2], mac[3], mac[4],
+                     mac[5]);
+}
+
 std::string_view name_of(Conntrack state) {
   return pick(state, {"", "established", "related", "new", "established-reply", "related-reply"});
 }

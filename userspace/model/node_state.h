@@ -1,11 +1,9 @@
 // What diagnosis may ask about the node.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
+#include <memory>
 
-#include "model/event.h"
+#include "model/network.h"
 
 namespace dnstrace {
 
@@ -15,78 +13,71 @@ struct NamespaceName {
   bool is_own = false;  // the tracer runs in it, so commands need no nsenter
 };
 
-struct Link {
-  uint32_t ifindex = 0;
-  std::string name;
-  std::string kind;  // "veth", "vxlan", "loopback"; empty for hardware
-  uint32_t master = 0;
-  std::optional<int32_t> peer_nsid;
-  bool up = false;
-  bool queueless = false;
-  std::optional<Duration> age;
+struct Pod {
+  NetnsId netns = 0;
+  uint32_t host_link = 0;  // the node's end of its veth
 };
 
-struct Route {
-  enum class Type : uint8_t { unicast, blackhole, unreachable, prohibit, other };
-
-  Type type = Type::unicast;
-  Prefix prefix;
-  uint32_t table = 0;
-  uint32_t metric = 0;
-  uint8_t protocol = 0;
-  std::vector<uint32_t> devices;
-  Address gateway;
+struct FarEnd {
+  NetnsId netns = 0;
+  Link link;
 };
 
-struct Listener {
-  Endpoint endpoint;
-  std::string process;
+// What a resolv.conf says about an address.
+struct ResolverRole {
+  bool of_client = false;
+  bool of_cluster = false;  // the client's file is one that a kubelet wrote for cluster DNS
+  bool of_node = false;
 };
 
-struct NftRule {
-  std::string chain;
-  std::string comment;
-};
+// A list as it was at one moment. Null if it could not be read.
+template <typename T>
+using Snapshot = std::shared_ptr<const std::vector<T>>;
 
-// A rule of iptables-legacy that drops or rejects, or a built-in chain's DROP policy.
-struct LegacyDrop {
-  std::string chain;
-  std::optional<uint32_t> number;  // none for a policy
-  std::string comment;
-  uint64_t packets = 0;
-  // What the rule matches, as far as that is understood. Absent means any.
-  std::optional<Prefix> src;
-  std::optional<Prefix> dst;
-  std::optional<uint8_t> protocol;
-  std::pair<uint16_t, uint16_t> src_ports{0, 65535};
-  std::pair<uint16_t, uint16_t> dst_ports{0, 65535};
-};
+// The list, or an empty one.
+template <typename T>
+const std::vector<T>& items(const Snapshot<T>& snapshot) {
+  static const std::vector<T> kNone;
+  return snapshot ? *snapshot : kNone;
+}
 
 // `since` is when the thing being explained happened: an answer is never older than that.
 class NodeState {
  public:
   virtual ~NodeState() = default;
 
+  virtual NetnsId node_netns() const = 0;
   virtual bool in_view(NetnsId netns, Time since) = 0;
   // Whether a packet sent on this device passes out of sight.
   virtual bool leads_outside(NetnsId netns, uint32_t ifindex, Time since) = 0;
   virtual NamespaceName name_of(NetnsId netns) = 0;
 
-  virtual bool is_own_address(NetnsId netns, const Address& address, Time since) = 0;
-  virtual bool is_pod_address(NetnsId node, const Address& address, Time since) = 0;
-  // Whether the resolv.conf of the process, of its namespace or of the node names the address.
-  virtual bool is_configured_resolver(NetnsId netns, uint32_t pid, const Address& address) = 0;
+  virtual std::optional<Pod> find_pod(NetnsId node, const Address& address, Time since) = 0;
+  // Without loopback and link-local ones. Empty for a namespace that is no node.
+  virtual std::vector<Address> pod_addresses(NetnsId node, Time since) = 0;
+  virtual std::optional<FarEnd> far_end(NetnsId netns, const Link& veth, Time since) = 0;
+  virtual ResolverRole resolver_role(NetnsId netns, uint32_t pid, const Address& address) = 0;
 
-  // In each routing table that has one, the route that matches best; the main table's comes first.
-  virtual std::optional<std::vector<Route>> routes_to(NetnsId netns, const Address& address, Time since) = 0;
-  virtual std::optional<std::vector<Listener>> listeners(NetnsId netns, Protocol protocol, Time since) = 0;
+  virtual Snapshot<Link> links(NetnsId netns, Time since) = 0;
+  virtual Snapshot<Route> routes(NetnsId netns, Time since) = 0;
+  virtual Snapshot<PolicyRule> policy_rules(NetnsId netns, Time since) = 0;
+  virtual Snapshot<Listener> listeners(NetnsId netns, Protocol protocol, Time since) = 0;
+  virtual Snapshot<NeighbourTable> neighbour_tables(NetnsId netns, Time since) = 0;
+  virtual Snapshot<IpvsService> ipvs_services(NetnsId netns, Time since) = 0;
+  virtual Snapshot<IpvsFlow> ipvs_flows(NetnsId netns, Time since) = 0;
+  // Other programs' tc filters and tcx programs.
+  virtual Snapshot<Program> tc_programs(NetnsId netns, uint32_t ifindex, bool ingress, Time since) = 0;
+  // `path` is below /proc/sys, as in "net/ipv4/ip_forward".
+  virtual std::optional<int64_t> sysctl(NetnsId netns, const std::string& path, Time since) = 0;
+  // By the name that nstat gives it, as in "UdpInCsumErrors".
+  virtual std::optional<int64_t> counter(NetnsId netns, const std::string& name, Time since) = 0;
 
-  virtual bool has_nft_chain(NetnsId netns, const FilterVerdict& verdict) = 0;
-  // The rule with the verdict's handle, if it is there and can drop.
-  virtual std::optional<NftRule> nft_rule(NetnsId netns, const FilterVerdict& verdict) = 0;
-  // Everything in the verdict's table that can drop a packet which enters at its hook.
-  virtual std::optional<std::vector<LegacyDrop>> legacy_drops(NetnsId netns, const FilterVerdict& verdict,
-                                                              Time since) = 0;
+  // The rule with the path's handle, if it is still there.
+  virtual std::optional<Rule> find_rule(const RulePath& path) = 0;
+  virtual std::vector<Rule> rules_of(NetnsId netns, const Table& table, const std::string& chain,
+                                     Time since) = 0;
+  virtual bool has_chain(NetnsId netns, const Table& table, const std::string& chain) = 0;
+  virtual RuleWalk walk_rules(NetnsId netns, const RuleQuery& query, Time since) = 0;
 };
 
 }  // namespace dnstrace

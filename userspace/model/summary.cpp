@@ -45,8 +45,19 @@ void Summary::add(const Exchange& exchange) {
     return;
   BackendTotals& backend = backends[key];
   backend.exchanges++;
+  if (!exchange.next_hop.is_unspecified()) backend.next_hop = exchange.next_hop;
   if (exchange.outcome == Outcome::answered || exchange.outcome == Outcome::abandoned) backend.answered++;
   if (exchange.latency) backend.latencies.add(*exchange.latency);
+}
+
+std::map<Address, NextHopTotals> Summary::next_hops() const {
+  std::map<Address, NextHopTotals> totals;
+  for (const auto& [key, backend] : backends) {
+    if (key.first != Kind::dns || backend.next_hop.is_unspecified()) continue;
+    NextHopTotals& sum = totals[backend.next_hop];
+    sum = {sum.backends + 1, sum.exchanges + backend.exchanges, sum.answered + backend.answered};
+  }
+  return totals;
 }
 
 uint64_t Summary::count(Outcome outcome) const {

@@ -30,7 +30,14 @@ struct CauseTotals {
 struct BackendTotals {
   uint64_t exchanges = 0;
   uint64_t answered = 0;
+  Address next_hop;
   LatencyHistogram latencies;
+};
+
+struct NextHopTotals {
+  uint64_t backends = 0;
+  uint64_t exchanges = 0;
+  uint64_t answered = 0;
 };
 
 struct Summary {
@@ -52,6 +59,8 @@ struct Summary {
   void add(const Exchange& exchange);
   uint64_t exchanges() const { return queries + probes; }
   uint64_t count(Outcome outcome) const;
+  // The DNS backends' totals, by the gateway or tunnel peer that they lie behind.
+  std::map<Address, NextHopTotals> next_hops() const;
 };
 
 }  // namespace dnstrace

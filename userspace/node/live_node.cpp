@@ -5,9 +5,8 @@
 
 #include <algorithm>
 
+#include "base/lists.h"
 #include "base/log.h"
-#include "node/legacy_tables.h"
-#include "node/nftables.h"
 #include "node/resolv_conf.h"
 #include "node/rtnetlink.h"
 #include "node/sockets.h"
@@ -19,10 +18,8 @@ namespace {
 constexpr Duration kSlowRefresh = 5s;
 constexpr Duration kKeepUnused = 60s;
 
-template <typename T>
-bool holds(const std::vector<T>& items, const T& item) {
-  return std::find(items.begin(), items.end(), item) != items.end();
-}
+// How stale a failed search for a namespace may be.
+constexpr Duration kSearchAgain = 100ms;
 
 }  // namespace
 
@@ -53,9 +50,9 @@ const Topology& LiveNode::topology(Time since) {
 }
 
 size_t LiveNode::pod_count() {
-  const std::set<NetnsId>& pods = topology(monotonic_now()).pods;
+  const auto& pods = topology(monotonic_now()).pods;
   return std::count_if(pods.begin(), pods.end(),
-                       [&](NetnsId pod) { return namespaces_.find(pod) != nullptr; });
+                       [&](const auto& pod) { return namespaces_.find(pod.first) != nullptr; });
 }
 
 void LiveNode::forget_old(Time now) {
@@ -76,12 +73,12 @@ std::optional<Netns> LiveNode::open_netns(NetnsId netns, Time since) {
 }
 
 template <typename T, typename Read>
-const std::optional<T>& LiveNode::refresh(Cached<T>& cached, NetnsId netns, Time since, Read read) {
+std::shared_ptr<const T> LiveNode::refresh(Cached<T>& cached, NetnsId netns, Time since, Read read) {
   if (cached.read_at >= since) return cached.value;
-  cached = {std::nullopt, monotonic_now()};
+  cached = {nullptr, monotonic_now()};
   if (const auto handle = open_netns(netns, since)) {
     Result<T> result = read(*handle);
-    if (result) cached.value = std::move(*result);
+    if (result) cached.value = std::make_shared<T>(std::move(*result));
     if (!result) log::debug(result.error().message);
   }
   return cached.value;
@@ -92,19 +89,14 @@ bool LiveNode::in_view(NetnsId netns, Time since) {
 }
 
 bool LiveNode::leads_outside(NetnsId netns, uint32_t ifindex, Time since) {
-  const auto find_in = [&](const std::vector<Link>& links) -> const Link* {
-    const auto link =
-        std::find_if(links.begin(), links.end(), [&](const Link& each) { return each.ifindex == ifindex; });
-    return link == links.end() ? nullptr : &*link;
-  };
   if (netns == node_.inode()) {
     const Topology& node = topology(since);
-    const Link* link = find_in(node.links);
+    const Link* link = find_link(node.links, ifindex);
     return (narrow_ && node.exits.contains(ifindex)) || (link != nullptr && !stays_in_kernel(*link));
   }
   for (const Time fresh_since : {since - kSlowRefresh, since}) {
-    const auto& links = refresh(known(netns).links, netns, fresh_since, read_links);
-    if (const Link* link = links ? find_in(*links) : nullptr) return !stays_in_kernel(*link);
+    const auto all = links(netns, fresh_since);
+    if (const Link* link = find_link(items(all), ifindex)) return !stays_in_kernel(*link);
   }
   return false;
 }
@@ -118,51 +110,99 @@ NamespaceName LiveNode::name_of(NetnsId netns) {
   return name;
 }
 
-bool LiveNode::is_own_address(NetnsId netns, const Address& address, Time since) {
-  const auto& addresses = refresh(known(netns).addresses, netns, since - kSlowRefresh, read_addresses);
-  return addresses && holds(*addresses, address);
-}
-
-bool LiveNode::is_pod_address(NetnsId node, const Address& address, Time since) {
-  if (address.is_loopback()) return false;
+const Topology& LiveNode::topology_of(NetnsId node, Time since) {
+  if (node == node_.inode()) return topology(since);
   Topology& other = known(node).topology;
-  if (node != node_.inode() && other.read_at < since - 1s) {
+  // The node's pods have none of their own, and there may be hundreds to ask about.
+  if (other.read_at < since - 1s && !topology(since).pods.contains(node)) {
     const auto handle = open_netns(node, since);
-    if (!handle || !other.refresh(*handle, namespaces_)) return false;
+    if (!handle || !other.refresh(*handle, namespaces_)) other = {.read_at = monotonic_now()};
   }
-  const Topology& layout = node == node_.inode() ? topology(since) : other;
-  // A pod gets its address just after its veth, so each is read afresh for a while after a change.
-  const Time fresh_since = std::max(since - kSlowRefresh * 6, std::min(since, layout.read_at + kSlowRefresh));
-  const auto owned_by_a_pod = [&](Time read_after) {
-    return std::any_of(layout.pods.begin(), layout.pods.end(), [&](NetnsId pod) {
-      if (namespaces_.find(pod) == nullptr) return false;
-      const auto& addresses = refresh(known(pod).addresses, pod, read_after, read_addresses);
-      return addresses && holds(*addresses, address);
-    });
-  };
-  return owned_by_a_pod(since - kSlowRefresh * 6) || owned_by_a_pod(fresh_since);
+  return other;
 }
 
-bool LiveNode::is_configured_resolver(NetnsId netns, uint32_t pid, const Address& address) {
-  constexpr size_t kMostNeighbours = 4;
-  const auto names_it = [&](uint32_t process) {
-    return holds(read_nameservers(fmt::format("/proc/{}/root", process)), address);
+std::optional<Pod> LiveNode::find_pod(NetnsId node, const Address& address, Time since) {
+  if (address.is_loopback()) return std::nullopt;
+  const Topology& layout = topology_of(node, since);
+  // A pod gets its address just after its veth, so each is read afresh for a while after a change.
+  const Time old = since - kSlowRefresh * 6;
+  for (const Time read_after : {old, std::max(old, std::min(since, layout.read_at + kSlowRefresh))}) {
+    for (const auto& [pod, link] : layout.pods) {
+      if (namespaces_.find(pod) == nullptr) continue;
+      if (holds(items(refresh(known(pod).addresses, pod, read_after, read_addresses)), address))
+        return Pod{pod, link};
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Address> LiveNode::pod_addresses(NetnsId node, Time since) {
+  std::vector<Address> all;
+  for (const auto& [pod, link] : topology_of(node, since).pods) {
+    if (namespaces_.find(pod) == nullptr) continue;
+    const auto addresses = refresh(known(pod).addresses, pod, since - kSlowRefresh * 6, read_addresses);
+    for (const Address& address : items(addresses)) {
+      if (!address.is_loopback() && !address.is_link_local()) all.push_back(address);
+    }
+  }
+  return all;
+}
+
+std::optional<FarEnd> LiveNode::far_end(NetnsId netns, const Link& veth, Time since) {
+  if (!veth.is_pair()) return std::nullopt;
+  const auto find_peer = [&](const Netns& handle) -> Result<NetnsId> {
+    auto netlink = Netlink::open(handle, NETLINK_ROUTE);
+    if (!netlink) return netlink.error();
+    if (read_nsid(*netlink, node_) == veth.peer_nsid) return node_.inode();
+    for (const auto& [id, entry] : namespaces_.all(since)) {
+      if (const auto other = Netns::open(entry.path); other && read_nsid(*netlink, *other) == veth.peer_nsid)
+        return other->inode();
+    }
+    return Error{"the far end of " + veth.name + " is in no known namespace"};
   };
-  if (names_it(pid) || holds(read_nameservers("/"), address)) return true;
+  const auto peer = veth.peer_nsid
+                        ? refresh(known(netns).peers[*veth.peer_nsid], netns, since - kSlowRefresh, find_peer)
+                        : std::make_shared<const NetnsId>(netns);
+  if (!peer || !in_view(*peer, since)) return std::nullopt;
+  const auto there = links(*peer, since);
+  const Link* link = find_link(items(there), veth.peer_ifindex);
+  if (link == nullptr || link->peer_ifindex != veth.ifindex) return std::nullopt;
+  return FarEnd{*peer, *link};
+}
+
+ResolverRole LiveNode::resolver_role(NetnsId netns, uint32_t pid, const Address& address) {
+  constexpr size_t kMostReaders = 5;
+  ResolverRole role{.of_node = holds(read_resolv_conf("/").servers, address)};
   // The process may be gone, and the others of its pod share its resolv.conf.
+  std::vector<uint32_t> readers{pid};
   namespaces_.all(monotonic_now() - 1s);
   const Namespaces::Entry* entry = namespaces_.find(netns);
-  if (entry == nullptr) return false;
-  const auto count = static_cast<ptrdiff_t>(std::min(entry->pids.size(), kMostNeighbours));
-  return std::any_of(entry->pids.begin(), entry->pids.begin() + count, names_it);
+  if (entry != nullptr) readers.insert(readers.end(), entry->pids.begin(), entry->pids.end());
+  readers.resize(std::min(readers.size(), kMostReaders));
+  const auto take = [&](const ResolvConf& conf) {
+    role.of_client |= holds(conf.servers, address);
+    role.of_cluster |= conf.searches_cluster && !conf.servers.empty() && conf.servers.front() == address;
+  };
+  for (const uint32_t reader : readers) take(read_resolv_conf(fmt::format("/proc/{}/root", reader)));
+  // `ip netns exec` puts this one in place.
+  if (entry != nullptr && !entry->name.empty())
+    take(read_resolv_conf("/", "etc/netns/" + entry->name + "/resolv.conf"));
+  return role;
 }
 
-std::optional<std::vector<Route>> LiveNode::routes_to(NetnsId netns, const Address& address, Time since) {
-  const auto& routes = refresh(known(netns).routes, netns, since, read_routes);
-  return routes ? std::optional(best_routes(*routes, address)) : std::nullopt;
+Snapshot<Link> LiveNode::links(NetnsId netns, Time since) {
+  return refresh(known(netns).links, netns, since, read_links);
 }
 
-std::optional<std::vector<Listener>> LiveNode::listeners(NetnsId netns, Protocol protocol, Time since) {
+Snapshot<Route> LiveNode::routes(NetnsId netns, Time since) {
+  return refresh(known(netns).routes, netns, since, read_routes);
+}
+
+Snapshot<PolicyRule> LiveNode::policy_rules(NetnsId netns, Time since) {
+  return refresh(known(netns).policy_rules, netns, since, read_policy_rules);
+}
+
+Snapshot<Listener> LiveNode::listeners(NetnsId netns, Protocol protocol, Time since) {
   return refresh(known(netns).listeners[protocol], netns, since, [&](const Netns& handle) {
     namespaces_.all(since);
     const Namespaces::Entry* entry = namespaces_.find(netns);
@@ -170,30 +210,56 @@ std::optional<std::vector<Listener>> LiveNode::listeners(NetnsId netns, Protocol
   });
 }
 
-bool LiveNode::has_nft_chain(NetnsId netns, const FilterVerdict& verdict) {
-  const auto handle = open_netns(netns, monotonic_now() - 100ms);
-  return handle && nft_chain_exists(*handle, verdict.family, verdict.table, verdict.chain);
+Snapshot<NeighbourTable> LiveNode::neighbour_tables(NetnsId netns, Time since) {
+  return refresh(known(netns).neighbour_tables, netns, since, read_neighbour_tables);
 }
 
-std::optional<NftRule> LiveNode::nft_rule(NetnsId netns, const FilterVerdict& verdict) {
-  const auto handle = open_netns(netns, monotonic_now() - 100ms);
-  if (!handle) return std::nullopt;
-  const auto generation = read_nft_generation(*handle);
-  if (!generation) return std::nullopt;
-  NftTable& table = known(netns).nft_tables[{verdict.family, verdict.table}];
-  if (!table.rules || table.generation != *generation) {
-    auto rules = read_dropping_nft_rules(*handle, verdict.family, verdict.table);
-    if (!rules) return std::nullopt;
-    table = {*generation, std::move(*rules)};
-  }
-  const auto rule = table.rules->find(verdict.rule_handle);
-  return rule == table.rules->end() ? std::nullopt : std::optional(rule->second);
+Snapshot<IpvsService> LiveNode::ipvs_services(NetnsId netns, Time since) {
+  return refresh(known(netns).ipvs_services, netns, since, read_ipvs_services);
 }
 
-std::optional<std::vector<LegacyDrop>> LiveNode::legacy_drops(NetnsId netns, const FilterVerdict& verdict,
-                                                              Time since) {
-  return refresh(known(netns).legacy_drops[{verdict.family, verdict.hook, verdict.table}], netns, since,
-                 [&](const Netns& handle) { return read_legacy_drops(handle, verdict); });
+Snapshot<IpvsFlow> LiveNode::ipvs_flows(NetnsId netns, Time since) {
+  return refresh(known(netns).ipvs_flows, netns, since, read_ipvs_flows);
+}
+
+Snapshot<Program> LiveNode::tc_programs(NetnsId netns, uint32_t ifindex, bool ingress, Time since) {
+  return refresh(known(netns).tc_programs[{ifindex, ingress}], netns, since,
+                 [&](const Netns& handle) { return read_tc_programs(handle, ifindex, ingress); });
+}
+
+std::optional<int64_t> LiveNode::sysctl(NetnsId netns, const std::string& path, Time since) {
+  const auto value = refresh(known(netns).sysctls[path], netns, since,
+                             [&](const Netns& handle) { return read_sysctl(handle, path); });
+  return value ? std::optional(*value) : std::nullopt;
+}
+
+std::optional<int64_t> LiveNode::counter(NetnsId netns, const std::string& name, Time since) {
+  const auto counters = refresh(known(netns).counters, netns, since, read_counters);
+  return counters && counters->contains(name) ? std::optional(counters->at(name)) : std::nullopt;
+}
+
+std::optional<Rule> LiveNode::find_rule(const RulePath& path) {
+  const auto handle = open_netns(path.netns, monotonic_now() - kSearchAgain);
+  return handle ? Ruleset::find_rule(*handle, path) : std::nullopt;
+}
+
+std::vector<Rule> LiveNode::rules_of(NetnsId netns, const Table& table, const std::string& chain,
+                                     Time since) {
+  const auto handle = open_netns(netns, since);
+  return handle ? known(netns).ruleset.rules_of(*handle, table, chain, since) : std::vector<Rule>();
+}
+
+bool LiveNode::has_chain(NetnsId netns, const Table& table, const std::string& chain) {
+  const auto handle = open_netns(netns, monotonic_now() - kSearchAgain);
+  if (!handle) return false;
+  if (table.engine == Engine::legacy) return !rules_of(netns, table, chain, now_).empty();
+  auto nftables = Nftables::open(*handle);
+  return nftables && nftables->has_chain(table, chain);
+}
+
+RuleWalk LiveNode::walk_rules(NetnsId netns, const RuleQuery& query, Time since) {
+  const auto handle = open_netns(netns, since);
+  return handle ? known(netns).ruleset.walk(*handle, query, since) : RuleWalk{.current = false};
 }
 
 }  // namespace dnstrace

@@ -4,6 +4,8 @@
 #include <memory>
 
 #include "kernel/netlink.h"
+#include "node/proc_net.h"
+#include "node/rules/ruleset.h"
 #include "node/topology.h"
 
 namespace dnstrace {
@@ -21,37 +23,53 @@ class LiveNode final : public NodeState {
   // Drops what is cached about namespaces that are no longer asked about.
   void forget_old(Time now);
 
+  NetnsId node_netns() const override { return node_.inode(); }
   bool in_view(NetnsId netns, Time since) override;
   bool leads_outside(NetnsId netns, uint32_t ifindex, Time since) override;
   NamespaceName name_of(NetnsId netns) override;
-  bool is_own_address(NetnsId netns, const Address& address, Time since) override;
-  bool is_pod_address(NetnsId node, const Address& address, Time since) override;
-  bool is_configured_resolver(NetnsId netns, uint32_t pid, const Address& address) override;
-  std::optional<std::vector<Route>> routes_to(NetnsId netns, const Address& address, Time since) override;
-  std::optional<std::vector<Listener>> listeners(NetnsId netns, Protocol protocol, Time since) override;
-  bool has_nft_chain(NetnsId netns, const FilterVerdict& verdict) override;
-  std::optional<NftRule> nft_rule(NetnsId netns, const FilterVerdict& verdict) override;
-  std::optional<std::vector<LegacyDrop>> legacy_drops(NetnsId netns, const FilterVerdict& verdict,
-                                                      Time since) override;
+  std::optional<Pod> find_pod(NetnsId node, const Address& address, Time since) override;
+  std::vector<Address> pod_addresses(NetnsId node, Time since) override;
+  std::optional<FarEnd> far_end(NetnsId netns, const Link& veth, Time since) override;
+  ResolverRole resolver_role(NetnsId netns, uint32_t pid, const Address& address) override;
+  Snapshot<Link> links(NetnsId netns, Time since) override;
+  Snapshot<Route> routes(NetnsId netns, Time since) override;
+  Snapshot<PolicyRule> policy_rules(NetnsId netns, Time since) override;
+  Snapshot<Listener> listeners(NetnsId netns, Protocol protocol, Time since) override;
+  Snapshot<NeighbourTable> neighbour_tables(NetnsId netns, Time since) override;
+  Snapshot<IpvsService> ipvs_services(NetnsId netns, Time since) override;
+  Snapshot<IpvsFlow> ipvs_flows(NetnsId netns, Time since) override;
+  Snapshot<Program> tc_programs(NetnsId netns, uint32_t ifindex, bool ingress, Time since) override;
+  std::optional<int64_t> sysctl(NetnsId netns, const std::string& path, Time since) override;
+  std::optional<int64_t> counter(NetnsId netns, const std::string& name, Time since) override;
+  std::optional<Rule> find_rule(const RulePath& path) override;
+  std::vector<Rule> rules_of(NetnsId netns, const Table& table, const std::string& chain,
+                             Time since) override;
+  bool has_chain(NetnsId netns, const Table& table, const std::string& chain) override;
+  RuleWalk walk_rules(NetnsId netns, const RuleQuery& query, Time since) override;
 
  private:
   template <typename T>
   struct Cached {
-    std::optional<T> value;
+    std::shared_ptr<const T> value;
     Time read_at = Time::min();
   };
-  struct NftTable {
-    uint32_t generation = 0;
-    std::optional<std::map<uint64_t, NftRule>> rules;
-  };
+  template <typename T>
+  using CachedList = Cached<std::vector<T>>;
   struct Known {
     Time used_at{};
-    Cached<std::vector<Link>> links;
-    Cached<std::vector<Address>> addresses;
-    Cached<std::vector<Route>> routes;
-    std::map<Protocol, Cached<std::vector<Listener>>> listeners;
-    std::map<std::pair<uint8_t, std::string>, NftTable> nft_tables;
-    std::map<std::tuple<uint8_t, uint8_t, std::string>, Cached<std::vector<LegacyDrop>>> legacy_drops;
+    CachedList<Link> links;
+    CachedList<Address> addresses;
+    CachedList<Route> routes;
+    CachedList<PolicyRule> policy_rules;
+    CachedList<NeighbourTable> neighbour_tables;
+    CachedList<IpvsService> ipvs_services;
+    CachedList<IpvsFlow> ipvs_flows;
+    Cached<Counters> counters;
+    std::map<Protocol, CachedList<Listener>> listeners;
+    std::map<std::pair<uint32_t, bool>, CachedList<Program>> tc_programs;
+    std::map<std::string, Cached<int64_t>> sysctls;
+    std::map<int32_t, Cached<NetnsId>> peers;  // by the number that its links give them
+    Ruleset ruleset;
     Topology topology;  // for another node in the same kernel
   };
 
@@ -59,9 +77,10 @@ class LiveNode final : public NodeState {
       : node_(std::move(node)), changes_(std::move(changes)), own_(own), narrow_(narrow) {}
 
   Known& known(NetnsId netns);
+  const Topology& topology_of(NetnsId node, Time since);
   std::optional<Netns> open_netns(NetnsId netns, Time since);
   template <typename T, typename Read>
-  const std::optional<T>& refresh(Cached<T>& cached, NetnsId netns, Time since, Read read);
+  std::shared_ptr<const T> refresh(Cached<T>& cached, NetnsId netns, Time since, Read read);
 
   Netns node_;
   Netlink changes_;

@@ -1,33 +1,47 @@
 #include "node/rtnetlink.h"
 
+#include <linux/fib_rules.h>
 #include <linux/if.h>
 #include <linux/if_link.h>
+#include <linux/neighbour.h>
 #include <linux/net_namespace.h>
+#include <linux/pkt_cls.h>
+#include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
 
 #include <algorithm>
 #include <cerrno>
 
+#include "kernel/bpf_programs.h"
+
 namespace dnstrace {
 namespace {
 
 // A dump is cut short when the list changes under it, which is common while pods start.
-template <typename Item, typename Header, typename Parse>
-Result<std::vector<Item>> dump(const Netns& netns, uint16_t type, Parse parse) {
+template <typename Item, typename Header>
+Result<std::vector<Item>> dump(const Netns& netns, uint16_t type,
+                               std::optional<Item> (*parse)(const NetlinkMessage&), const Header& header) {
   constexpr int kAttempts = 5;
   auto netlink = Netlink::open(netns, NETLINK_ROUTE);
   if (!netlink) return netlink.error();
   for (int attempt = 1;; attempt++) {
     std::vector<Item> items;
-    NetlinkRequest request(type, NLM_F_DUMP, Header{});
+    NetlinkRequest request(type, NLM_F_DUMP, header);
     const Status status = netlink->ask(request, [&](const NetlinkMessage& message) {
-      if (std::optional<Item> item = parse(message.header<Header>(), message.attributes<Header>())) {
-        items.push_back(std::move(*item));
-      }
+      if (std::optional<Item> item = parse(message)) items.push_back(std::move(*item));
     });
     if (status) return items;
     if (status.error().code != EINTR || attempt == kAttempts) return status.error();
   }
+}
+
+bool is_ip(uint8_t family) {
+  return family == AF_INET || family == AF_INET6;
+}
+
+Prefix prefix_of(ByteSpan bytes, uint8_t family, uint8_t length) {
+  const auto words = read_as<std::array<uint64_t, 2>>(bytes);
+  return {Address(words[0], words[1], family == AF_INET6), length};
 }
 
 // IPv6 notes when it set a device up. The kernel keeps no other birth date.
@@ -39,6 +53,7 @@ std::optional<Duration> age_of(const Attributes& link) {
   return std::max(static_cast<int32_t>(now - centiseconds), 0) * 10ms;
 }
 
+// The actions of `ip rule` share these numbers.
 Route::Type type_of(uint8_t type) {
   switch (type) {
     case RTN_UNICAST:
@@ -49,57 +64,179 @@ Route::Type type_of(uint8_t type) {
       return Route::Type::unreachable;
     case RTN_PROHIBIT:
       return Route::Type::prohibit;
+    case RTN_THROW:
+      return Route::Type::next_table;
     default:
       return Route::Type::other;
   }
 }
 
-std::optional<Route> parse_route(const rtmsg& header, const Attributes& attributes) {
-  if ((header.rtm_family != AF_INET && header.rtm_family != AF_INET6) ||
-      (header.rtm_flags & RTM_F_CLONED) != 0) {
-    return std::nullopt;
-  }
-  const auto words = read_as<std::array<uint64_t, 2>>(attributes.bytes(RTA_DST));
-  Route route{.type = type_of(header.rtm_type),
-              .prefix = {Address(words[0], words[1], header.rtm_family == AF_INET6), header.rtm_dst_len},
-              .table = attributes.number<uint32_t>(RTA_TABLE).value_or(header.rtm_table),
-              .metric = attributes.number<uint32_t>(RTA_PRIORITY).value_or(0),
-              .protocol = header.rtm_protocol,
-              .gateway = Address::from_bytes(attributes.bytes(RTA_GATEWAY))};
-  if (const auto device = attributes.number<uint32_t>(RTA_OIF)) route.devices.push_back(*device);
-  for (ByteSpan hops = attributes.bytes(RTA_MULTIPATH); hops.size() >= sizeof(rtnexthop);) {
-    const auto hop = read_as<rtnexthop>(hops);
-    route.devices.push_back(hop.rtnh_ifindex);
-    hops = hops.subspan(std::clamp<size_t>(RTNH_ALIGN(hop.rtnh_len), sizeof(hop), hops.size()));
-  }
-  return route;
+Address gateway_in(const Attributes& attributes) {
+  // RTA_VIA gives an IPv4 route an IPv6 gateway, after the family's number.
+  const ByteSpan via = attributes.bytes(RTA_VIA);
+  return Address::from_bytes(via.size() > 2 ? via.subspan(2) : attributes.bytes(RTA_GATEWAY));
+}
+
+std::optional<NeighbourTable> parse_neighbour_table(const NetlinkMessage& message) {
+  const Attributes table = message.attributes<ndtmsg>();
+  // The other messages hold each device's parameters.
+  if (table.bytes(NDTA_CONFIG).empty()) return std::nullopt;
+  const auto threshold = [&](uint16_t type) { return table.number<uint32_t>(type).value_or(0); };
+  return NeighbourTable{message.header<ndtmsg>().ndtm_family == AF_INET6,
+                        read_as<ndt_config>(table.bytes(NDTA_CONFIG)).ndtc_entries,
+                        {threshold(NDTA_THRESH1), threshold(NDTA_THRESH2), threshold(NDTA_THRESH3)},
+                        read_as<ndt_stats>(table.bytes(NDTA_STATS)).ndts_table_fulls};
+}
+
+std::optional<Program> parse_tc_filter(const NetlinkMessage& message) {
+  const Attributes filter = message.attributes<tcmsg>();
+  const auto header = message.header<tcmsg>();
+  // Each priority is listed once with no handle, ahead of its filters.
+  if (header.tcm_handle == 0) return std::nullopt;
+  const std::string kind = filter.text(TCA_KIND);
+  const uint32_t id = kind == "bpf" ? filter.nested(TCA_OPTIONS).number<uint32_t>(TCA_BPF_ID).value_or(0) : 0;
+  if (id != 0) return Program{bpf_program_name(id), id};
+  return Program{kind + " filter of priority " + std::to_string(header.tcm_info >> 16)};
 }
 
 }  // namespace
 
+std::optional<Link> parse_link(const NetlinkMessage& message) {
+  const auto header = message.header<ifinfomsg>();
+  // A bridge announces its ports a second time.
+  if (header.ifi_family != AF_UNSPEC) return std::nullopt;
+  const Attributes attributes = message.attributes<ifinfomsg>();
+  const Attributes info = attributes.nested(IFLA_LINKINFO);
+  Link link{.ifindex = static_cast<uint32_t>(header.ifi_index),
+            .name = attributes.text(IFLA_IFNAME),
+            .kind = (header.ifi_flags & IFF_LOOPBACK) != 0 ? "loopback" : info.text(IFLA_INFO_KIND),
+            .master = attributes.number<uint32_t>(IFLA_MASTER).value_or(0),
+            .peer_nsid = attributes.number<int32_t>(IFLA_LINK_NETNSID),
+            .peer_ifindex = attributes.number<uint32_t>(IFLA_LINK).value_or(0),
+            .up = (header.ifi_flags & IFF_UP) != 0,
+            .carrier = (header.ifi_flags & IFF_LOWER_UP) != 0,
+            .promiscuous = (header.ifi_flags & IFF_PROMISC) != 0,
+            .mtu = attributes.number<uint32_t>(IFLA_MTU).value_or(0),
+            .mac = read_as<Mac>(attributes.bytes(IFLA_ADDRESS)),
+            .qdisc = attributes.text(IFLA_QDISC),
+            .age = age_of(attributes)};
+  if (info.text(IFLA_INFO_SLAVE_KIND) == "bridge")
+    link.hairpin = info.nested(IFLA_INFO_SLAVE_DATA).number<uint8_t>(IFLA_BRPORT_MODE) == 1;
+  const Attributes xdp = attributes.nested(IFLA_XDP);
+  for (const uint16_t mode : {IFLA_XDP_HW_PROG_ID, IFLA_XDP_DRV_PROG_ID, IFLA_XDP_SKB_PROG_ID}) {
+    const auto id = xdp.number<uint32_t>(mode);
+    if (!id) continue;
+    link.xdp = Program{bpf_program_name(*id), *id};
+    link.xdp_is_generic = mode == IFLA_XDP_SKB_PROG_ID;
+  }
+  return link;
+}
+
+std::optional<LinkAddress> parse_address(const NetlinkMessage& message) {
+  const auto header = message.header<ifaddrmsg>();
+  if (!is_ip(header.ifa_family)) return std::nullopt;
+  const Attributes attributes = message.attributes<ifaddrmsg>();
+  const ByteSpan local = attributes.bytes(IFA_LOCAL);
+  return LinkAddress{header.ifa_index, prefix_of(local.empty() ? attributes.bytes(IFA_ADDRESS) : local,
+                                                 header.ifa_family, header.ifa_prefixlen)};
+}
+
+std::optional<Route> parse_route(const NetlinkMessage& message) {
+  const auto header = message.header<rtmsg>();
+  if (!is_ip(header.rtm_family) || (header.rtm_flags & RTM_F_CLONED) != 0) return std::nullopt;
+  const Attributes attributes = message.attributes<rtmsg>();
+  Route route{.type = type_of(header.rtm_type),
+              .prefix = prefix_of(attributes.bytes(RTA_DST), header.rtm_family, header.rtm_dst_len),
+              .table = attributes.number<uint32_t>(RTA_TABLE).value_or(header.rtm_table),
+              .metric = attributes.number<uint32_t>(RTA_PRIORITY).value_or(0),
+              .protocol = header.rtm_protocol};
+  if (const auto device = attributes.number<uint32_t>(RTA_OIF))
+    route.next_hops.push_back({*device, gateway_in(attributes)});
+  for (ByteSpan hops = attributes.bytes(RTA_MULTIPATH); hops.size() >= sizeof(rtnexthop);) {
+    const auto hop = read_as<rtnexthop>(hops);
+    const size_t size = std::clamp<size_t>(RTNH_ALIGN(hop.rtnh_len), sizeof(hop), hops.size());
+    route.next_hops.push_back({static_cast<uint32_t>(hop.rtnh_ifindex),
+                               gateway_in(Attributes(hops.first(size).subspan(sizeof(hop))))});
+    hops = hops.subspan(size);
+  }
+  return route;
+}
+
+std::optional<PolicyRule> parse_policy_rule(const NetlinkMessage& message) {
+  const auto header = message.header<fib_rule_hdr>();
+  if (!is_ip(header.family)) return std::nullopt;
+  const Attributes attributes = message.attributes<fib_rule_hdr>();
+  const auto number = [&](uint16_t type) { return attributes.number<uint32_t>(type).value_or(0); };
+  PolicyRule rule{.priority = number(FRA_PRIORITY),
+                  .ipv6 = header.family == AF_INET6,
+                  .inverted = (header.flags & FIB_RULE_INVERT) != 0,
+                  .in_device = attributes.text(FRA_IIFNAME),
+                  .mark = number(FRA_FWMARK),
+                  .mark_mask = number(FRA_FWMASK),
+                  .protocol = attributes.number<uint8_t>(FRA_IP_PROTO).value_or(0),
+                  .has_other_selectors = header.tos != 0,
+                  .action = type_of(header.action),
+                  .table = number(FRA_TABLE),
+                  .suppress_up_to = attributes.number<int32_t>(FRA_SUPPRESS_PREFIXLEN).value_or(-1)};
+  if (header.src_len != 0) rule.src = prefix_of(attributes.bytes(FRA_SRC), header.family, header.src_len);
+  if (header.dst_len != 0) rule.dst = prefix_of(attributes.bytes(FRA_DST), header.family, header.dst_len);
+  if (const auto ports = attributes.number<fib_rule_port_range>(FRA_SPORT_RANGE))
+    rule.src_ports = {ports->start, ports->end};
+  if (const auto ports = attributes.number<fib_rule_port_range>(FRA_DPORT_RANGE))
+    rule.dst_ports = {ports->start, ports->end};
+  for (const uint16_t type : {FRA_OIFNAME, FRA_UID_RANGE, FRA_L3MDEV, FRA_TUN_ID})
+    rule.has_other_selectors |= !attributes.bytes(type).empty();
+  return rule;
+}
+
 Result<std::vector<Link>> read_links(const Netns& netns) {
-  return dump<Link, ifinfomsg>(netns, RTM_GETLINK, [](const ifinfomsg& header, const Attributes& attributes) {
-    const bool loopback = (header.ifi_flags & IFF_LOOPBACK) != 0;
-    return Link{.ifindex = static_cast<uint32_t>(header.ifi_index),
-                .name = attributes.text(IFLA_IFNAME),
-                .kind = loopback ? "loopback" : attributes.nested(IFLA_LINKINFO).text(IFLA_INFO_KIND),
-                .master = attributes.number<uint32_t>(IFLA_MASTER).value_or(0),
-                .peer_nsid = attributes.number<int32_t>(IFLA_LINK_NETNSID),
-                .up = (header.ifi_flags & IFF_UP) != 0,
-                .queueless = attributes.text(IFLA_QDISC) == "noqueue",
-                .age = age_of(attributes)};
-  });
+  auto links = dump(netns, RTM_GETLINK, parse_link, ifinfomsg{});
+  if (!links) return links;
+  const auto addresses = dump(netns, RTM_GETADDR, parse_address, ifaddrmsg{});
+  if (!addresses) return addresses.error();
+  for (Link& link : *links) {
+    for (const LinkAddress& address : *addresses) {
+      if (address.ifindex == link.ifindex) link.addresses.push_back(address.prefix);
+    }
+  }
+  return links;
 }
 
 Result<std::vector<Address>> read_addresses(const Netns& netns) {
-  return dump<Address, ifaddrmsg>(netns, RTM_GETADDR, [](const ifaddrmsg&, const Attributes& attributes) {
-    const ByteSpan local = attributes.bytes(IFA_LOCAL);
-    return Address::from_bytes(local.empty() ? attributes.bytes(IFA_ADDRESS) : local);
-  });
+  const auto found = dump(netns, RTM_GETADDR, parse_address, ifaddrmsg{});
+  if (!found) return found.error();
+  std::vector<Address> addresses;
+  for (const LinkAddress& address : *found) addresses.push_back(address.prefix.address);
+  return addresses;
 }
 
 Result<std::vector<Route>> read_routes(const Netns& netns) {
-  return dump<Route, rtmsg>(netns, RTM_GETROUTE, parse_route);
+  return dump(netns, RTM_GETROUTE, parse_route, rtmsg{});
+}
+
+Result<std::vector<PolicyRule>> read_policy_rules(const Netns& netns) {
+  return dump(netns, RTM_GETRULE, parse_policy_rule, fib_rule_hdr{});
+}
+
+Result<std::vector<NeighbourTable>> read_neighbour_tables(const Netns& netns) {
+  return dump(netns, RTM_GETNEIGHTBL, parse_neighbour_table, ndtmsg{});
+}
+
+Result<std::vector<Program>> read_tc_programs(const Netns& netns, uint32_t ifindex, bool ingress) {
+  const uint32_t side = ingress ? TC_H_MIN_INGRESS : TC_H_MIN_EGRESS;
+  const auto filters =
+      dump(netns, RTM_GETTFILTER, parse_tc_filter,
+           tcmsg{.tcm_ifindex = static_cast<int>(ifindex), .tcm_parent = TC_H_MAKE(TC_H_CLSACT, side)});
+  if (!filters) return filters.error();
+  std::vector<Program> programs;
+  for (const uint32_t id : tcx_programs(netns, ifindex, ingress))
+    programs.push_back({bpf_program_name(id), id});
+  for (const Program& filter : *filters) {
+    // A u32 filter is listed once for each of its parts.
+    if (programs.empty() || filter.id != 0 || programs.back().name != filter.name) programs.push_back(filter);
+  }
+  std::erase_if(programs, [](const Program& program) { return program.name.starts_with("dnstrace_"); });
+  return programs;
 }
 
 std::optional<int32_t> read_nsid(Netlink& netlink, const Netns& other) {
@@ -110,22 +247,6 @@ std::optional<int32_t> read_nsid(Netlink& netlink, const Netns& other) {
     nsid = message.attributes<rtgenmsg>().number<int32_t>(NETNSA_NSID);
   });
   return status && nsid >= 0 ? nsid : std::nullopt;
-}
-
-std::vector<Route> best_routes(const std::vector<Route>& routes, const Address& address) {
-  std::vector<Route> best;
-  for (const Route& route : routes) {
-    if (route.prefix.contains(address)) best.push_back(route);
-  }
-  const auto order = [](const Route& route) {
-    return std::tuple(route.table != RT_TABLE_MAIN, route.table, -route.prefix.length, route.metric);
-  };
-  std::sort(best.begin(), best.end(),
-            [&](const Route& left, const Route& right) { return order(left) < order(right); });
-  best.erase(std::unique(best.begin(), best.end(),
-                         [](const Route& left, const Route& right) { return left.table == right.table; }),
-             best.end());
-  return best;
 }
 
 }  // namespace dnstrace

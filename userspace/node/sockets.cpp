@@ -60,6 +60,7 @@ void name_owners(std::map<std::string, Listener>& by_link, const std::vector<uin
       if (listener == by_link.end() || !listener->second.process.empty()) continue;
       if (const auto name = read_file(fmt::format("/proc/{}/comm", pid)); name && name->size() > 1) {
         listener->second.process = name->substr(0, name->size() - 1);
+        listener->second.pid = pid;
         unnamed--;
       }
     }

@@ -9,15 +9,6 @@
 namespace dnstrace {
 namespace {
 
-bool is_pair(const Link& link) {
-  return link.kind == "veth" || link.kind == "netkit";
-}
-
-bool is_tunnel(const Link& link) {
-  constexpr std::array<std::string_view, 6> kKinds{"vxlan", "geneve", "ipip", "ip6tnl", "sit", "wireguard"};
-  return std::find(kKinds.begin(), kKinds.end(), link.kind) != kKinds.end();
-}
-
 // An uplink bridge holds pods and the way out alike. The way out leads to a switch or to the gateway.
 bool looks_like_pod(const Netns& peer, const std::set<Address>& gateways) {
   const auto links = read_links(peer);
@@ -31,7 +22,7 @@ bool looks_like_pod(const Netns& peer, const std::set<Address>& gateways) {
 }  // namespace
 
 bool stays_in_kernel(const Link& link) {
-  return is_pair(link) || link.kind == "loopback" || link.kind == "bridge" || link.kind == "dummy" ||
+  return link.is_pair() || link.kind == "loopback" || link.kind == "bridge" || link.kind == "dummy" ||
          link.kind == "ifb";
 }
 
@@ -49,15 +40,16 @@ Status Topology::refresh(const Netns& node, Namespaces& namespaces) {
   std::set<Address> gateways;
   for (const Route& route : *routes) {
     // A default route in another table may serve one pod, or a proxy.
-    constexpr uint32_t kMainTable = 254;
     if (route.prefix.length != 0 || route.type != Route::Type::unicast || route.table != kMainTable) continue;
-    uplinks.insert(route.devices.begin(), route.devices.end());
-    gateways.insert(route.gateway);
+    for (const Route::NextHop& hop : route.next_hops) {
+      uplinks.insert(hop.device);
+      gateways.insert(hop.gateway);
+    }
   }
 
   std::map<int32_t, std::vector<const Link*>> links_by_peer;
   for (const Link& link : links) {
-    if (!is_pair(link) || !link.peer_nsid) continue;
+    if (!link.is_pair() || !link.peer_nsid) continue;
     links_by_peer[*link.peer_nsid].push_back(&link);
     if (uplinks.contains(link.ifindex)) exits.insert(link.ifindex);
   }
@@ -73,7 +65,7 @@ Status Topology::refresh(const Netns& node, Namespaces& namespaces) {
       return uplinks.contains(link->ifindex) ||
              (uplinks.contains(link->master) && !looks_like_pod(*peer, gateways));
     });
-    if (!outside) pods.insert(id);
+    if (!outside) pods[id] = joining.front()->ifindex;
     for (const Link* link : joining) {
       if (outside) exits.insert(link->ifindex);
     }
@@ -84,7 +76,7 @@ Status Topology::refresh(const Netns& node, Namespaces& namespaces) {
 std::vector<Link> Topology::traced_links() const {
   std::vector<Link> traced;
   std::copy_if(links.begin(), links.end(), std::back_inserter(traced), [&](const Link& link) {
-    return link.up && (link.kind == "veth" || is_tunnel(link) || uplinks.contains(link.ifindex));
+    return link.up && (link.kind == "veth" || link.is_tunnel() || uplinks.contains(link.ifindex));
   });
   return traced;
 }

@@ -62,7 +62,7 @@ Json party_json(const Party& party) {
           {"netns", or_null(party.netns)},
           {"pod", nullptr},
           {"process", or_null(party.process)},
-          {"service", nullptr}};
+          {"service", or_null(party.service)}};
 }
 
 Json dns_json(const Exchange& exchange) {
@@ -107,6 +107,7 @@ Json evidence_json(const Exchange& exchange) {
       Json& field = item[std::string(name)];
       if (const auto* number = std::get_if<int64_t>(&value)) field = *number;
       if (const auto* text = std::get_if<std::string>(&value)) field = *text;
+      if (const auto* list = std::get_if<std::vector<std::string>>(&value)) field = *list;
     }
   }
   return items;
@@ -125,7 +126,7 @@ std::string JsonPrinter::exchange(const Exchange& exchange) {
       {"kind", name_of(exchange.kind)},
       {"id", exchange.id},
       {"retry_of", or_null(exchange.retry_of)},
-      {"caused_by", Json::array()},
+      {"caused_by", exchange.caused_by},
       {"latency_us", micros_or_null(exchange.latency)},
       {"outcome", name_of(exchange.outcome)},
       {"cause", or_null(finding.cause)},
@@ -148,6 +149,29 @@ std::string JsonPrinter::exchange(const Exchange& exchange) {
   return line_of(json);
 }
 
+std::string JsonPrinter::change(const NodeChange& change) {
+  Json json = record(settings_, "node-change", change.time);
+  json.update(Json{{"id", change.id},
+                   {"object", change.object},
+                   {"action", change.action},
+                   {"netns", or_null(change.netns)},
+                   {"detail", change.detail},
+                   {"routine", change.routine}});
+  return line_of(json);
+}
+
+std::string JsonPrinter::recovery(const Recovery& recovery) {
+  Json changes = Json::array();
+  for (const NodeChange& change : recovery.changes) changes.push_back(change.id);
+  Json json = record(settings_, "recovery", recovery.time);
+  json.update(Json{{"from", recovery.failure.finding->cause},
+                   {"failures", recovery.failures},
+                   {"client", party_json(recovery.failure.client)},
+                   {"target", party_json(recovery.failure.target)},
+                   {"after", changes}});
+  return line_of(json);
+}
+
 std::string JsonPrinter::summary(const Summary& summary, Time now) {
   Json outcomes = Json::object();
   for (const auto& [outcome, count] : summary.outcomes) outcomes[std::string(name_of(outcome))] = count;
@@ -158,10 +182,18 @@ std::string JsonPrinter::summary(const Summary& summary, Time now) {
     backends.push_back({{"kind", name_of(key.first)},
                         {"address", key.second.address.to_string()},
                         {"port", key.second.port},
+                        {"next_hop", or_null(totals.next_hop)},
                         {"exchanges", totals.exchanges},
                         {"answered", totals.answered},
                         {"p50_us", micros_or_null(totals.latencies.percentile(50))},
                         {"p99_us", micros_or_null(totals.latencies.percentile(99))}});
+  }
+  Json next_hops = Json::array();
+  for (const auto& [address, totals] : summary.next_hops()) {
+    next_hops.push_back({{"address", address.to_string()},
+                         {"backends", totals.backends},
+                         {"exchanges", totals.exchanges},
+                         {"answered", totals.answered}});
   }
   Json json = record(settings_, "summary", now);
   json.update(Json{{"duration_us", microseconds(summary.elapsed)},
@@ -171,6 +203,7 @@ std::string JsonPrinter::summary(const Summary& summary, Time now) {
                    {"outcomes", outcomes},
                    {"causes", causes},
                    {"backends", backends},
+                   {"next_hops", next_hops},
                    {"lost_events", summary.lost_events},
                    {"blind_spots", summary.blind_spots},
                    {"advice", summary.advice},

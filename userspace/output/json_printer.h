@@ -16,6 +16,8 @@ class JsonPrinter final : public Printer {
   explicit JsonPrinter(Settings settings) : settings_(std::move(settings)) {}
 
   std::string exchange(const Exchange& exchange) override;
+  std::string change(const NodeChange& change) override;
+  std::string recovery(const Recovery& recovery) override;
   std::string tick(Time, const Summary&) override { return {}; }
   std::string summary(const Summary& summary, Time now) override;
 

@@ -36,7 +36,10 @@ std::string describe_step(const Hop& hop) {
       return fmt::format("passed {} of {}", hop.step == Step::tc_ingress ? "tc ingress" : "tc egress",
                          device);
     case Step::transmit:
-      return fmt::format("out on {}", device);
+      if (hop.function != "generic_xdp_tx") return fmt::format("out on {}", device);
+      return fmt::format(
+          "sent by XDP out on {}{}", device,
+          tunnelled ? fmt::format(", inside {} to {}", name_of(hop.tunnel), hop.via.to_string()) : "");
     case Step::deliver:
       return hop.leg == Leg::request ? "reached the server's socket" : "reached the client's socket";
     case Step::reject:
@@ -59,13 +62,17 @@ std::string describe_hook(const Hop& hop) {
 }
 
 // No hook sits in NAT: it shows as a tuple that differs from the one before.
-std::vector<std::string> describe_nat(const Hop& before, const Hop& hop) {
+std::vector<std::string> describe_nat(const Hop& before, const Hop& hop, std::string_view chain) {
   std::vector<std::string> lines;
   if (before.leg != hop.leg) return lines;
   const bool is_request = hop.leg == Leg::request;
-  std::string_view entry;
-  if (hop.conntrack == Conntrack::fresh) entry = " (new conntrack entry)";
-  if (hop.conntrack == Conntrack::established) entry = " (existing conntrack entry)";
+  std::vector<std::string> remarks;
+  if (is_request && !chain.empty()) remarks.emplace_back(chain);
+  // Without a rule to show for it, "new" may also be an old entry that has had no reply.
+  if (hop.conntrack == Conntrack::fresh && (!chain.empty() || hop.has(Note::new_entry)))
+    remarks.emplace_back("new conntrack entry");
+  if (hop.conntrack == Conntrack::established) remarks.emplace_back("existing conntrack entry");
+  const std::string entry = remarks.empty() ? "" : " (" + join(remarks, ", ") + ")";
   if (before.tuple.dst != hop.tuple.dst) {
     lines.push_back(fmt::format("{} {}{}", is_request ? "DNAT to" : "SNAT undone, now to",
                                 hop.tuple.dst.to_string(), entry));
@@ -87,7 +94,8 @@ std::vector<PathLine> describe_path(const Exchange& exchange, bool every_hook) {
     const bool is_last = &hop == &exchange.hops.back();
     const Duration offset = hop.time - exchange.start;
     if (!every_hook && before != nullptr) {
-      for (std::string& words : describe_nat(*before, hop))
+      for (std::string& words : describe_nat(
+               *before, hop, before->tuple.dst == exchange.target.endpoint ? exchange.nat_chain : ""))
         lines.push_back({offset, hop.netns, false, std::move(words)});
     }
     before = &hop;

@@ -9,6 +9,8 @@ class Printer {
  public:
   virtual ~Printer() = default;
   virtual std::string exchange(const Exchange& exchange) = 0;
+  virtual std::string change(const NodeChange& change) = 0;
+  virtual std::string recovery(const Recovery& recovery) = 0;
   virtual std::string tick(Time now, const Summary& so_far) = 0;
   virtual std::string summary(const Summary& summary, Time now) = 0;
 };

@@ -6,6 +6,7 @@
 #include <ctime>
 #include <utility>
 
+#include "base/lists.h"
 #include "model/names.h"
 #include "output/path_text.h"
 
@@ -23,6 +24,8 @@ constexpr Duration kRepeatInterval = 5s;
 constexpr Duration kFoldLifetime = 5min;
 constexpr size_t kMostFolds = 4096;
 constexpr size_t kMostBackendsShown = 12;
+constexpr Duration kChangeBurst = 10s;
+constexpr uint64_t kMostChangesInBurst = 8;
 
 std::string title_of(const Exchange& exchange) {
   if (exchange.outcome == Outcome::answered && exchange.finding) {
@@ -43,24 +46,31 @@ std::string subject_of(const Exchange& exchange) {
 
 std::string route_of(const Exchange& exchange) {
   const Endpoint& backend = exchange.backend.endpoint;
-  return exchange.target.endpoint.to_string() +
+  return (exchange.target.service.empty() ? "" : printable(exchange.target.service) + " ") +
+         exchange.target.endpoint.to_string() +
          (exchange.target.endpoint == backend ? "" : " -> " + backend.to_string());
 }
 
 // Failures are alike if they differ only in the name asked, the client's port and the time.
 std::string fold_key(const Exchange& exchange, const Finding& finding) {
-  std::string key = fmt::format("{} {} {} {} {} {} {} {} {}", finding.cause, name_of(exchange.outcome),
-                                exchange.client.netns, exchange.client.endpoint.address.to_string(),
-                                route_of(exchange), exchange.where.netns, exchange.where.function,
-                                exchange.dns.rcode.value_or(0), exchange.probe.status.value_or(0));
-  for (const Evidence& evidence : finding.evidence) {
-    if (evidence.kind == "socket") continue;
-    for (const auto& [name, value] : evidence.fields) {
-      if (const auto* number = std::get_if<int64_t>(&value)) key += fmt::format(" {}", *number);
-      if (const auto* text = std::get_if<std::string>(&value)) key += " " + *text;
-    }
+  std::string key =
+      fmt::format("{} {} {} {} {} {} {} {} {} {}", exchange.ignored, finding.cause, name_of(exchange.outcome),
+                  exchange.client.netns, exchange.client.endpoint.address.to_string(), route_of(exchange),
+                  exchange.where.netns, exchange.where.function, exchange.dns.rcode.value_or(0),
+                  exchange.probe.status.value_or(0));
+  if (finding.evidence.empty()) return key;
+  // The culprit comes first. Counts, client ports and the handles of rewritten rules make it no other.
+  constexpr std::array<std::string_view, 8> kTelling{"table",   "chain",  "comment", "prefix",
+                                                     "gateway", "device", "program", "name"};
+  for (const auto& [name, value] : finding.evidence.front().fields) {
+    if (const auto* text = std::get_if<std::string>(&value); text != nullptr && holds(kTelling, name))
+      key += " " + *text;
   }
   return key;
+}
+
+std::string words_of(const NodeChange& change) {
+  return printable(fmt::format("{} {}: {}", change.object, change.action, change.detail));
 }
 
 std::string format_offset(Duration offset) {
@@ -99,13 +109,21 @@ std::string backend_lines(const Summary& summary) {
     text +=
         fmt::format("  {} {:<21} {} of {} answered", key.first == Kind::dns ? "backend" : "probed ",
                     key.second.to_string(), with_commas(backend.answered), with_commas(backend.exchanges));
+    if (!backend.next_hop.is_unspecified()) text += "   via " + backend.next_hop.to_string();
     if (const auto median = backend.latencies.percentile(50)) {
       text += fmt::format("   p50 {}  p99 {}", format_duration(*median),
                           format_duration(backend.latencies.percentile(99).value_or(*median)));
     }
     text += '\n';
   }
-  return hidden > 0 ? text + fmt::format("  and {} more, which -o json lists\n", with_commas(hidden)) : text;
+  if (hidden > 0) text += fmt::format("  and {} more, which -o json lists\n", with_commas(hidden));
+  // Several backends that all lose point at the way to them.
+  for (const auto& [address, totals] : summary.next_hops()) {
+    if (totals.backends < 2 || totals.answered == totals.exchanges) continue;
+    text += fmt::format("  via     {:<21} {} of {} answered   {} backends\n", address.to_string(),
+                        with_commas(totals.answered), with_commas(totals.exchanges), totals.backends);
+  }
+  return text;
 }
 
 }  // namespace
@@ -167,11 +185,57 @@ std::string TextPrinter::block(const Exchange& exchange) const {
   const Finding& finding = *exchange.finding;
   // A server's own error has nothing to do with the path.
   const bool shows_path = settings_.all_hops || finding.cause != "server-error";
-  return fmt::format("\n{}\n         to {}\n{}  cause   {}{}: {}\n  confirm {}\n  fix     {}\n",
-                     headline(exchange), route_of(exchange), shows_path ? path(exchange) : "",
-                     paint(kBold, std::string(finding.cause)),
-                     finding.confidence == Confidence::inferred ? " (inferred)" : "",
-                     printable(finding.explanation), printable(finding.confirm), printable(finding.fix));
+  return fmt::format(
+      "\n{}\n         to {}\n{}  cause   {}{}: {}\n{}  confirm {}\n  fix     {}\n", headline(exchange),
+      route_of(exchange), shows_path ? path(exchange) : "", paint(kBold, std::string(finding.cause)),
+      finding.confidence == Confidence::inferred ? " (inferred)" : "", printable(finding.explanation),
+      changes_before(exchange.changes, exchange.start), printable(finding.confirm), printable(finding.fix));
+}
+
+std::string TextPrinter::changes_before(const std::vector<NodeChange>& changes, Time time) const {
+  std::string text;
+  for (const NodeChange& change : changes) {
+    const Duration gap = time - change.time;
+    text += fmt::format("  after   {} ({} before)\n", words_of(change),
+                        gap < 100ms ? "just" : format_duration(gap));
+  }
+  return text;
+}
+
+std::string TextPrinter::flush_changes(Time now, Duration least_interval) {
+  if (now - change_burst_at_ < least_interval) return {};
+  const uint64_t count = std::exchange(changes_in_burst_, 0);
+  if (count <= kMostChangesInBurst) return {};
+  last_block_.clear();
+  return fmt::format("{} and {}, which -o json lists\n", clock(now),
+                     counted(count - kMostChangesInBurst, "more change", "more changes"));
+}
+
+// Routine changes are shown only beside the failures that follow them.
+std::string TextPrinter::change(const NodeChange& change) {
+  if (change.routine) return {};
+  std::string text = flush_changes(change.time, kChangeBurst);
+  if (changes_in_burst_++ == 0) change_burst_at_ = change.time;
+  if (changes_in_burst_ <= kMostChangesInBurst) {
+    text += fmt::format("{} {}  {}\n", clock(change.time), paint(kYellow, "change"), words_of(change));
+    last_block_.clear();
+  }
+  return above_live_count(text);
+}
+
+std::string TextPrinter::recovery(const Recovery& recovery) {
+  std::string text = flush_repeats(recovery.time, Duration::min());
+  // If it fails again, that is news.
+  std::erase_if(folds_, [&](const auto& entry) {
+    return entry.second.about.starts_with(
+        fmt::format("{}, {} to", recovery.failure.finding->cause, client_name(recovery.failure.client)));
+  });
+  last_block_.clear();
+  return above_live_count(fmt::format(
+      "{}\n{} {}  {} to {} is answered again ({} with {})\n{}", text, clock(recovery.time),
+      paint(kGreen, "RECOVERED"), client_name(recovery.failure.client),
+      recovery.failure.target.endpoint.to_string(), counted(recovery.failures, "failure", "failures"),
+      recovery.failure.finding->cause, changes_before(recovery.changes, recovery.time)));
 }
 
 std::string TextPrinter::above_live_count(std::string text) {
@@ -217,7 +281,8 @@ std::string TextPrinter::flush_repeats(Time now, Duration least_interval) {
 }
 
 std::string TextPrinter::tick(Time now, const Summary& so_far) {
-  std::string text = above_live_count(flush_repeats(now, kRepeatInterval));
+  std::string text = flush_repeats(now, kRepeatInterval);
+  text = above_live_count(text + flush_changes(now, kChangeBurst));
   if (!settings_.live_count || (!live_count_.empty() && now - live_count_at_ < 250ms)) return text;
   live_count_at_ = now;
   live_count_ = totals(so_far);
@@ -226,7 +291,8 @@ std::string TextPrinter::tick(Time now, const Summary& so_far) {
 }
 
 std::string TextPrinter::summary(const Summary& summary, Time now) {
-  std::string text = flush_repeats(now, Duration::min()) + '\n' + paint(kBold, totals(summary)) + '\n';
+  std::string text = flush_repeats(now, Duration::min());
+  text += flush_changes(now, Duration::min()) + '\n' + paint(kBold, totals(summary)) + '\n';
   std::vector<std::pair<std::string_view, CauseTotals>> causes(summary.causes.begin(), summary.causes.end());
   std::stable_sort(causes.begin(), causes.end(), [](const auto& left, const auto& right) {
     return left.second.count > right.second.count;

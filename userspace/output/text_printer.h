@@ -20,6 +20,8 @@ class TextPrinter final : public Printer {
   explicit TextPrinter(Settings settings) : settings_(std::move(settings)) {}
 
   std::string exchange(const Exchange& exchange) override;
+  std::string change(const NodeChange& change) override;
+  std::string recovery(const Recovery& recovery) override;
   std::string tick(Time now, const Summary& so_far) override;
   std::string summary(const Summary& summary, Time now) override;
 
@@ -37,6 +39,8 @@ class TextPrinter final : public Printer {
   std::string headline(const Exchange& exchange) const;
   std::string path(const Exchange& exchange) const;
   std::string block(const Exchange& exchange) const;
+  std::string changes_before(const std::vector<NodeChange>& changes, Time time) const;
+  std::string flush_changes(Time now, Duration least_interval);
   std::string flush_repeats(Time now, Duration least_interval);
   std::string above_live_count(std::string text);
 
@@ -45,6 +49,8 @@ class TextPrinter final : public Printer {
   std::string last_block_;  // the key of the fold that was printed last
   std::string live_count_;  // what the terminal's last line shows
   Time live_count_at_{};
+  Time change_burst_at_{};
+  uint64_t changes_in_burst_ = 0;
 };
 
 }  // namespace dnstrace

@@ -37,7 +37,7 @@ def assert_cannot_trace(command: list[str], words: str) -> None:
 def command_fails(lab: Lab) -> None:
     with DROP_REMOTE():
         done = finish(lab.command("-o", "json", "--fail", "--", *shlex.split(DIG)))
-    *exchanges, summary = map(json.loads, done.stdout.splitlines())
+    *exchanges, summary = (each for each in map(json.loads, done.stdout.splitlines()) if each["type"] != "node-change")
     check(exchanges, [failed("dropped", "firewall-rule", schema=1, node="lab", evidence__comment="evil \x1b[2J")])
     check_record(summary, {"type": "summary", "exchanges": 1, "failed": 1, "causes": {"firewall-rule": 1}, "command_status": 9})
     assert done.returncode == 1 and "timed out" in done.stderr, done
@@ -78,9 +78,9 @@ def text_output(lab: Lab) -> None:
         assert re.search(part, text), f"{part} is not in:\n{text}"
 
 
-def text_on_terminal(lab: Lab, *environment: str) -> str:
+def text_on_terminal(lab: Lab, environment: str) -> str:
     screen, terminal = pty.openpty()
-    with Tracer(["env", "TERM=xterm", *environment, *lab.command()], "node1", terminal), DROP_REMOTE():
+    with Tracer(["env", "TERM=xterm", environment, *lab.command()], "node1", terminal), DROP_REMOTE():
         os.close(terminal)
         assert not query(patience=1)()
     text = b""
@@ -92,8 +92,8 @@ def text_on_terminal(lab: Lab, *environment: str) -> str:
 
 @scripted("a terminal gets a live count, and colour unless NO_COLOR is set")
 def terminal_output(lab: Lab) -> None:
-    for environment, coloured in (([], True), (["NO_COLOR=1"], False)):
-        text = text_on_terminal(lab, *environment)
+    for environment, coloured in (("NO_COLOR=", True), ("NO_COLOR=1", False)):
+        text = text_on_terminal(lab, environment)
         assert re.search(r"\r\x1b\[K[^\n]*0 queries", text) and "DROPPED" in text, text
         assert bool(re.search(r"\x1b\[[0-9;]*m", text)) == coloured, text
 

@@ -1,13 +1,22 @@
-"""blackhole-route, no-route and kernel-drop."""
+"""Routes, `ip rule`, the sysctls of the IP layer, and kernel-drop."""
 
-from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, LOCAL_SERVICE6, SERVICE, SERVICE6
-from ..expect import PRESENT, drop_reason, failed, has, netns
-from ..faults import commands, ip, route, sysctl, together, without_route
-from ..scenario import Lab, Setup, broken, scripted
+from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, LOCAL_SERVICE6, SERVICE, SERVICE6, WEB
+from ..expect import drop_reason, failed, has, netns
+from ..faults import NOTHING, Fault, forget_neighbours, ip, route, sysctl, together, without_route
+from ..scenario import Lab, Setup, broken, scripted, seen_from
 from ..servers import NAME
-from ..traffic import dig, query, tcp_queries
+from ..traffic import dig, probe, query, tcp_queries
 
+NODE1 = seen_from("node1")
 NO_DEFAULT_ROUTE = without_route("client", "default via 169.254.1.1")
+NO_BLOCK_ROUTE = without_route("node1", "10.244.2.0/24 via 192.0.2.12 proto bird")
+NO_BLACKHOLE = without_route("node1", "blackhole 10.244.1.0/24 proto bird")
+
+
+def rule(words: str, its_route: str = "") -> Fault:
+    return together(route("node1", its_route) if its_route else NOTHING,
+                    ip("node1", f"rule add priority 5270 {words}", "rule del priority 5270"))
+
 
 broken("blackhole-route", "the DNS pod's route is gone, and its block's blackhole takes the query", core=True,
        fault=without_route("node1", f"{DNS1.address} dev {DNS1.veth}"), traffic=dig(server=LOCAL_SERVICE),
@@ -38,28 +47,54 @@ broken("no-route-ipv6", "the pod has no IPv6 default route", without_route("clie
        query(server=SERVICE6), failed("not-sent", "no-route", evidence__destination=SERVICE6))
 
 broken("no-route-on-node", "the node has no route to the backend", core=True,
-       fault=together(without_route("node1", "10.244.2.0/24 via 192.0.2.12"), without_route("node1", "default via 192.0.2.1")),
+       fault=together(NO_BLOCK_ROUTE, without_route("node1", "default via 192.0.2.1")),
        traffic=query(), expect=failed("dropped", "no-route", evidence__destination=DNS2.address, where__netns=netns("node1")))
 
 broken("no-route-reply", "the server has no route back", without_route("dns2", "default via 169.254.1.1"), query(),
        failed("unanswered", "no-route", where__leg="reply", where__netns=netns("dns2")))
 
-broken("kernel-drop", "the reverse-path check drops the query", core=True,
+broken("missing-pod-route", "the route to the other node's block is gone", NO_BLOCK_ROUTE, dig(), setup=NODE1, core=True,
+       expect=failed("left-node", "missing-pod-route", evidence__prefix="0.0.0.0/0", evidence__gateway="192.0.2.1",
+                     backend__address=DNS2.address))
+
+broken("missing-pod-route-ipv6", "the same over IPv6, where the router's drop is in view and is not the first link",
+       without_route("node1", "fd00:244:2::/64 via 2001:db8::12 proto bird"), query(server=SERVICE6),
+       failed("dropped", "missing-pod-route", evidence__prefix="::/0"))
+
+broken("missing-pod-route-local", "a local pod has no route, and no blackhole catches its probe", setup=NODE1,
+       fault=together(without_route("node1", f"{WEB.address} dev {WEB.veth}"), NO_BLACKHOLE), traffic=probe(),
+       expect=failed("left-node", "missing-pod-route", confidence="observed", explanation=has(WEB.veth)))
+
+broken("policy-route", "a VPN's rule sends queries to the default gateway", setup=NODE1, core=True,
+       fault=rule("to 10.244.2.0/24 lookup 52", "default via 192.0.2.1 table 52"), traffic=query(),
+       expect=failed("left-node", "policy-route", evidence__table="52", evidence__device="eth0", evidence__rule=has("5270:")))
+
+broken("policy-route-blackhole", "a rule sends a pod's queries to a table with a blackhole",
+       rule(f"from {CLIENT.address} iif {CLIENT.veth} lookup 100", "blackhole default table 100"), query(),
+       failed("dropped", "policy-route", confidence="observed", evidence__table="100", evidence__type="blackhole"))
+
+broken("policy-route-prohibit", "a rule itself refuses", rule(f"to {DNS2.address} prohibit"), query(),
+       failed("dropped", "policy-route", evidence__rule=has("prohibit")))
+
+broken("forwarding-off", "forwarding is off on one device", sysctl("node2", "net/ipv4/conf/eth0/forwarding", "0"), query(),
+       failed("dropped", "forwarding-off", where__netns=netns("node2"), evidence__name="net.ipv4.conf.eth0.forwarding"), core=True)
+
+broken("forwarding-off-proxy-arp", "ip_forward is 0, so the query dies in the pod's ARP queue",
+       together(sysctl("node1", "net/ipv4/ip_forward", "0"), forget_neighbours("client")), query(),
+       failed("dropped", "forwarding-off", where__netns=netns("client"), evidence__name="net.ipv4.ip_forward",
+              evidence__device=CLIENT.veth))
+
+broken("forwarding-off-ipv6", "IPv6 forwarding is off", sysctl("node2", "net/ipv6/conf/all/forwarding", "0"),
+       query(server=SERVICE6), failed("dropped", "forwarding-off", evidence__name="net.ipv6.conf.all.forwarding"))
+
+broken("rp-filter", "the way back to the client is another device", core=True,
        fault=together(sysctl("node2", "net/ipv4/conf/eth0/rp_filter", "1"), route("node2", f"{CLIENT.address} dev {DNS2.veth}")),
-       traffic=query(), expect=failed("dropped", "kernel-drop", where__netns=netns("node2"), where__device="eth0",
-                                      where__function=has("ip_rcv_finish"), where__reason=drop_reason("IP_RPFILTER")))
+       traffic=query(), expect=failed("dropped", "rp-filter", where__device="eth0", where__reason=drop_reason("IP_RPFILTER"),
+                                      evidence__name="net.ipv4.conf.eth0.rp_filter", evidence__device=DNS2.veth))
 
-broken("kernel-drop-forwarding-off", "forwarding is off, which is not a blackhole though its error is the same",
-       sysctl("node2", "net/ipv4/conf/eth0/forwarding", "0"), query(),
-       failed("dropped", "kernel-drop", where__netns=netns("node2")))
-
-broken("kernel-drop-neighbour", "the next hop does not answer ARP",
-       ip("node1", f"route add {DNS2.address} via 192.0.2.99", f"route del {DNS2.address}\nneighbour flush 192.0.2.99"),
-       query(), failed("dropped", "kernel-drop", where__netns=netns("node1"), explanation=has("192.0.2.99")))
-
-broken("kernel-drop-queue", "a qdisc drops everything",
-       commands("node1", "tc qdisc add dev eth0 root pfifo limit 0", "tc qdisc del dev eth0 root"), query(),
-       failed("dropped", "kernel-drop", where__netns=netns("node1"), where__function=PRESENT))
+broken("kernel-drop", "the query's time to live runs out", sysctl("client", "net/ipv4/ip_default_ttl", "2"), query(), core=True,
+       expect=failed("dropped", "kernel-drop", where__netns=netns("node2"), where__function="ip_forward",
+                     where__reason=drop_reason("IP_INHDR")))
 
 
 @scripted("a failed connect to port 53 of a stranger, as Go makes to sort addresses, is no failure", Setup())

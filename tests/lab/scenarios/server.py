@@ -1,11 +1,13 @@
-"""no-listener, server-silent, server-error and slow-answer; and answers that nobody waits for."""
+"""Servers that are absent, silent, slow, full or in a loop; and answers that nobody waits for."""
 
-from ..cluster import DNS2, SERVICE6
-from ..expect import between, drop_reason, failed, has, netns, without_verdict
-from ..faults import behaves, commands, dnsmasq_dead, dnsmasq_frozen, iptables
-from ..scenario import broken
-from ..servers import NAME, OUTSIDE_NAME, UPSTREAM
-from ..traffic import dig, query, tcp_queries
+import socket
+
+from ..cluster import DNS2, SERVICE6, WEB
+from ..expect import PRESENT, answered, between, check, drop_reason, failed, has, netns, without_verdict
+from ..faults import behaves, commands, dnsmasq_dead, dnsmasq_frozen, forwarder, iptables, without_route
+from ..scenario import Lab, Setup, broken, scripted
+from ..servers import NAME, OUTSIDE_NAME, UPSTREAM, Dnsmasq
+from ..traffic import dig, in_turn, open_socket, probe, query, tcp_queries
 
 broken("no-listener", "the DNS server has died", dnsmasq_dead("dns2"), dig(), core=True,
        expect=failed("dropped", "no-listener", where__netns=netns("dns2"), where__reason=drop_reason("NO_SOCKET"),
@@ -25,11 +27,6 @@ broken("server-silent", "the DNS server is frozen", dnsmasq_frozen("dns2"), dig(
 broken("server-silent-tcp", "the server takes the connection and the query, and says nothing", behaves("upstream", "silent"),
        tcp_queries([NAME], UPSTREAM), failed("unanswered", "server-silent", dns__name=NAME, backend__process="upstream"))
 
-broken("server-silent-upstream", "dnsmasq's own query gets no answer", behaves("upstream", "silent"),
-       query(name=OUTSIDE_NAME), healthy_count=2,
-       expect=[failed("unanswered", "server-silent", backend__process="dnsmasq"),
-               failed("unanswered", "server-silent", client__process="dnsmasq", backend__address=UPSTREAM)])
-
 broken("server-error", "the server answers SERVFAIL", behaves("upstream", "servfail"), dig(server=UPSTREAM), core=True,
        expect=failed("answered", "server-error", dns__rcode="SERVFAIL", explanation=has("SERVFAIL")))
 
@@ -43,3 +40,60 @@ broken("slow-answer-too-late", "the slow answer finds the client gone", behaves(
 broken("abandoned", "the answer is in good time, but the client has closed already",
        commands("node2", "tc qdisc add dev eth0 root netem delay 600ms", "tc qdisc del dev eth0 root"),
        query(patience=0.3), without_verdict("abandoned", dns__rcode="NOERROR"), core=True)
+
+
+@scripted("a client's timeout is tied to the server's own unanswered query", Setup(), core=True)
+def upstream_silent(lab: Lab) -> None:
+    lab.observe(query(name=OUTSIDE_NAME), [answered()] * 2, True)
+    with behaves("upstream", "silent")():
+        client, upstream = lab.observe(query(name=OUTSIDE_NAME), [
+            failed("unanswered", "server-silent", backend__process="dnsmasq", explanation=has(f"own query to {UPSTREAM}")),
+            failed("unanswered", "server-silent", client__process="dnsmasq", backend__address=UPSTREAM)], False)
+    assert upstream["id"] in client["caused_by"] and client["id"] not in upstream["caused_by"], (client, upstream)
+
+
+@scripted("a SERVFAIL waits for the verdict on the upstream query behind it, sent or not", Setup())
+def upstream_behind_servfail(lab: Lab) -> None:
+    ask = query(server=WEB.address, name=OUTSIDE_NAME)
+    no_ipv6 = without_route(WEB.name, "default via fe80::1 dev eth0")
+    with forwarder(WEB, UPSTREAM)():
+        lab.observe(ask, [answered()] * 2, True)
+    for server, fault, verdict in ((UPSTREAM, behaves("upstream", "silent"), failed("unanswered", "server-silent")),
+                                   ("2001:db8::53", no_ipv6, failed("not-sent", "no-route"))):
+        with forwarder(WEB, server)(), fault():
+            client, upstream = lab.observe(ask, [failed("answered", "server-error"), verdict], False)
+        assert upstream["id"] in client["caused_by"], client
+
+
+@scripted("dnsmasq forwards to its own port through 127.0.0.53", Setup())
+def forwarding_loop(lab: Lab) -> None:
+    server = Dnsmasq(WEB.name, upstream="127.0.0.53")
+    try:
+        lab.observe(query(server=WEB.address), [answered()], True)
+        client, loop = lab.observe(query(server=WEB.address, name=OUTSIDE_NAME), [
+            failed("unanswered", "server-silent"), failed("unanswered", "forwarding-loop", fix=has("resolvConf"))], False)
+    finally:
+        server.stop()
+    assert loop["id"] in client["caused_by"], client
+
+
+@scripted("a server that does not read lets its receive buffer fill", Setup(), core=True)
+def socket_full(lab: Lab) -> None:
+    lab.observe(query(), [answered()], True)
+    with open_socket(WEB.name, WEB.address, socket.SOCK_DGRAM, 1) as server:
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+        server.bind((WEB.address, 53))
+        records = lab.observe(in_turn(*[query(server=WEB.address, patience=0.01)] * 12), [{"outcome": PRESENT}] * 12, False)
+        check([records[0]], [failed("unanswered", "server-silent")])
+        lab.observe(query(server=WEB.address, patience=0.1),
+                    [failed("dropped", "socket-full", evidence__limit=4096, evidence__process="python3")], False)
+
+
+@scripted("a server that does not accept lets its accept queue fill", Setup())
+def socket_full_accept_queue(lab: Lab) -> None:
+    with open_socket(WEB.name, WEB.address, socket.SOCK_STREAM, 1) as server:
+        server.bind((WEB.address, 8181))
+        server.listen(1)
+        for _ in range(2):
+            lab.observe(probe(port=8181, path=None), [answered()], True)
+        lab.observe(probe(port=8181, path=None), [failed("unanswered", "socket-full", evidence__limit=1)], False)

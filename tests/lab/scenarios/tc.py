@@ -9,7 +9,7 @@ from ..expect import answered, check_record, has
 from ..faults import commands
 from ..scenario import Lab, Skip, scripted
 from ..servers import NAME
-from ..system import ip, run, wait_for
+from ..system import ip, kernel_has_tcx, run, wait_for
 from ..traffic import query, tcp_queries
 
 CROSSED_TC = answered(hops__step="tc-ingress")
@@ -25,16 +25,11 @@ def node_state() -> list[str]:
     return programs + [run("node1", reader, check=False) for reader in readers]
 
 
-def has_tcx() -> bool:
-    with open("/sys/kernel/btf/vmlinux", "rb") as types:
-        return b"\0tcx_link\0" in types.read()
-
-
 @scripted("tc reads TCP payloads, on a pod that starts during the trace too, and nothing is left behind", core=True)
 def tc_new_device(lab: Lab) -> None:
     pod = Pod("late", 1, 20)
     before = node_state()
-    with lab.trace("--without", "page-reading", "--tc", "auto" if has_tcx() else "clsact") as tracer:
+    with lab.trace("--without", "page-reading", "--tc", "auto" if kernel_has_tcx() else "clsact") as tracer:
         lab.observe(tcp_queries([NAME], LOCAL_SERVICE), [answered(dns__name=NAME, hops__step="tc-egress")], True, tracer)
         add_pod(pod)
         try:
@@ -78,7 +73,7 @@ def tc_after_sigkill(lab: Lab) -> None:
 
 @scripted("without tcx, no qdisc goes on a device that has a queue or that a plugin may still be setting up")
 def tc_is_careful_by_default(lab: Lab) -> None:
-    if has_tcx():
+    if kernel_has_tcx():
         raise Skip("this kernel has tcx, which needs no qdisc")
     with commands("node1", "tc qdisc add dev eth0 root pfifo", "tc qdisc del dev eth0 root")(), lab.trace() as tracer:
         ip("node1", "link add young up type veth peer name young-peer\nlink set young-peer up")

@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "base/lists.h"
+
 namespace dnstrace {
 
 const Fate* Case::last_fate() const {
@@ -16,12 +18,70 @@ const Fate* Case::dropped() const {
   return outcome == Outcome::dropped && fate != nullptr && fate->end == Fate::End::dropped ? fate : nullptr;
 }
 
+const Hop* Case::drop_outside_rules() const {
+  const Fate* fate = dropped();
+  return fate != nullptr && !fate->filter ? &fate->last() : nullptr;
+}
+
+bool Case::got_no_answer() const {
+  return !journey.answered_at && !reply_found_client_gone();
+}
+
+bool Case::server_reported_error() const {
+  constexpr int kFirstFailingStatus = 400;
+  return (journey.dns.rcode && is_server_error(*journey.dns.rcode)) ||
+         journey.probe.status >= kFirstFailingStatus;
+}
+
+bool Case::reply_has_wrong_source() const {
+  if (!journey.reply) return false;
+  const Hop& last = journey.reply->last();
+  if (last.tuple.src == journey.asked.dst || last.netns != journey.client_netns ||
+      last.tuple.dst != journey.asked.src)
+    return false;
+  return last.step == Step::deliver || found_no_socket(*journey.reply) ||
+         (last.step == Step::drop && last.function.starts_with("tcp_v"));
+}
+
+const Service& Case::service() const {
+  if (journey.service) return *journey.service;
+  if (!looked_up_service)
+    looked_up_service =
+        service_for(journey, journey.request ? &*journey.request : nullptr, knowledge, journey.start);
+  return *looked_up_service;
+}
+
+std::optional<Passage> Case::node_passage() const {
+  return journey.request ? first_node_passage(*journey.request, node) : std::nullopt;
+}
+
+std::optional<bool> Case::used_old_entry(const Passage& passage) const {
+  if (passage.has(Note::new_entry)) return false;
+  if (passage.has(Note::old_entry)) return true;
+  std::optional<bool> old;
+  for (const Hop& hop : passage.hops) {
+    if (hop.conntrack == Conntrack::none || hop.tunnel != Tunnel::none) continue;
+    // An entry that has never seen a reply stays "new" however old it is, and is in the table by the exit.
+    const bool past_insertion = hop.step >= Step::neighbour && hop.step <= Step::transmit;
+    if (hop.conntrack != Conntrack::fresh || (past_insertion && visibility.new_entries)) return true;
+    if (hop.step == Step::drop) old = false;
+  }
+  return old;
+}
+
+std::optional<Link> Case::link_at(const Hop& hop) const {
+  const auto links = node.links(hop.netns, hop.time);
+  const Link* link =
+      hop.ifindex != 0 ? find_link(items(links), hop.ifindex) : find_link(items(links), hop.device.view());
+  return link != nullptr ? std::optional(*link) : std::nullopt;
+}
+
 bool Case::found_no_socket(const Fate& fate) const {
   const Hop& drop = fate.last();
   // A tunnel packet that finds no socket says nothing about the port inside it.
   if (fate.end != Fate::End::dropped || drop.tunnel != Tunnel::none) return false;
   if (drop.reason == "NO_SOCKET") return true;
-  if (!drop.reason.empty() && drop.reason != "NOT_SPECIFIED") return false;
+  if (!lacks_reason(drop)) return false;
   // Before drop reasons, these functions also dropped bad checksums, but without telling the sender.
   if (drop.function == "tcp_v4_rcv" || drop.function == "tcp_v6_rcv") return journey.reset;
   const Hop* reject = fate.find_last(Step::reject);
@@ -49,18 +109,21 @@ Endpoint Case::backend() const {
   return journey.request ? journey.request->last().tuple.dst : journey.asked.dst;
 }
 
-std::string Case::server_process() const {
+std::optional<Listener> Case::server() const {
   const Hop* arrival = journey.request ? journey.request->find_last(Step::deliver) : nullptr;
-  if (arrival == nullptr) return {};
-  std::string process;
-  for (const Listener& listener :
-       node.listeners(arrival->netns, journey.protocol, arrival->time).value_or(std::vector<Listener>())) {
-    if (listener.endpoint == arrival->tuple.dst) return listener.process;
-    if (listener.endpoint.port == arrival->tuple.dst.port && listener.endpoint.address.is_unspecified()) {
-      process = listener.process;
-    }
+  if (arrival == nullptr) return std::nullopt;
+  std::optional<Listener> found;
+  const auto listeners = node.listeners(arrival->netns, journey.protocol, arrival->time);
+  for (const Listener& listener : items(listeners)) {
+    if (listener.endpoint == arrival->tuple.dst) return listener;
+    if (listener.endpoint.port == arrival->tuple.dst.port && listener.endpoint.address.is_unspecified())
+      found = listener;
   }
-  return process;
+  return found;
+}
+
+std::string Case::server_process() const {
+  return server().value_or(Listener()).process;
 }
 
 std::string_view Case::packet_name() const {
@@ -83,12 +146,43 @@ std::string Case::place(NetnsId netns) const {
   return label == "node" ? "on the node" : "in " + label;
 }
 
+std::string Case::place(const Hop& hop) const {
+  const std::string_view device = hop.device.view();
+  return device.empty() ? place(hop.netns) : fmt::format("at {} {}", device, place(hop.netns));
+}
+
 std::string Case::command_in(NetnsId netns, std::string_view command) const {
   const NamespaceName name = node.name_of(netns);
   if (name.is_own) return std::string(command);
   if (!name.path.empty()) return fmt::format("nsenter --net={} {}", shell_quote(name.path), command);
   return fmt::format("nsenter --net=/proc/\"$(lsns -no PID {} | head -n 1 | tr -d ' ')\"/ns/net {}", netns,
                      command);
+}
+
+bool lacks_reason(const Hop& drop) {
+  return drop.reason.empty() || drop.reason == "NOT_SPECIFIED";
+}
+
+std::string_view family_option(const Address& address) {
+  return address.is_ipv6() ? "-6 " : "";
+}
+
+std::string list_briefly(std::vector<std::string> items) {
+  constexpr size_t kMostNamed = 4;
+  const size_t more = items.size() - std::min(items.size(), kMostNamed);
+  items.resize(items.size() - more);
+  return join(items, ", ") + (more > 0 ? fmt::format(" and {} more", more) : "");
+}
+
+// sysctl swaps dots and slashes, so that a device's name may hold dots.
+std::string sysctl_name(std::string path) {
+  for (char& letter : path) letter = letter == '/' ? '.' : letter == '.' ? '/' : letter;
+  return path;
+}
+
+Evidence sysctl_evidence(const std::string& path, std::optional<int64_t> value) {
+  return {"sysctl",
+          {{"name", sysctl_name(path)}, {"value", value ? Evidence::Value(*value) : Evidence::Value()}}};
 }
 
 std::string_view errno_name(int error) {

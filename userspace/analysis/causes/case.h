@@ -5,9 +5,12 @@
 
 namespace dnstrace {
 
+struct DecidingRule;
+
 struct Case {
   const Journey& journey;
   Visibility visibility;
+  Knowledge& knowledge;
   const AnalysisSettings& settings;
   NodeState& node;
   Outcome outcome = Outcome::unknown;
@@ -16,10 +19,27 @@ struct Case {
   const Fate* last_fate() const;
   // The same, only if a hook saw it dropped and that is the outcome.
   const Fate* dropped() const;
+  // The hop at which that happened, unless netfilter's rules did it.
+  const Hop* drop_outside_rules() const;
+  // Whether no answer was seen to come back to the client, early or late.
+  bool got_no_answer() const;
+  bool server_reported_error() const;
+  // Whether the reply came to the client from an address that it did not ask.
+  bool reply_has_wrong_source() const;
+  bool translated() const { return backend() != journey.asked.dst; }
+  const Service& service() const;
+  // The request's passage through the first node on its way.
+  std::optional<Passage> node_passage() const;
+  // Whether a conntrack entry older than the packet handled it there; nothing if that is not known.
+  std::optional<bool> used_old_entry(const Passage& passage) const;
+  // The device that a hop names, as it is now.
+  std::optional<Link> link_at(const Hop& hop) const;
   bool found_no_socket(const Fate& fate) const;
   bool reply_found_client_gone() const;
   std::optional<Duration> latency() const;
   Endpoint backend() const;
+  // The socket that took the request.
+  std::optional<Listener> server() const;
   // The name of the process whose socket took the request; empty if unknown.
   std::string server_process() const;
 
@@ -29,10 +49,26 @@ struct Case {
   std::string server_name() const;
   // "on the node", "in netns web"
   std::string place(NetnsId netns) const;
+  // "at eth0 on the node"
+  std::string place(const Hop& hop) const;
   // Makes a command run in that namespace.
   std::string command_in(NetnsId netns, std::string_view command) const;
+
+  // Several causes ask for these.
+  mutable std::shared_ptr<const Service> looked_up_service;
+  mutable std::optional<std::shared_ptr<const DecidingRule>> looked_up_rule;
 };
 
+// Whether the kernel gave no reason for the drop, as old ones never do.
+bool lacks_reason(const Hop& drop);
+// "-6 " for IPv6, else empty: the option that `ip` needs.
+std::string_view family_option(const Address& address);
+// "10.0.0.1:53, 10.0.0.2:53 and 7 more"
+std::string list_briefly(std::vector<std::string> items);
+// `path` has slashes, as under /proc/sys.
+Evidence sysctl_evidence(const std::string& path, std::optional<int64_t> value);
+// The name that sysctl takes.
+std::string sysctl_name(std::string path);
 // "ENETUNREACH"
 std::string_view errno_name(int error);
 // Null for an empty text.

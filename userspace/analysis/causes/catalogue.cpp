@@ -1,28 +1,45 @@
 #include "analysis/causes/catalogue.h"
 
+#include "analysis/causes/background.h"
+
 namespace dnstrace {
 
-std::span<const CauseRule> cause_catalogue() {
-  static constexpr auto kRules = std::to_array<CauseRule>({
-      {"firewall-rule", causes::firewall_rule},
-      {"firewall-policy", causes::firewall_policy},
-      {"blackhole-route", causes::blackhole_route},
-      {"no-route", causes::no_route},
-      {"no-listener", causes::no_listener},
-      {"server-error", causes::server_error},
-      {"slow-answer", causes::slow_answer},
-      {"rejected-outside", causes::rejected_outside},
-      {"lost-outside", causes::lost_outside},
-      {"server-silent", causes::server_silent},
-      {"kernel-drop", causes::kernel_drop},
-  });
+std::span<const CauseRule* const> cause_catalogue() {
+  using namespace causes;
+  static constexpr std::array kRules{&kForwardingLoop,  &kStaleConntrack,
+                                     &kStaleIpvs,       &kNoEndpoints,
+                                     &kLinkDown,        &kNoServiceRule,
+                                     &kPolicyRoute,     &kNotMasqueraded,
+                                     &kMissingPodRoute, &kCniNotReady,
+                                     &kNetworkPolicy,   &kFirewallRule,
+                                     &kFirewallPolicy,  &kConntrackFull,
+                                     &kConntrackRace,   &kReplyNotTranslated,
+                                     &kHairpinOff,      &kForwardingOff,
+                                     &kRpFilter,        &kBlackholeRoute,
+                                     &kNoRoute,         &kNeighbourTableFull,
+                                     &kNeighbourFailed, &kWrongMac,
+                                     &kXdpDrop,         &kTcDrop,
+                                     &kQueueDrop,       &kBadChecksum,
+                                     &kTooBig,          &kNoListener,
+                                     &kSocketFull,      &kServerError,
+                                     &kSlowAnswer,      &kRejectedOutside,
+                                     &kLostOutside,     &kServerSilent,
+                                     &kKernelDrop};
   return kRules;
 }
 
 std::optional<Finding> find_cause(const Case& facts) {
-  for (const CauseRule& rule : cause_catalogue()) {
-    if (std::optional<Finding> finding = rule.test(facts)) {
-      finding->cause = rule.id;
+  // Most exchanges are well, and no cause needs to look at those.
+  const Journey& journey = facts.journey;
+  const bool quick = journey.answered_at && *journey.answered_at - journey.start <= facts.settings.slow;
+  if (facts.outcome == Outcome::answered && quick && !facts.server_reported_error() &&
+      !facts.reply_has_wrong_source())
+    return std::nullopt;
+
+  for (const CauseRule* rule : cause_catalogue()) {
+    if (std::optional<Finding> finding = rule->test(facts)) {
+      finding->cause = rule->id;
+      add_background(facts, finding->evidence);
       return finding;
     }
   }

@@ -1,4 +1,4 @@
-// Every cause that dnstrace can name. Each is one function, which holds its test, its wording and its fix.
+// Every cause that dnstrace can name. Each stands in one place, with its test, its wording and its fix.
 #pragma once
 
 #include <span>
@@ -9,26 +9,58 @@ namespace dnstrace {
 
 struct CauseRule {
   std::string_view id;  // a contract
+  // For `dnstrace explain` and the manual.
+  std::string_view meaning;
+  std::string_view names;
+  std::string_view usual_fix;
   std::optional<Finding> (*test)(const Case& facts);
 };
 
-// In the order of testing: the first that fits is the verdict.
-std::span<const CauseRule> cause_catalogue();
+// In the order of testing: the first that fits is the verdict, so the first link of a chain of faults comes
+// first.
+std::span<const CauseRule* const> cause_catalogue();
+// With what is known of the Service, the translation and the route added to the cause's own evidence.
 std::optional<Finding> find_cause(const Case& facts);
 
 namespace causes {
 
-std::optional<Finding> firewall_rule(const Case& facts);
-std::optional<Finding> firewall_policy(const Case& facts);
-std::optional<Finding> blackhole_route(const Case& facts);
-std::optional<Finding> no_route(const Case& facts);
-std::optional<Finding> no_listener(const Case& facts);
-std::optional<Finding> server_error(const Case& facts);
-std::optional<Finding> slow_answer(const Case& facts);
-std::optional<Finding> rejected_outside(const Case& facts);
-std::optional<Finding> lost_outside(const Case& facts);
-std::optional<Finding> server_silent(const Case& facts);
-std::optional<Finding> kernel_drop(const Case& facts);
+extern const CauseRule kBadChecksum;
+extern const CauseRule kBlackholeRoute;
+extern const CauseRule kCniNotReady;
+extern const CauseRule kConntrackFull;
+extern const CauseRule kConntrackRace;
+extern const CauseRule kFirewallPolicy;
+extern const CauseRule kFirewallRule;
+extern const CauseRule kForwardingLoop;
+extern const CauseRule kForwardingOff;
+extern const CauseRule kHairpinOff;
+extern const CauseRule kKernelDrop;
+extern const CauseRule kLinkDown;
+extern const CauseRule kLostOutside;
+extern const CauseRule kMissingPodRoute;
+extern const CauseRule kNeighbourFailed;
+extern const CauseRule kNeighbourTableFull;
+extern const CauseRule kNetworkPolicy;
+extern const CauseRule kNoEndpoints;
+extern const CauseRule kNoListener;
+extern const CauseRule kNoRoute;
+extern const CauseRule kNoServiceRule;
+extern const CauseRule kNotMasqueraded;
+extern const CauseRule kPolicyRoute;
+extern const CauseRule kQueueDrop;
+extern const CauseRule kRejectedOutside;
+extern const CauseRule kReplyNotTranslated;
+extern const CauseRule kRpFilter;
+extern const CauseRule kServerError;
+extern const CauseRule kServerSilent;
+extern const CauseRule kSlowAnswer;
+extern const CauseRule kSocketFull;
+extern const CauseRule kStaleConntrack;
+extern const CauseRule kStaleIpvs;
+extern const CauseRule kTcDrop;
+extern const CauseRule kTooBig;
+extern const CauseRule kWrongMac;
+extern const CauseRule kXdpDrop;
 
 }  // namespace causes
 }  // namespace dnstrace

@@ -2,52 +2,62 @@
 #include <fmt/core.h>
 
 #include "analysis/causes/catalogue.h"
+#include "analysis/causes/route_choice.h"
 #include "model/names.h"
 
 namespace dnstrace::causes {
 namespace {
 
-// The gateway that the packet was routed to, or its destination on the link. Nothing if it was bridged, or
-// if NAT changed its destination after the route was seen.
-std::optional<Address> next_hop(const Fate& fate) {
-  for (auto hop = fate.path.rbegin(); hop != fate.path.rend() && hop->netns == fate.last().netns; ++hop) {
-    if (hop->step != Step::send && hop->step != Step::forward && hop->step != Step::neighbour) continue;
-    if (hop->tuple.dst != fate.last().tuple.dst) break;
-    return hop->via.is_unspecified() ? hop->tuple.dst.address : hop->via;
-  }
-  return std::nullopt;
-}
-
 struct Departure {
   std::string words;
   Address peer;
+  Address next_hop;
   Evidence evidence;
 };
 
 Departure departure_of(const Case& facts, const Fate& fate) {
   const Hop& exit = fate.last();
   const bool tunnelled = exit.tunnel != Tunnel::none;
-  const std::optional<Address> via = tunnelled ? exit.via : next_hop(fate);
-  std::string words = fmt::format("{} left on {} for {}", facts.packet_name(), exit.device.view(),
-                                  exit.tuple.dst.to_string());
+  const Passage passage = passages_of(fate).back();
+  const auto route = route_taken(facts, passage);
+  const Address gateway = passage.gateway().value_or(route ? route->gateway : Address());
+  Departure departure{
+      fmt::format("{} left on {} for {}", facts.packet_name(), exit.device.view(),
+                  exit.tuple.dst.to_string()),
+      tunnelled ? exit.via : exit.tuple.dst.address, tunnelled ? exit.via : gateway,
+      route ? route->evidence()
+            : Evidence{"route",
+                       {{"table", {}},
+                        {"prefix", {}},
+                        {"device", std::string(exit.device.view())},
+                        {"gateway", text_or_null(gateway.is_unspecified() ? "" : gateway.to_string())}}}};
   if (tunnelled) {
-    words += fmt::format(", inside {} to {}", name_of(exit.tunnel), exit.via.to_string());
-  } else if (via && *via != exit.tuple.dst.address) {
-    words += fmt::format(" via {}", via->to_string());
+    departure.words += fmt::format(", inside {} to {}", name_of(exit.tunnel), exit.via.to_string());
+  } else if (!gateway.is_unspecified()) {
+    departure.words += " via " + gateway.to_string();
   }
-  const std::string via_text = via ? via->to_string() : "";
-  return {words,
-          tunnelled ? exit.via : exit.tuple.dst.address,
-          {"route",
-           {{"table", {}},
-            {"prefix", {}},
-            {"device", std::string(exit.device.view())},
-            {"gateway", text_or_null(tunnelled ? "" : via_text)},
-            {"tunnel", text_or_null(name_of(exit.tunnel))},
-            {"tunnel_peer", text_or_null(tunnelled ? via_text : "")}}}};
+  departure.evidence.fields.emplace_back("tunnel", text_or_null(name_of(exit.tunnel)));
+  departure.evidence.fields.emplace_back("tunnel_peer", text_or_null(tunnelled ? exit.via.to_string() : ""));
+  return departure;
 }
 
-}  // namespace
+std::string when_answered(std::string_view who, Time answered, Time start) {
+  return answered > start
+             ? fmt::format("{} has answered others since", who)
+             : fmt::format("{} last answered {} earlier", who, format_duration(start - answered));
+}
+
+std::string how_others_fare(const Case& facts, const Departure& departure) {
+  const History& history = facts.knowledge.history;
+  const Time start = facts.journey.start;
+  if (const auto answered = history.backend_answered(facts.backend().address))
+    return when_answered("that address", *answered, start);
+  if (departure.next_hop.is_unspecified()) return "no answer from that address was seen in this trace";
+  const std::string behind = "behind " + departure.next_hop.to_string();
+  if (const auto answered = history.next_hop_answered(departure.next_hop))
+    return when_answered("another address " + behind, *answered, start);
+  return fmt::format("no answer from {} was seen in this trace", behind);
+}
 
 std::optional<Finding> rejected_outside(const Case& facts) {
   const Journey& journey = facts.journey;
@@ -92,19 +102,26 @@ std::optional<Finding> lost_outside(const Case& facts) {
     finding.fix = fmt::format("restore this node's route to {}", exit.tuple.dst.address.to_string());
     return finding;
   }
-  std::string others = "no answer from that address was seen in this trace";
-  if (facts.visibility.backend_last_answered) {
-    const Duration gap = journey.start - *facts.visibility.backend_last_answered;
-    others = gap < 0s ? "that address has answered others since"
-                      : fmt::format("that address last answered {} earlier", format_duration(gap));
-  }
-  finding.explanation = fmt::format("{}, and nothing came back within {}; {}", departure.words,
-                                    format_duration(journey.end - journey.start), others);
+  finding.explanation =
+      fmt::format("{}, and nothing came back within {}; {}", departure.words,
+                  format_duration(journey.end - journey.start), how_others_fare(facts, departure));
   finding.fix = fmt::format(
       "check that {} is up, and that no firewall on the way blocks {}; dnstrace on the far "
       "node shows whether it arrives",
       peer, exit.tunnel == Tunnel::none ? "it" : name_of(exit.tunnel));
   return finding;
 }
+
+}  // namespace
+
+const CauseRule kRejectedOutside{
+    "rejected-outside", "The packet left this node, and an ICMP error or a TCP reset came back.",
+    "the sender and the code", "Run dnstrace on the node that sent the refusal.", rejected_outside};
+
+const CauseRule kLostOutside{
+    "lost-outside", "The packet left this node in good order, and nothing came back.",
+    "the device, the next hop or tunnel peer, and whether it answers others",
+    "Check the far node and the firewalls between, tunnel ports included. Run dnstrace there too.",
+    lost_outside};
 
 }  // namespace dnstrace::causes

@@ -9,7 +9,6 @@ namespace dnstrace::causes {
 namespace {
 
 constexpr size_t kMostListenersNamed = 5;
-constexpr int kFirstFailingStatus = 400;
 
 std::string list_sockets(const Case& facts, NetnsId netns) {
   return facts.command_in(netns, facts.journey.protocol == Protocol::udp ? "ss -lnpu" : "ss -lnpt");
@@ -57,24 +56,23 @@ std::string where_time_went(const Journey& journey, Duration total) {
   return fmt::format(", of which {} was spent {}", format_duration(time), place);
 }
 
-}  // namespace
-
 std::optional<Finding> no_listener(const Case& facts) {
   const Fate* fate = facts.dropped();
   if (fate == nullptr || facts.journey.reply || !facts.found_no_socket(*fate)) return std::nullopt;
   const Hop& drop = fate->last();
   Finding finding{.confirm = list_sockets(facts, drop.netns)};
 
-  auto listeners = facts.node.listeners(drop.netns, facts.journey.protocol, drop.time);
+  const auto known = facts.node.listeners(drop.netns, facts.journey.protocol, drop.time);
+  std::vector<Listener> listeners = items(known);
   std::string others;
   bool same_port = false;
-  if (listeners) {
-    std::stable_partition(listeners->begin(), listeners->end(), [&](const Listener& listener) {
+  if (known) {
+    std::stable_partition(listeners.begin(), listeners.end(), [&](const Listener& listener) {
       return listener.endpoint.port == drop.tuple.dst.port;
     });
-    listeners->resize(std::min(listeners->size(), kMostListenersNamed));
+    listeners.resize(std::min(listeners.size(), kMostListenersNamed));
     std::vector<std::string> names;
-    for (const Listener& listener : *listeners) {
+    for (const Listener& listener : listeners) {
       same_port |=
           listener.endpoint.port == drop.tuple.dst.port && !listener.endpoint.address.is_unspecified();
       names.push_back(listener.endpoint.to_string() +
@@ -93,23 +91,73 @@ std::optional<Finding> no_listener(const Case& facts) {
   return finding;
 }
 
+std::optional<Finding> socket_full(const Case& facts) {
+  const Fate* fate = facts.last_fate();
+  const Hop* arrival = fate != nullptr ? fate->find_last(Step::deliver) : nullptr;
+  if (arrival == nullptr || facts.journey.answered_at) return std::nullopt;
+  const Hop* drop = facts.drop_outside_rules();
+  const bool no_room = drop != nullptr && (drop->reason == "SOCKET_RCVBUFF" || drop->reason == "PROTO_MEM" ||
+                                           (lacks_reason(*drop) && contains(drop->function, "queue_rcv")));
+  if (!no_room && !arrival->has(Note::accept_queue_full)) return std::nullopt;
+
+  const bool is_server = arrival->leg == Leg::request;
+  Finding finding{
+      .explanation = fmt::format("{} reached {}, whose {} was full (limit {})", facts.packet_name(),
+                                 is_server ? facts.server_name() : "the client",
+                                 no_room ? "receive buffer" : "accept queue",
+                                 no_room ? counted(arrival->limit, "byte", "bytes")
+                                         : counted(arrival->limit, "connection", "connections")),
+      .confirm = facts.command_in(arrival->netns, no_room ? "ss -uanmp" : "ss -lnpt"),
+      .fix = fmt::format("the process reads too slowly: give it more CPU or more replicas, or a larger {}",
+                         no_room ? "buffer" : "listen backlog"),
+      .evidence = {socket_evidence(
+          facts, arrival->tuple.dst,
+          is_server ? facts.server_process() : std::string(facts.journey.process.name.view()))}};
+  finding.evidence.back().fields.emplace_back("limit", arrival->limit);
+  return finding;
+}
+
+// kube-dns's sidecar and CoreDNS's loop check ask their own pod too, but not in answer to the same question.
+std::optional<Finding> forwarding_loop(const Case& facts) {
+  constexpr uint16_t kRepeatedly = 3;
+  const Journey& journey = facts.journey;
+  const SelfQuery& chain = journey.self_query;
+  if (chain.depth == 0 || (chain.depth < kRepeatedly && !chain.began_elsewhere)) return std::nullopt;
+  // A server that crashed on finding the loop has no socket left to compare.
+  const auto server = facts.server();
+  if (server && server->pid != 0 ? server->pid != journey.process.pid : chain.depth < kRepeatedly)
+    return std::nullopt;
+  const std::string process(journey.process.name.view());
+  const std::string upstream = journey.asked.dst.address.to_string();
+  return Finding{
+      .explanation =
+          fmt::format("{} {} forwards queries to {}, which is itself, and so receives its own question again",
+                      process, facts.place(journey.client_netns), upstream),
+      .confirm = fmt::format("cat /proc/{}/root/etc/resolv.conf", journey.process.pid),
+      .fix = journey.asked.dst.address.is_loopback()
+                 ? fmt::format("the pod inherited 'nameserver {}' from the node: point the kubelet's "
+                               "resolvConf at /run/systemd/resolve/resolv.conf, and recreate the DNS pods",
+                               upstream)
+                 : "point the server, or the kubelet's resolvConf, at an upstream resolver outside the "
+                   "cluster, and recreate the DNS pods",
+      .evidence = {socket_evidence(facts, journey.asked.dst, process)}};
+}
+
 std::optional<Finding> server_error(const Case& facts) {
   const Journey& journey = facts.journey;
-  if (facts.outcome != Outcome::answered) return std::nullopt;
-  if (journey.dns.rcode && is_server_error(*journey.dns.rcode)) {
+  if (facts.outcome != Outcome::answered || !facts.server_reported_error()) return std::nullopt;
+  if (journey.dns.rcode) {
     return blame_server(facts,
                         fmt::format("{} answered {}; the network delivered both ways", facts.server_name(),
                                     dns_rcode_name(*journey.dns.rcode)),
                         "read the DNS server's log, and check that it can reach its upstream servers");
   }
-  if (journey.probe.status && *journey.probe.status >= kFirstFailingStatus) {
-    return blame_server(
-        facts,
-        fmt::format("{} answered HTTP {}; the network delivered both ways", facts.server_name(),
-                    *journey.probe.status),
-        "read the application's log to see why it reports itself unhealthy, and check the probe's path");
-  }
-  return std::nullopt;
+
+  return blame_server(
+      facts,
+      fmt::format("{} answered HTTP {}; the network delivered both ways", facts.server_name(),
+                  *journey.probe.status),
+      "read the application's log to see why it reports itself unhealthy, and check the probe's path");
 }
 
 std::optional<Finding> slow_answer(const Case& facts) {
@@ -137,7 +185,7 @@ std::optional<Finding> server_silent(const Case& facts) {
   } else if (journey.connecting) {
     explanation = fmt::format("{} reached the listening socket of {}, but no handshake followed within {}",
                               facts.packet_name(), facts.server_name(), wait);
-    fix = "check whether the server's accept queue is full, and whether it has a route back to the client";
+    fix = "check whether the server has a route back to the client";
   } else if (in_view) {
     explanation = fmt::format("{} reached {}, which sent no answer within {}", facts.packet_name(),
                               facts.server_name(), wait);
@@ -150,5 +198,37 @@ std::optional<Finding> server_silent(const Case& facts) {
   if (!in_view || journey.connecting) finding.confidence = Confidence::inferred;
   return finding;
 }
+
+}  // namespace
+
+const CauseRule kNoListener{"no-listener", "Nothing listens on that address and port.",
+                            "the namespace, and what does listen there",
+                            "Start the server, or make it bind the pod's address.", no_listener};
+
+const CauseRule kSocketFull{
+    "socket-full", "The packet reached the right socket, whose receive buffer or accept queue was full.",
+    "the process and the limit", "Give the server more CPU, more replicas, or a larger buffer or backlog.",
+    socket_full};
+
+const CauseRule kForwardingLoop{
+    "forwarding-loop",
+    "A DNS server forwards to itself, most often because its pod inherited 'nameserver 127.0.0.53'.",
+    "the process, its namespace and the address",
+    "Point the kubelet's resolvConf at /run/systemd/resolve/resolv.conf, and recreate the DNS pods.",
+    forwarding_loop};
+
+const CauseRule kServerError{
+    "server-error", "The server answered SERVFAIL, REFUSED, FORMERR or NOTIMP, or a failing HTTP status.",
+    "the code, and the server's own failed upstream query if it was seen",
+    "Read the server's log, and check its way to its upstream servers.", server_error};
+
+const CauseRule kSlowAnswer{"slow-answer", "The answer took longer than --slow.", "where the time went",
+                            "Look where the time went: for a server, at its CPU limit and what it waits for.",
+                            slow_answer};
+
+const CauseRule kServerSilent{
+    "server-silent", "The request reached the server's socket, and no answer was sent.",
+    "the process, and its own failed upstream query if it was seen",
+    "Check whether the server is overloaded, throttled or waiting for its upstream.", server_silent};
 
 }  // namespace dnstrace::causes

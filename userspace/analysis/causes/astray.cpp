@@ -1,0 +1,70 @@
+#include "analysis/causes/astray.h"
+
+#include "base/lists.h"
+
+namespace dnstrace {
+namespace {
+
+bool reached_its_node(const Case& facts, const Passage& passage) {
+  const Address& destination = passage.last().tuple.dst.address;
+  const auto links = facts.node.links(passage.netns(), passage.first().time);
+  return any_of(items(links), [&](const Link& link) { return link.owns(destination); }) ||
+         facts.node.find_pod(passage.netns(), destination, passage.first().time);
+}
+
+bool destination_spoke(const Case& facts) {
+  const Journey& journey = facts.journey;
+  const auto& rejection = journey.rejection;
+  return journey.acknowledged || journey.reset ||
+         (rejection && rejection->icmp && rejection->icmp->is_port_unreachable());
+}
+
+}  // namespace
+
+std::vector<Turn> doubtful_turns(const Case& facts, const Fate& fate) {
+  std::vector<Turn> turns;
+  if (!facts.got_no_answer() || destination_spoke(facts)) return turns;
+  for (const Passage& passage : passages_of(fate)) {
+    // It arrived, so the turns before were right.
+    if (&fate == facts.last_fate() && !facts.journey.failed_call && reached_its_node(facts, passage))
+      turns.clear();
+    const Hop* exit = passage.exit();
+    if (exit == nullptr || facts.knowledge.history.same_way_answered(passage)) continue;
+    if (auto route = route_taken(facts, passage)) turns.push_back({passage, *exit, std::move(*route)});
+  }
+  return turns;
+}
+
+bool looks_like_pod(const Case& facts, const Turn& turn, const Address& address) {
+  const std::vector<Prefix>& given = facts.settings.pod_prefixes;
+  if (any_of(given, [&](const Prefix& prefix) { return prefix.address.is_ipv6() == address.is_ipv6(); })) {
+    return any_of(given, [&](const Prefix& prefix) { return prefix.contains(address); });
+  }
+  unsigned nearest = 0;
+  for (const Address& pod : facts.node.pod_addresses(turn.exit.netns, turn.exit.time))
+    nearest = std::max(nearest, pod.shared_bits(address));
+  // Pools are mostly a /16, and kops's is a /11. A Service's backend is a pod unless something says
+  // otherwise.
+  const unsigned enough = address.is_ipv6() ? 32 : facts.translated() ? 8 : 16;
+  return nearest >= enough && nearest > turn.route.gateway.shared_bits(address);
+}
+
+bool client_serves_dns(const Case& facts) {
+  const Journey& journey = facts.journey;
+  if (journey.client_netns == 0) return false;
+  const auto listeners = facts.node.listeners(journey.client_netns, Protocol::udp, journey.start);
+  return any_of(items(listeners), [&](const Listener& listener) {
+    const bool same_process =
+        journey.process.pid == 0 || listener.pid == 0 || listener.pid == journey.process.pid;
+    return listener.endpoint.port == journey.asked.dst.port && same_process;
+  });
+}
+
+bool is_dns_backend(const Case& facts, NetnsId node, const Endpoint& endpoint) {
+  return facts.knowledge.history.was_backend(endpoint.address) ||
+         any_of(facts.knowledge.services.on_port(node, endpoint.address.is_ipv6(), endpoint.port,
+                                                 facts.journey.start - 5s),
+                [&](const auto& entry) { return holds(entry.second->backends, endpoint); });
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,24 @@
+// For causes that blame a wrong turn, where nothing was dropped at the turn itself.
+#pragma once
+
+#include "analysis/causes/route_choice.h"
+
+namespace dnstrace {
+
+struct Turn {
+  Passage passage;
+  const Hop& exit;
+  RouteChoice route;
+};
+
+// The places where a packet of an unanswered exchange was routed out, and did not get to its destination's
+// node after that. A way that answers other exchanges is left out.
+std::vector<Turn> doubtful_turns(const Case& facts, const Fate& fate);
+// Whether an address seems to be a pod's, on any node.
+bool looks_like_pod(const Case& facts, const Turn& turn, const Address& address);
+// Whether the client is itself a DNS server, so that its query is an upstream one.
+bool client_serves_dns(const Case& facts);
+// Whether a Service on the same port has this backend, or has had it.
+bool is_dns_backend(const Case& facts, NetnsId node, const Endpoint& endpoint);
+
+}  // namespace dnstrace

@@ -1,0 +1,38 @@
+// The ways through rulesets that the kernel has described lately, by their numbers.
+#pragma once
+
+#include <unordered_map>
+#include <utility>
+
+#include "analysis/flight.h"
+
+namespace dnstrace {
+
+class RulePaths {
+ public:
+  // Looks the rule up at once: kube-proxy may rewrite it before the exchange is judged.
+  void add(RulePathId id, RulePath path, NodeState& node) {
+    constexpr size_t kGenerationSize = 4096;
+    if (path.table.engine == Engine::nft) {
+      path.rule = node.find_rule(path);
+      if (path.guessed_layout)
+        path.guessed_layout = !path.rule && !node.has_chain(path.netns, path.table, path.chains.at(0));
+    }
+    if (newer_.size() >= kGenerationSize) older_ = std::exchange(newer_, {});
+    newer_[id] = std::make_shared<RulePath>(std::move(path));
+  }
+
+  // Null if its description was lost.
+  SharedRulePath find(RulePathId id) const {
+    for (const auto* paths : {&newer_, &older_}) {
+      if (const auto found = paths->find(id); found != paths->end()) return found->second;
+    }
+    return nullptr;
+  }
+
+ private:
+  std::unordered_map<RulePathId, SharedRulePath> newer_;
+  std::unordered_map<RulePathId, SharedRulePath> older_;
+};
+
+}  // namespace dnstrace

@@ -1,0 +1,40 @@
+// Sets the beginning and the end of a run of failures beside the node changes that came just before.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "model/exchange.h"
+
+namespace dnstrace {
+
+class Timeline {
+ public:
+  explicit Timeline(Duration timeout) : timeout_(timeout) {}
+
+  void add(const NodeChange& change);
+  // Gives a failed exchange its `changes`.
+  void add(Exchange& exchange);
+  // The runs that have ended after a change. A failure is reported late, so this takes a timeout to be sure
+  // of.
+  std::vector<Recovery> take_recoveries(Time now, bool last_call);
+
+ private:
+  struct Run {
+    Exchange sample;
+    uint64_t failures = 0;
+    Time first_failure{};
+    Time last_failure{};
+    std::optional<Time> answered;  // first, since the last failure
+  };
+  // A probe's or a client's view of one server. The backend may change as it recovers.
+  using Key = std::tuple<Kind, NetnsId, Endpoint>;
+
+  std::vector<NodeChange> changes_between(Time from, Time until, const Exchange& failure) const;
+
+  Duration timeout_;
+  std::deque<NodeChange> changes_;
+  std::map<Key, Run> runs_;
+};
+
+}  // namespace dnstrace

@@ -1,0 +1,20 @@
+// Other people's BPF programs.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernel/netns.h"
+
+namespace dnstrace {
+
+// From Linux 6.6, which the build machine's headers may predate.
+constexpr uint32_t kTcxIngress = 46;
+constexpr uint32_t kTcxEgress = 47;
+
+// The full name where the program has BTF, else the 15 letters that the kernel keeps. Empty if unknown.
+std::string bpf_program_name(uint32_t id);
+// Their ids, in the order in which they run. Empty on a kernel without tcx.
+std::vector<uint32_t> tcx_programs(const Netns& netns, uint32_t ifindex, bool ingress);
+
+}  // namespace dnstrace

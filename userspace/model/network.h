@@ -1,0 +1,119 @@
+// The parts of a network namespace that diagnosis reads.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/event.h"
+
+namespace dnstrace {
+
+struct Program {
+  std::string name;  // of a BPF program, or the kind of another tc filter
+  uint32_t id = 0;   // zero if it is not BPF
+};
+
+struct Link {
+  uint32_t ifindex = 0;
+  std::string name;
+  std::string kind;  // "veth", "vxlan", "loopback"; empty for hardware
+  uint32_t master = 0;
+  std::optional<int32_t> peer_nsid;
+  uint32_t peer_ifindex = 0;
+  bool up = false;
+  bool carrier = false;
+  bool promiscuous = false;
+  std::optional<bool> hairpin;  // of a bridge's port
+  uint32_t mtu = 0;
+  Mac mac{};
+  std::string qdisc;
+  std::optional<Duration> age;
+  std::optional<Program> xdp;
+  bool xdp_is_generic = false;
+  std::vector<Prefix> addresses;
+
+  bool is_pair() const { return kind == "veth" || kind == "netkit"; }
+  bool is_tunnel() const;
+  bool owns(const Address& address) const;
+};
+
+constexpr uint32_t kMainTable = 254;
+constexpr uint32_t kLocalTable = 255;
+
+struct Route {
+  enum class Type : uint8_t { unicast, blackhole, unreachable, prohibit, next_table, other };
+  struct NextHop {
+    uint32_t device = 0;
+    Address gateway;
+  };
+
+  Type type = Type::unicast;
+  Prefix prefix;
+  uint32_t table = 0;
+  uint32_t metric = 0;
+  uint8_t protocol = 0;
+  std::vector<NextHop> next_hops;
+};
+
+// An entry of `ip rule`.
+struct PolicyRule {
+  uint32_t priority = 0;
+  bool ipv6 = false;
+  bool inverted = false;
+  std::optional<Prefix> src;
+  std::optional<Prefix> dst;
+  std::string in_device;
+  uint32_t mark = 0;
+  uint32_t mark_mask = 0;
+  uint8_t protocol = 0;
+  std::pair<uint16_t, uint16_t> src_ports{0, 65535};
+  std::pair<uint16_t, uint16_t> dst_ports{0, 65535};
+  bool has_other_selectors = false;
+  Route::Type action = Route::Type::unicast;  // unicast for a look-up in `table`
+  uint32_t table = 0;
+  int suppress_up_to = -1;  // routes with a prefix this short do not count
+};
+
+struct Listener {
+  Endpoint endpoint;
+  std::string process;
+  uint32_t pid = 0;
+};
+
+struct IpvsService {
+  Protocol protocol = Protocol::udp;
+  Endpoint address;
+  std::vector<Endpoint> servers;  // those that take new flows
+};
+
+struct IpvsFlow {
+  Protocol protocol = Protocol::udp;
+  Tuple asked;
+  Endpoint server;
+  Duration expires{};
+};
+
+// One table serves all namespaces.
+struct NeighbourTable {
+  bool ipv6 = false;
+  uint32_t entries = 0;
+  std::array<uint32_t, 3> thresholds{};
+  uint64_t overflows = 0;
+};
+
+// Null if there is none.
+const Link* find_link(const std::vector<Link>& links, uint32_t ifindex);
+const Link* find_link(const std::vector<Link>& links, std::string_view name);
+// The routes of a table that cover the address, the best first.
+std::vector<const Route*> covering_routes(const std::vector<Route>& routes, uint32_t table,
+                                          const Address& address);
+
+std::string table_name(uint32_t table);
+std::string route_protocol_name(uint8_t protocol);
+std::string_view name_of(Route::Type type);
+// These two as `ip` prints them.
+std::string describe(const Route& route, const std::vector<Link>& links);
+std::string describe(const PolicyRule& rule);
+
+}  // namespace dnstrace

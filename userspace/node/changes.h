@@ -1,0 +1,46 @@
+// Notices changes to the node's links, addresses, routes and rulesets.
+#pragma once
+
+#include <map>
+
+#include "kernel/netlink.h"
+#include "model/network.h"
+#include "node/daemons.h"
+#include "node/rules/nftables.h"
+
+namespace dnstrace {
+
+class ChangeWatch {
+ public:
+  // `node` must outlive it. With `narrow`, only that namespace's daemons count.
+  static Result<ChangeWatch> start(const Netns& node, bool narrow);
+
+  // What has changed since the last call. The first also gives daemons that started a short while ago.
+  std::vector<NodeChange> poll(Time now);
+
+ private:
+  ChangeWatch(const Netns& node, Netlink notifications, bool narrow)
+      : node_(&node), notifications_(std::move(notifications)), daemons_(narrow ? node.inode() : 0) {}
+
+  Status read_present_state();
+  void on_link(const NetlinkMessage& message);
+  void on_address(const NetlinkMessage& message);
+  void on_route(const NetlinkMessage& message);
+  void poll_rulesets(Time now);
+  NodeChange& add(std::string_view object, std::string_view action, std::string detail, bool routine);
+  bool leads_to_pod(const Link* link) const;
+
+  const Netns* node_;
+  Netlink notifications_;
+  DaemonWatch daemons_;
+  std::vector<Link> links_;
+  std::vector<uint32_t> uplinks_;
+  std::optional<Nftables> nftables_;
+  std::optional<uint32_t> generation_;
+  std::optional<std::map<Table, uint32_t>> legacy_sizes_;
+  std::vector<NodeChange> found_;
+  Time polled_at_{};
+  Time legacy_polled_at_{};
+};
+
+}  // namespace dnstrace

@@ -1,0 +1,113 @@
+#include "node/proc_net.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+
+#include <cerrno>
+
+namespace dnstrace {
+namespace {
+
+// Bounds the time that a table of a million flows can take.
+constexpr size_t kMostBytes = 8 << 20;
+
+// Empty if there is no such file.
+Result<std::string> read_in(const Netns& netns, const std::string& path) {
+  const auto visit = NetnsVisit::enter(netns);
+  if (!visit) return visit.error();
+  const auto file = open_file(path, O_RDONLY);
+  if (!file) return file.error().code == ENOENT ? Result<std::string>(std::string()) : file.error();
+  return read_all(file->get(), kMostBytes);
+}
+
+// IPv4 addresses and all ports are in hexadecimal.
+Endpoint ipvs_endpoint(std::string_view address, std::string_view port) {
+  if (address.starts_with('[')) address = address.substr(1, address.size() - 2);
+  const Address ipv4(htonl(parse_number<uint32_t>(address, 16).value_or(0)), 0, false);
+  return {Address::parse(address).value_or(ipv4), parse_number<uint16_t>(port, 16).value_or(0)};
+}
+
+Endpoint ipvs_endpoint(std::string_view both) {
+  const size_t colon = both.rfind(':');
+  return ipvs_endpoint(both.substr(0, colon), both.substr(colon + 1));
+}
+
+std::optional<Protocol> protocol_named(std::string_view name) {
+  if (name != "UDP" && name != "TCP") return std::nullopt;
+  return name == "UDP" ? Protocol::udp : Protocol::tcp;
+}
+
+}  // namespace
+
+Result<int64_t> read_sysctl(const Netns& netns, const std::string& path) {
+  const auto text = read_in(netns, "/proc/sys/" + path);
+  if (!text) return text.error();
+  const auto number = parse_number<int64_t>(std::string_view(*text).substr(0, text->find('\n')));
+  if (!number) return Error{"no sysctl " + path};
+  return *number;
+}
+
+Result<Counters> read_counters(const Netns& netns) {
+  Counters counters;
+  for (const std::string file : {"snmp", "netstat", "snmp6"}) {
+    const auto text = read_in(netns, "/proc/thread-self/net/" + file);
+    if (!text) return text.error();
+    // snmp6 has a name and a value on each line; the others a line of names and then one of values.
+    std::vector<std::string_view> names;
+    for (const std::string_view line : split(*text, "\n")) {
+      const auto words = split(line, " \t:");
+      if (file == "snmp6" && words.size() == 2)
+        counters[std::string(words[0])] = parse_number<int64_t>(words[1]).value_or(0);
+      for (size_t i = 1; names.size() == words.size() && i < words.size() && names[0] == words[0]; i++) {
+        counters[std::string(names[0]).append(names[i])] = parse_number<int64_t>(words[i]).value_or(0);
+      }
+      names = words;
+    }
+  }
+  return counters;
+}
+
+std::vector<IpvsService> parse_ipvs_services(std::string_view text) {
+  std::vector<IpvsService> services;
+  bool in_service = false;
+  for (const std::string_view line : split(text, "\n")) {
+    const auto words = split(line, " ");
+    if (words.size() < 3) continue;
+    if (words[0] != "->") {
+      const auto protocol = protocol_named(words[0]);
+      in_service = protocol.has_value();
+      if (protocol) services.push_back({*protocol, ipvs_endpoint(words[1])});
+    } else if (in_service && words.size() > 3 && words[3] != "0") {
+      services.back().servers.push_back(ipvs_endpoint(words[1]));
+    }
+  }
+  return services;
+}
+
+std::vector<IpvsFlow> parse_ipvs_flows(std::string_view text) {
+  std::vector<IpvsFlow> flows;
+  for (const std::string_view line : split(text, "\n")) {
+    const auto words = split(line, " ");
+    const auto protocol = words.size() >= 9 ? protocol_named(words[0]) : std::nullopt;
+    if (!protocol) continue;
+    flows.push_back({*protocol,
+                     {ipvs_endpoint(words[1], words[2]), ipvs_endpoint(words[3], words[4])},
+                     ipvs_endpoint(words[5], words[6]),
+                     parse_number<int64_t>(words[8]).value_or(0) * 1s});
+  }
+  return flows;
+}
+
+Result<std::vector<IpvsService>> read_ipvs_services(const Netns& netns) {
+  const auto text = read_in(netns, "/proc/thread-self/net/ip_vs");
+  if (!text) return text.error();
+  return parse_ipvs_services(*text);
+}
+
+Result<std::vector<IpvsFlow>> read_ipvs_flows(const Netns& netns) {
+  const auto text = read_in(netns, "/proc/thread-self/net/ip_vs_conn");
+  if (!text) return text.error();
+  return parse_ipvs_flows(*text);
+}
+
+}  // namespace dnstrace

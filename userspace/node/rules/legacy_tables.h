@@ -1,0 +1,19 @@
+// Reads the tables of iptables-legacy. (libiptc would do it, but is under the GPL.)
+#pragma once
+
+#include <map>
+
+#include "node/rules/parsed_rule.h"
+
+namespace dnstrace {
+
+// A built-in chain ends with its policy, as a rule without a number.
+using LegacyChains = std::map<std::string, std::vector<ParsedRule>>;
+
+// The tables that are in use.
+std::vector<Table> legacy_tables(const Netns& netns);
+Result<LegacyChains> read_legacy_table(const Netns& netns, const Table& table);
+// The size in bytes of each table in use, which is cheap to get and changes with nearly every edit.
+std::map<Table, uint32_t> legacy_table_sizes(const Netns& netns);
+
+}  // namespace dnstrace

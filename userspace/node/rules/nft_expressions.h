@@ -1,0 +1,11 @@
+// Makes sense of nf_tables' rules and set elements, as netlink gives them.
+#pragma once
+
+#include "node/rules/parsed_rule.h"
+
+namespace dnstrace {
+
+ParsedRule parse_nft_rule(const Attributes& rule, uint8_t family);
+SetElement parse_nft_element(const Attributes& element);
+
+}  // namespace dnstrace
