@@ -23,12 +23,13 @@ static __always_inline bool always(const struct call* call) {
 
 #if TYPED
 
+// The sections are fentry and fexit under other names: see userspace/capture/bpf_object.cpp.
 #define READ(pointer, field) ((pointer)->field)
 #define ARG(n) ((void*)ctx[(n)-1])
 #define ON_TRACEPOINT(name) SEC("tp_btf/" #name) int typed_##name(__u64* ctx)
-#define ON_ENTRY(name) SEC("fentry/" #name) int typed_##name(__u64* ctx)
+#define ON_ENTRY(name) SEC("dt_entry/" #name) int typed_##name(__u64* ctx)
 #define ON_RETURN(name, arity, wanted, handler)                                   \
-  SEC("fexit/" #name) int typed_##name(__u64* ctx) {                              \
+  SEC("dt_exit/" #name) int typed_##name(__u64* ctx) {                            \
     const struct call call = {{ARG(1), ARG(2), (arity) > 2 ? ARG(3) : (void*)0}}; \
     (void)(wanted);                                                               \
     handler(&call, (int)ctx[arity]);                                              \

@@ -4,6 +4,7 @@ import time
 import traceback
 from collections import Counter
 from contextlib import ExitStack
+from dataclasses import replace
 
 from . import cluster
 from .expect import outline
@@ -22,9 +23,12 @@ class Runner:
             with ExitStack() as cleanup:
                 cluster.build(layout, cleanup)
                 self.warm_up(layout)
-                for attach in self.attach_modes:
-                    for setup in dict.fromkeys(each.setup for each in scenarios if each.setup.layout == layout):
-                        self.run_group([each for each in scenarios if each.setup == setup], setup, attach)
+                for setup in dict.fromkeys(each.setup for each in scenarios if each.setup.layout == layout):
+                    group = [each for each in scenarios if each.setup == setup]
+                    # A shared trace is run in every mode at once, on the same traffic.
+                    for modes in [self.attach_modes] if setup.options is not None else [[each] for each in self.attach_modes]:
+                        self.run_group(group, setup, modes)
+Tracer.wait_for_all()
 
     @staticmethod
     def warm_up(layout: cluster.Layout) -> None:
@@ -33,22 +37,22 @@ class Runner:
         for server in (cluster.SERVICE, cluster.LOCAL_SERVICE, *others):
             assert query(server=server, patience=20)(), f"the healthy cluster gave no answer from {server}"
 
-    def run_group(self, scenarios: list[Scenario], setup: Setup, attach: str) -> None:
-        lab = Lab(self.binary, attach, demo=self.demo)
+    def run_group(self, scenarios: list[Scenario], setup: Setup, modes: list[str]) -> None:
+        lab = Lab(self.binary, modes[0], demo=self.demo)
         with ExitStack() as cleanup:
-            if setup.options is not None:
-                lab.shared = cleanup.enter_context(lab.trace(*setup.options))
+            for mode in modes if setup.options is not None else ():
+                lab.shared.append(cleanup.enter_context(replace(lab, attach=mode).trace(*setup.options or ())))
             results = [(time.time(), scenario, *self.attempt(scenario, lab)) for scenario in scenarios]
-            strays = self.strays(lab.shared) if lab.shared else []
+            strays = [stray for tracer in lab.shared for stray in self.strays(tracer)]
 
-        ends = [started for started, *_ in results[1:]] + [float("inf")]
+ends = [started for started, *_ in results[1:]] + [float("inf")]
         for (started, scenario, status, detail, seconds), end in zip(results, ends):
             late = [words for when, words in strays if started <= when < end]
             if late and status != "FAILED":
                 status, detail = "FAILED", "\n".join(["more exchanges were reported than expected:", *late])
             self.totals[status] += 1
             if not self.demo or status != "ok":
-                print(f"{status:8}{scenario.name} [{attach}] {seconds:.1f} s", detail, flush=True)
+                print(f"{status:8}{scenario.name} [{'+'.join(modes)}] {seconds:.1f} s", detail, flush=True)
 
     @staticmethod
     def attempt(scenario: Scenario, lab: Lab) -> tuple[str, str, float]:

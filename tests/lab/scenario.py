@@ -12,7 +12,7 @@ from .expect import Expectation, answered, check
 from .faults import NOTHING, Fault
 from .system import inside, netns_path
 from .tracer import Record, Tracer
-from .traffic import Traffic
+from .traffic import Traffic, impatient
 
 TIMEOUT_SECONDS = 2
 
@@ -42,14 +42,13 @@ class Skip(Exception):
 class Lab:
     binary: str
     attach: str
-    shared: Tracer | None = None
+    shared: list[Tracer] = field(default_factory=list)  # one for each attach mode, and all must agree
     demo: bool = False
     causes: set[str] = field(default_factory=set)  # those that the running scenario has seen named rightly
 
     @property
     def tracer(self) -> Tracer:
-        assert self.shared is not None
-        return self.shared
+        return self.shared[0]
 
     def narrate(self, words: str) -> None:
         if self.demo:
@@ -70,15 +69,22 @@ class Lab:
                 tracer: Tracer | None = None) -> list[Record]:
         """Sends the traffic, and checks both what its client and what the tracer made of it."""
         since = time.time()
-        worked = traffic()
-        records = (tracer or self.tracer).exchanges(len(expected), since)
+        with impatient(all(each.get("outcome") in ("dropped", "left-node") for each in expected) and not works):
+            worked = traffic()
+        records = self.expect(since, expected, tracer)
         assert worked == works, "the client got no answer" if works else "the fault did not stop the client"
-        check(records, expected)
-        for record, expectation in zip(records, expected):
+        return records
+
+    def expect(self, since: float, expected: list[Expectation], tracer: Tracer | None = None) -> list[Record]:
+        """Checks the exchanges that began after `since`, and returns them."""
+        reports = [each.exchanges(len(expected), since) for each in ([tracer] if tracer else self.shared)]
+        for records in reports:
+            check(records, expected)
+        for record, expectation in zip(reports[0], expected):
             if expectation.get("cause"):
                 try_command(record["confirm"])
                 self.causes.add(record["cause"])
-        return records
+        return reports[0]
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import signal
 import subprocess
 import time
@@ -14,6 +15,7 @@ from .system import STATE, inside, wait_for
 
 Record = dict[str, Any]
 numbers = itertools.count()
+SUMMARY = re.compile(rb'"type":"summary".*\n|events? lost\n')
 
 
 def start_of(record: Record) -> float:
@@ -23,10 +25,13 @@ def start_of(record: Record) -> float:
 class Tracer:
     """A trace in the background. Its results go to a file, unless `output` says otherwise."""
 
+    ending: list["Tracer"] = []
+
     def __init__(self, command: Sequence[str], netns: str | None, output: IO[Any] | int | None = None) -> None:
         stem = STATE / f"trace{next(numbers)}"
         self.results, self.log, ready = (Path(f"{stem}.{suffix}") for suffix in ("out", "log", "ready"))
         self.offset = 0
+        self.on_screen = output is not None
         self.companion: Tracer | None = None  # ends with this one
         self.unclaimed: list[Record] = []
         with inside(netns), self.results.open("w") as results, self.log.open("w") as log:
@@ -38,9 +43,24 @@ class Tracer:
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self.process.poll() is None:
+        if self.process.poll() is None and self not in self.ending:
             self.process.send_signal(signal.SIGCONT)
+            self.finish()
+
+    def finish(self) -> None:
+        """Waits only for the summary. The kernel takes seconds to remove the hooks, and the next test need not wait."""
+        if self.on_screen or self.companion:
             self.stop()
+            return
+        self.process.send_signal(signal.SIGINT)
+        self.ending.append(self)
+        wait_for(lambda: SUMMARY.search(self.results.read_bytes()[-65536:]) or self.process.poll() is not None, "the summary", 60)
+
+    @classmethod
+    def wait_for_all(cls) -> None:
+        while cls.ending:
+            tracer = cls.ending.pop()
+            assert tracer.process.wait(60) in (0, 1, 4), f"dnstrace ended badly: {tracer.log.read_text()}"
 
     def read(self) -> None:
         with self.results.open("rb") as results:
@@ -78,7 +98,7 @@ class Tracer:
 
     def summary(self) -> Record:
         """Ends the trace."""
-        assert self.stop() == 0, f"dnstrace ended with {self.process.returncode}: {self.log.read_text()}"
+        self.finish()
         self.read()
         summary = self.unclaimed.pop()
         assert summary["type"] == "summary", summary

@@ -3,7 +3,8 @@
 import itertools
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from . import messages
 from .cluster import SERVICE, WEB
@@ -12,6 +13,17 @@ from .system import STATE, fork, inside, join, run
 
 Traffic = Callable[[], bool]
 identifiers = itertools.count(1)
+patience_of_queries = [1.5]
+
+
+@contextmanager
+def impatient(wanted: bool) -> Iterator[None]:
+    """Saves the wait for an answer that is not expected. One that came late would still show in the trace."""
+    patience_of_queries.append(0.25 if wanted else patience_of_queries[-1])
+    try:
+        yield
+    finally:
+        patience_of_queries.pop()
 
 
 def open_socket(netns: str, address: str, kind: socket.SocketKind, patience: float) -> socket.socket:
@@ -41,11 +53,11 @@ def getaddrinfo(netns: str = "client", name: str = NAME) -> Traffic:
     return lambda: bool(run(None, f"ip netns exec {netns} getent ahosts {name}.", check=False))
 
 
-def query(netns: str = "client", server: str = SERVICE, name: str = NAME, patience: float = 1.5, port: int = 53,
+def query(netns: str = "client", server: str = SERVICE, name: str = NAME, patience: float | None = None, port: int = 53,
           connect: bool = True, source_port: int = 0) -> Traffic:
     """One datagram, without the cost of starting dig."""
     def work() -> None:
-        with open_socket(netns, server, socket.SOCK_DGRAM, patience) as client:
+        with open_socket(netns, server, socket.SOCK_DGRAM, patience or patience_of_queries[-1]) as client:
             client.bind(("", source_port))
             if connect:
                 client.connect((server, port))

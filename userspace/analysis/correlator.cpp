@@ -18,7 +18,7 @@ Correlator::Correlator(AnalysisSettings settings, NodeState& node, Output output
     : settings_(std::move(settings)),
       output_(std::move(output)),
       knowledge_{settings_, node},
-      context_{node, settings_.timeout, [this](Journey&& journey) { settle(std::move(journey)); },
+      context_{node, settings_.timeout, [this](Journey& journey) { settle(journey); },
                [this](Journey& journey, const Flight& request) {
                  const Fate so_far = request.fate(knowledge_.node);
                  journey.service = service_for(journey, &so_far, knowledge_, journey.start);
@@ -85,18 +85,19 @@ void Correlator::on_failed_call(const SocketEvent& event) {
       unproven_resolvers_.insert(event.tuple.dst.address);
     return;
   }
-  settle({.id = ++context_.last_id,
-          .kind = probe ? Kind::probe : Kind::dns,
-          .protocol = event.protocol,
-          .start = event.time,
-          .end = event.time,
-          .asked = event.tuple,
-          .client_netns = event.netns,
-          .process = event.process,
-          .failed_call = event});
+  Journey journey{.id = ++context_.last_id,
+                  .kind = probe ? Kind::probe : Kind::dns,
+                  .protocol = event.protocol,
+                  .start = event.time,
+                  .end = event.time,
+                  .asked = event.tuple,
+                  .client_netns = event.netns,
+                  .process = event.process,
+                  .failed_call = event};
+  settle(journey);
 }
 
-void Correlator::settle(Journey&& journey) {
+void Correlator::settle(Journey& journey) {
   // A packet that nobody could read may have been the answer to any query.
   const Time last_loss = std::max(last_loss_, udp_.unreadable().first);
   const bool skipped = last_skip_ >= journey.start;
@@ -106,7 +107,7 @@ void Correlator::settle(Journey&& journey) {
                               .nft_rules = coverage_.nft_rules && modules_hooked,
                               .new_entries = coverage_.new_entries && modules_hooked};
   if (journey.protocol == Protocol::udp && journey.request) related_.note_datagram(journey);
-  related_.add(diagnose(std::move(journey), visibility, knowledge_), now_);
+  related_.add(diagnose(journey, visibility, knowledge_), now_);
 }
 
 void Correlator::report(Exchange&& exchange) {

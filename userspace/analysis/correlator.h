@@ -42,7 +42,7 @@ class Correlator final : public EventSink {
  private:
   void on_failed_call(const SocketEvent& event);
   bool is_known_resolver(const SocketEvent& event);
-  void settle(Journey&& journey);
+  void settle(Journey& journey);
   void report(Exchange&& exchange);
   void release_held(Time now, bool last_call);
 

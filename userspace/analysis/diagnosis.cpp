@@ -109,7 +109,7 @@ std::shared_ptr<const Service> service_for(const Journey& journey, const Fate* r
                                  since);
 }
 
-Exchange diagnose(Journey&& journey, Visibility visibility, Knowledge& knowledge) {
+Exchange diagnose(Journey& journey, Visibility visibility, Knowledge& knowledge) {
   const AnalysisSettings& settings = knowledge.settings;
   Case facts{journey, visibility, knowledge, settings, knowledge.node};
   facts.outcome = outcome_of(facts);

@@ -23,7 +23,8 @@ struct Knowledge {
   History history;
 };
 
-Exchange diagnose(Journey&& journey, Visibility visibility, Knowledge& knowledge);
+// Takes the journey's question, and its paths if they are to be shown.
+Exchange diagnose(Journey& journey, Visibility visibility, Knowledge& knowledge);
 // The Service that the request was for, in the rules of the first node on its way. Never null.
 std::shared_ptr<const Service> service_for(const Journey& journey, const Fate* request, Knowledge& knowledge,
                                            Time since);

@@ -102,6 +102,15 @@ Flight Flight::branch() const {
   return branch;
 }
 
+void Flight::reuse(std::vector<Hop>&& room) {
+  if (room.capacity() > hops_.capacity()) hops_ = std::move(room);
+  if (hops_.capacity() > kUsualHops * 2) hops_ = std::vector<Hop>();
+  hops_.clear();
+  copies_.clear();
+  copy_of_hop_.clear();
+  filters_.clear();
+}
+
 bool Flight::carries(PacketId packet) const {
   return std::any_of(copies_.begin(), copies_.end(), [&](const Copy& copy) { return copy.packet == packet; });
 }

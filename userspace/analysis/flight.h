@@ -35,6 +35,8 @@ class Flight {
   void note_filter(PacketId packet, SharedRulePath path);
   // The start of a packet that was cut or merged from this one.
   Flight branch() const;
+  // Empties it for another packet, and takes over the room of a path that is done with.
+  void reuse(std::vector<Hop>&& room);
 
   bool empty() const { return hops_.empty(); }
   const Hop& first() const { return hops_.front(); }

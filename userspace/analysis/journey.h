@@ -62,7 +62,7 @@ struct TrackerContext {
 
   NodeState& node;
   Duration timeout;
-  std::function<void(Journey&&)> settle;
+  std::function<void(Journey&)> settle;  // takes what it needs of it
   // For a query that has had no quick answer, while the node is still as it was.
   std::function<void(Journey&, const Flight& request)> take_early_look;
   RulePaths rule_paths;

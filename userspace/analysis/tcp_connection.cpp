@@ -196,7 +196,7 @@ void TcpConnection::settle_query(Query& query, Time end, bool cut_short) {
   query.journey.end = end;
   query.journey.cut_short = cut_short || (!query.reply_end && (reply_stream_.is_blind() || unread_reply_));
   describe(query.journey, query.end, query.reply_end);
-  context_.settle(std::move(query.journey));
+  context_.settle(query.journey);
 }
 
 void TcpConnection::settle_opening(Time end, bool cut_short) {
@@ -223,7 +223,7 @@ void TcpConnection::settle_opening(Time end, bool cut_short) {
     describe(journey, request_end, std::nullopt);
   }
   forget_segments();
-  context_.settle(std::move(journey));
+  context_.settle(journey);
 }
 
 // When it became certain that no answer will come, if that was long enough ago for the evidence to be in.

@@ -70,8 +70,12 @@ void Timeline::add(Exchange& exchange) {
   }
   if (known == runs_.end() && runs_.size() >= kMostRuns) return;
   Run& run = runs_[key];
-  if (run.failures == 0 || run.sample.finding->cause != exchange.finding->cause)
-    run = {exchange, 0, exchange.start, exchange.start};
+  // Failures that come and go with nothing changed are one run.
+  const bool broke_again = run.answered && *run.answered < exchange.start &&
+                           !changes_between(*run.answered, exchange.start, exchange).empty();
+  const bool is_alike = run.failures > 0 && run.sample.finding->cause == exchange.finding->cause &&
+                        run.sample.finding->confirm == exchange.finding->confirm;
+  if (!is_alike || broke_again) run = {exchange, 0, exchange.start, exchange.start};
   run.failures++;
   run.last_failure = std::max(run.last_failure, exchange.start);
   if (run.answered < run.last_failure) run.answered.reset();

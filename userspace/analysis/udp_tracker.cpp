@@ -10,6 +10,7 @@ constexpr size_t kDnsHeaderSize = 12;
 constexpr size_t kMostRecent = 512;
 constexpr size_t kMostHeldHops = 64;
 constexpr size_t kMostKeys = 16;
+constexpr size_t kMostSpare = 2048;
 constexpr size_t kMostPackets = 1024;
 
 bool asks_the_same(const Journey& query, const DnsMessage& message) {
@@ -83,10 +84,10 @@ UdpTracker::Query* UdpTracker::query_for_request(const PacketEvent& first, DnsMe
     if (!conclusive) evicted_++;
     settle(oldest, hop.time, !conclusive);
   }
-  Query& query = queries_.emplace_back();
+  if (spare_.empty()) spare_.emplace_back();
+  queries_.splice(queries_.end(), spare_, spare_.begin());
+  Query& query = queries_.back();
   query.position = std::prev(queries_.end());
-  query.keys.reserve(2);
-  query.packets.reserve(2);
   Journey& journey = query.journey;
   journey.id = ++context_.last_id;
   journey.start = hop.time;
@@ -241,8 +242,26 @@ void UdpTracker::settle(Query& query, Time now, bool cut_short) {
   for (const PacketId packet : query.packets) by_packet_.erase(packet);
   if (query.check != nullptr) query.check->query = nullptr;
   forwarding_.on_settled(journey);
-  context_.settle(std::move(journey));
-  queries_.erase(query.position);
+  context_.settle(journey);
+  recycle(query);
+}
+
+// Allocating a query's parts afresh would cost as much as following it.
+void UdpTracker::recycle(Query& query) {
+  if (spare_.size() >= kMostSpare) {
+    queries_.erase(query.position);
+    return;
+  }
+  Journey& journey = query.journey;
+  query.request.reuse(journey.request ? std::move(journey.request->path) : std::vector<Hop>());
+  query.reply.reuse(journey.reply ? std::move(journey.reply->path) : std::vector<Hop>());
+  std::destroy_at(&journey);
+  std::construct_at(&journey);
+  query.keys.clear();
+  query.packets.clear();
+  query.check = nullptr;
+  query.looked_at = false;
+  spare_.splice(spare_.begin(), queries_, query.position);
 }
 
 void UdpTracker::take_early_looks(Time now) {

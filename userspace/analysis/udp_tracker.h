@@ -57,6 +57,7 @@ class UdpTracker {
   Query* query_for_request(const PacketEvent& first, DnsMessage&& message);
   Query* query_for_reply(const Hop& hop, const DnsMessage& message);
   void add_hop(Owner owner, const PacketEvent& event);
+  void recycle(Query& query);
   void take_early_looks(Time now);
   void schedule_check(Query& query, Time time);
   bool is_conclusive(const Query& query);
@@ -67,6 +68,7 @@ class UdpTracker {
 
   TrackerContext& context_;
   std::list<Query> queries_;  // oldest first
+  std::list<Query> spare_;
   std::unordered_multimap<FlowKey, Query*, FlowKey::Hash> by_key_;
   std::unordered_map<PacketId, Owner> by_packet_;
   // Packets whose payload has not been read yet.

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -24,6 +25,7 @@ namespace dnstrace {
 namespace {
 
 constexpr int kPollMilliseconds = 50;
+constexpr int kKeptFreeMemory = 8 << 20;
 
 bool is_set(const char* variable) {
   const char* value = std::getenv(variable);
@@ -194,6 +196,9 @@ Result<UniqueFd> open_output(const std::string& path) {
 
 ExitStatus run_trace(const Options& options) {
   StopSignals signals;
+  // Exchanges are freed in batches, and memory that went back to the kernel would be faulted in again at
+  // once.
+  mallopt(M_TRIM_THRESHOLD, kKeptFreeMemory);
   // An old one would say "ready" too soon.
   if (struct stat status{};
       lstat(options.ready_file.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0) {

@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <mutex>
 
 #include "base/log.h"
 #include "dnstrace/slots.h"
@@ -22,6 +23,42 @@ __attribute__((format(printf, 2, 0))) int print_libbpf_message(libbpf_print_leve
   const std::unique_ptr<char, void (*)(void*)> owner(text, free);
   log::debug(text);
   return 0;
+}
+
+// libbpf finds an fentry program's function by searching all of the kernel's types again for each module,
+// which takes seconds. Sections with names of our own let the program be told where its function is.
+struct Loading {
+  const BpfObject::Plan& plan;
+  std::map<std::string, UniqueFd> modules;
+};
+thread_local Loading* loading = nullptr;
+
+int aim_at_function(bpf_program* program, bpf_prog_load_opts* options, long) {
+  const std::string_view section = bpf_program__section_name(program);
+  const auto function = loading->plan.functions.find(section.substr(section.find('/') + 1));
+  if (function == loading->plan.functions.end()) return -ESRCH;
+  options->attach_btf_id = function->second.type_id;
+  const std::string& module = function->second.module;
+  if (module.empty()) return 0;
+  if (!loading->modules.contains(module)) {
+    auto types = open_module_types(module);
+    if (!types) return -ESRCH;
+    loading->modules[module] = std::move(*types);
+  }
+  options->attach_btf_obj_fd = loading->modules[module].get();
+  return 0;
+}
+
+int attach_to_function(const bpf_program* program, long, bpf_link** link) {
+  *link = bpf_program__attach_trace(program);
+  return *link != nullptr ? 0 : -errno;
+}
+
+void register_sections() {
+  const libbpf_prog_handler_opts handler{
+      .sz = sizeof(handler), .prog_prepare_load_fn = aim_at_function, .prog_attach_fn = attach_to_function};
+  libbpf_register_prog_handler("dt_entry/", BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY, &handler);
+  libbpf_register_prog_handler("dt_exit/", BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT, &handler);
 }
 
 Status share_maps(const dnstrace_bpf& from, dnstrace_bpf& to) {
@@ -48,6 +85,8 @@ BpfObject::BpfObject() : skeleton_(nullptr, dnstrace_bpf__destroy) {}
 
 Result<BpfObject> BpfObject::load(const Plan& plan, const std::set<std::string>& programs,
                                   const BpfObject* shared) {
+  static std::once_flag registered;
+  std::call_once(registered, register_sections);
   bpf_object_open_opts options{.sz = sizeof(options)};
   if (!plan.btf_file.empty()) options.btf_custom_path = plan.btf_file.c_str();
   BpfObject object;
@@ -64,9 +103,11 @@ Result<BpfObject> BpfObject::load(const Plan& plan, const std::set<std::string>&
   if (shared != nullptr) {
     if (const Status status = share_maps(*shared->skeleton_, skeleton); !status) return status.error();
   }
-  if (const int error = dnstrace_bpf__load(&skeleton); error != 0) {
-    return system_error("the kernel refused to load the BPF programs", -error);
-  }
+  Loading under_way{plan};
+  loading = &under_way;
+  const int error = dnstrace_bpf__load(&skeleton);
+  loading = nullptr;
+  if (error != 0) return system_error("the kernel refused to load the BPF programs", -error);
   return object;
 }
 

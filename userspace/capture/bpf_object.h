@@ -5,8 +5,8 @@
 #include <set>
 #include <vector>
 
-#include "base/result.h"
 #include "dnstrace/config.h"
+#include "kernel/btf.h"
 
 struct bpf_link;
 struct dnstrace_bpf;
@@ -27,6 +27,7 @@ class BpfObject {
     dt_config config{};
     std::string btf_file;
     uint32_t ring_bytes = 0;
+    std::map<std::string, KernelFunction, std::less<>> functions;  // that fentry and fexit programs attach to
   };
 
   // libbpf looks at the kernel's modules once for each instance, so a module that comes later needs a new

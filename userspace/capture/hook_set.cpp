@@ -38,13 +38,16 @@ HookSet::HookSet(CaptureSettings settings, BpfObject::Plan plan, const BpfObject
 }
 
 // Typed programs are checked against the kernel's own BTF, which a file cannot stand in for.
-bool HookSet::can_be_typed(const Hook& hook, const KernelTypes& types) const {
+bool HookSet::can_be_typed(const Hook& hook, const KernelTypes& types) {
   if (settings_.attach == AttachMode::kprobe || !settings_.btf_file.empty()) return false;
   if (hook.type == Hook::Type::tracepoint) return types.tracepoint_arity(std::string(hook.name)).has_value();
-  const auto arity = types.function_arity(std::string(hook.name), std::string(hook.module));
+  const auto function = types.function(std::string(hook.name), std::string(hook.module));
+  if (!function) return false;
+  plan_.functions[std::string(hook.name)] = *function;
   // Trampolines took only arguments in registers until Linux 6.6.
   constexpr unsigned kMostArguments = 6;
-  return arity && *arity <= kMostArguments && (hook.type == Hook::Type::entry || *arity == hook.arity);
+  return function->arity <= kMostArguments &&
+         (hook.type == Hook::Type::entry || function->arity == hook.arity);
 }
 
 void HookSet::attach_all(const std::vector<HookStatus*>& hooks, State form) {

@@ -39,7 +39,7 @@ class HookSet {
   uint64_t skipped_runs() const;
 
  private:
-  bool can_be_typed(const Hook& hook, const KernelTypes& types) const;
+  bool can_be_typed(const Hook& hook, const KernelTypes& types);
   void attach_all(const std::vector<HookStatus*>& hooks, HookStatus::State form);
 
   CaptureSettings settings_;

@@ -1,8 +1,10 @@
 #include "kernel/btf.h"
 
+#include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 
 namespace dnstrace {
@@ -15,13 +17,32 @@ const btf_type* find(const btf* types, const std::string& name, uint32_t kind) {
   return id > 0 ? btf__type_by_id(types, id) : nullptr;
 }
 
-std::optional<unsigned> arity_in(const btf* types, const std::string& name) {
-  const btf_type* function = find(types, name, BTF_KIND_FUNC);
-  if (function == nullptr) return std::nullopt;
-  return btf_vlen(btf__type_by_id(types, function->type));
+// `first_id` is the first type that belongs to the module and not to the kernel under it.
+std::optional<KernelFunction> function_in(const btf* types, const std::string& name,
+                                          const std::string& module, uint32_t first_id) {
+  const int id = btf__find_by_name_kind(types, name.c_str(), BTF_KIND_FUNC);
+  if (id <= 0) return std::nullopt;
+  const auto type_id = static_cast<uint32_t>(id);
+  return KernelFunction{btf_vlen(btf__type_by_id(types, btf__type_by_id(types, id)->type)), type_id,
+                        type_id >= first_id ? module : ""};
 }
 
 }  // namespace
+
+Result<UniqueFd> open_module_types(const std::string& module) {
+  for (uint32_t id = 0; bpf_btf_get_next_id(id, &id) == 0;) {
+    UniqueFd types(bpf_btf_get_fd_by_id(id));
+    std::array<char, 64> name{};
+    bpf_btf_info info{};
+    info.name = reinterpret_cast<uintptr_t>(name.data());
+    info.name_len = name.size();
+    uint32_t size = sizeof(info);
+    if (types && bpf_obj_get_info_by_fd(types.get(), &info, &size) == 0 && info.kernel_btf != 0 &&
+        module == name.data())
+      return types;
+  }
+  return Error{"the kernel has no type information for module " + module, ENOENT};
+}
 
 KernelTypes::KernelTypes() : types_(nullptr, btf__free) {}
 
@@ -37,13 +58,13 @@ Result<KernelTypes> KernelTypes::load(const std::string& file) {
   return loaded;
 }
 
-std::optional<unsigned> KernelTypes::function_arity(const std::string& name,
+std::optional<KernelFunction> KernelTypes::function(const std::string& name,
                                                     const std::string& module) const {
   const std::string path = kKernelFolder + module;
-  if (module.empty() || access(path.c_str(), R_OK) != 0) return arity_in(types_.get(), name);
+  if (module.empty() || access(path.c_str(), R_OK) != 0) return function_in(types_.get(), name, "", 0);
   const std::unique_ptr<btf, void (*)(btf*)> split(btf__parse_raw_split(path.c_str(), types_.get()),
                                                    btf__free);
-  return split ? arity_in(split.get(), name) : std::nullopt;
+  return split ? function_in(split.get(), name, module, btf__type_cnt(types_.get())) : std::nullopt;
 }
 
 std::optional<unsigned> KernelTypes::tracepoint_arity(const std::string& name) const {

@@ -5,19 +5,28 @@
 #include <memory>
 #include <optional>
 
-#include "base/result.h"
+#include "base/file.h"
 
 struct btf;
 
 namespace dnstrace {
+
+struct KernelFunction {
+  unsigned arity = 0;
+  uint32_t type_id = 0;
+  std::string module;  // empty if it is in the kernel proper
+};
+
+// The kernel's handle on a module's type information.
+Result<UniqueFd> open_module_types(const std::string& module);
 
 class KernelTypes {
  public:
   // From `file`, or from the running kernel if that is empty.
   static Result<KernelTypes> load(const std::string& file);
 
-  // How many arguments a function takes, if the kernel or that module describes it.
-  std::optional<unsigned> function_arity(const std::string& name, const std::string& module) const;
+  // If the kernel or that module describes it.
+  std::optional<KernelFunction> function(const std::string& name, const std::string& module) const;
   std::optional<unsigned> tracepoint_arity(const std::string& name) const;
   bool has_struct(const std::string& name) const;
   // By number, without the common prefix. Empty before Linux 5.17.

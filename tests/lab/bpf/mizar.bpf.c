@@ -195,10 +195,15 @@ static __always_inline bool address_to(struct geneve_wrap* outer, const struct t
   return true;
 }
 
+static __always_inline int go_to_stage(struct xdp_md* ctx, __u32 stage) {
+  bpf_tail_call(ctx, &stages, stage);
+  return XDP_DROP;
+}
+
 static __always_inline int send_to(struct xdp_md* ctx, struct geneve_wrap* outer,
                                    const struct this_host* self, __be32 other) {
   if (!address_to(outer, self, other)) return XDP_DROP;
-  if (other == self->address) bpf_tail_call(ctx, &stages, TRANSIT_STAGE);
+  if (other == self->address) return go_to_stage(ctx, TRANSIT_STAGE);
   return bpf_redirect_map(&devices, 0, 0);
 }
 
@@ -294,7 +299,7 @@ int _transit(struct xdp_md* ctx) {
   const __be32 destination = arp ? packet->inner.arp.target : packet->inner.ip.dst;
   const struct endpoint* pod = find(&hosted, destination);
   if (pod) return deliver(ctx, packet, self, pod);
-  if (!arp && find(&services, destination)) bpf_tail_call(ctx, &stages, SCALED_STAGE);
+  if (!arp && find(&services, destination)) return go_to_stage(ctx, SCALED_STAGE);
   const struct endpoint* known = find(&endpoints, destination);
   if (!known) return XDP_DROP;
   if (arp && packet->inner.arp.operation == ARP_REQUEST) return answer_arp(ctx, packet, self, known);

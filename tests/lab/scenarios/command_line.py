@@ -10,7 +10,7 @@ import subprocess
 import time
 from contextlib import suppress
 
-from ..cluster import DNS1, DNS2, LOCAL_SERVICE, SERVICE
+from ..cluster import DNS1, DNS2, LOCAL_SERVICE, SERVICE, WEB
 from ..expect import answered, check, check_record, failed
 from ..faults import iptables, sysctl
 from ..scenario import Lab, scripted
@@ -33,7 +33,7 @@ def assert_cannot_trace(command: list[str], words: str) -> None:
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (3, "", 1) and words in done.stderr, done
 
 
-@scripted("a command runs under the tracer, and --fail turns its failed query into exit status 1", core=True)
+@scripted("a command runs under the tracer, and --fail turns its failed query into exit status 1")
 def command_fails(lab: Lab) -> None:
     with DROP_REMOTE():
         done = finish(lab.command("-o", "json", "--fail", "--", *shlex.split(DIG)))
@@ -52,6 +52,7 @@ def filters_and_ignore(lab: Lab) -> None:
         with DROP_REMOTE():
             lab.observe(query(patience=0.2), [failed("dropped", "firewall-rule", ignored=True)], False, tracer)
         check_record(tracer.summary(), {"exchanges": 2, "ignored": 1})
+        assert tracer.process.wait(60) == 0
 
 
 @scripted("--port follows another DNS port in place of 53, and --duration ends the trace")
@@ -61,10 +62,10 @@ def port_and_duration(lab: Lab) -> None:
         assert tracer.process.wait(60) == 0
 
 
-@scripted("text output is quiet while all is well, folds repeats, and sums up on SIGTERM", core=True)
+@scripted("text output is quiet while all is well, folds repeats, and sums up on SIGTERM")
 def text_output(lab: Lab) -> None:
-    with Tracer(lab.command(), "node1") as tracer:
-        assert query()() and probe()()
+    with Tracer(lab.command("--probe", WEB.address), "node1") as tracer:
+        assert query()() and probe(process="prober")()
         time.sleep(0.5)
         assert tracer.results.read_text().count("\n") == 1, tracer.results.read_text()
         with DROP_REMOTE():
@@ -106,7 +107,7 @@ def doctor(lab: Lab) -> None:
     assert "4 pods, uplink eth0" in text and ("fentry" in text) == (form == "fentry"), text
 
 
-@scripted("no root, no BTF and a refused load each give one sentence and exit status 3", core=True)
+@scripted("no root, no BTF and a refused load each give one sentence and exit status 3")
 def cannot_trace(lab: Lab) -> None:
     assert_cannot_trace(["setpriv", "--reuid=65534", *lab.command()], "needs root")
     without_btf = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "sh"]

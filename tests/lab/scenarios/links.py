@@ -57,7 +57,14 @@ for suffix, server, address in (("", LOCAL_SERVICE, DNS1.address), ("-ipv6", LOC
 
 def down(pod: Pod, in_pod: bool) -> Fault:
     where, device = (pod.name, "eth0") if in_pod else ("node1", pod.veth)
-    return change(lambda: system.ip(where, f"link set {device} down"), lambda: configure_pod(pod))
+
+    def mend() -> None:
+        configure_pod(pod)
+        # The kernel takes up to a second to start a device's queue after its carrier returns.
+        for place, name in ((pod.name, "eth0"), ("node1", pod.veth)):
+            system.wait_for(lambda: "state UP" in system.run(place, f"ip link show {name}"), name)
+            system.ip(place, f"neighbour flush dev {name}")
+    return change(lambda: system.ip(where, f"link set {device} down"), mend)
 
 
 broken("link-down", "the DNS pod's own end of its veth is down", down(DNS1, True), query(server=LOCAL_SERVICE), core=True,

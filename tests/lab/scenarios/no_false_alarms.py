@@ -5,7 +5,7 @@ import time
 
 from .. import kube_proxy
 from ..cluster import DNS1, DNS2, WEB, Pod
-from ..expect import answered, check, failed, has
+from ..expect import answered, failed, has
 from ..faults import behaves, dnsmasq_dead, dnsmasq_frozen, iptables, new_pod, route, serving, together
 from ..scenario import Lab, Setup, broken, scripted
 from ..servers import OUTSIDE_NAME, UPSTREAM, serve_web
@@ -61,7 +61,7 @@ def quiet_rules_change_later(lab: Lab) -> None:
             since = time.time()
             assert not same_port()
             kube_proxy.sync("iptables", [DNS1.address])
-            check(lab.tracer.exchanges(1, since), [LOST])
+            lab.expect(since, [LOST])
 
 
 @scripted("a sidecar's and a loop check's queries to their own pod are no loop, even unanswered", Setup())
@@ -96,4 +96,4 @@ def quiet_terminating_pod(lab: Lab) -> None:
             lab.observe(probe(pod.address), [failed("answered", "server-error", ignored=False)], False)
             since = time.time()
             assert not probe(pod.address)()
-    check(lab.tracer.exchanges(1, since), [failed("answered", "server-error", ignored=True, explanation=has("terminating"))])
+    lab.expect(since, [failed("answered", "server-error", ignored=True, explanation=has("terminating"))])

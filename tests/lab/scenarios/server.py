@@ -1,12 +1,13 @@
 """Servers that are absent, silent, slow, full or in a loop; and answers that nobody waits for."""
 
 import socket
+from collections.abc import Callable
 
 from ..cluster import DNS2, SERVICE6, WEB
 from ..expect import PRESENT, answered, between, check, drop_reason, failed, has, netns, without_verdict
-from ..faults import behaves, commands, dnsmasq_dead, dnsmasq_frozen, forwarder, iptables, without_route
+from ..faults import behaves, commands, dnsmasq_dead, dnsmasq_frozen, forwarder, iptables, serving, without_route
 from ..scenario import Lab, Setup, broken, scripted
-from ..servers import NAME, OUTSIDE_NAME, UPSTREAM, Dnsmasq
+from ..servers import NAME, OUTSIDE_NAME, UPSTREAM, Dnsmasq, idle
 from ..traffic import dig, in_turn, open_socket, probe, query, tcp_queries
 
 broken("no-listener", "the DNS server has died", dnsmasq_dead("dns2"), dig(), core=True,
@@ -80,13 +81,18 @@ def forwarding_loop(lab: Lab) -> None:
 @scripted("a server that does not read lets its receive buffer fill", Setup(), core=True)
 def socket_full(lab: Lab) -> None:
     lab.observe(query(), [answered()], True)
-    with open_socket(WEB.name, WEB.address, socket.SOCK_DGRAM, 1) as server:
-        server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
-        server.bind((WEB.address, 53))
+
+    def never_read(ready: Callable[[], None]) -> None:
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as server:
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+            server.bind((WEB.address, 53))
+            idle(ready)
+
+    with serving("coredns", WEB.name, never_read)():
         records = lab.observe(in_turn(*[query(server=WEB.address, patience=0.01)] * 12), [{"outcome": PRESENT}] * 12, False)
         check([records[0]], [failed("unanswered", "server-silent")])
         lab.observe(query(server=WEB.address, patience=0.1),
-                    [failed("dropped", "socket-full", evidence__limit=4096, evidence__process="python3")], False)
+                    [failed("dropped", "socket-full", evidence__limit=4096, evidence__process="coredns")], False)
 
 
 @scripted("a server that does not accept lets its accept queue fill", Setup())

@@ -5,8 +5,8 @@ import time
 from functools import partial
 
 from .. import kube_proxy
-from ..cluster import DNS1, DNS2, SERVICE, nat_rules, restore_node1_nat
-from ..expect import answered, check, failed, has, one_of
+from ..cluster import DNS1, DNS2, MASQUERADE, SERVICE, nat_rules, restore_node1_nat
+from ..expect import answered, check, failed, has
 from ..faults import change, commands, dnsmasq_dead, iptables, together
 from ..kube_proxy import MODES, SERVICE_NAME, endpoints, running
 from ..scenario import Lab, Setup, broken, scripted, seen_from
@@ -15,7 +15,7 @@ from ..system import STATE, fork, join, run
 from ..traffic import identifiers, query, tcp_queries
 
 NODE1 = seen_from("node1")
-NO_RULES = change(lambda: run("node1", "iptables-nft-restore", nat_rules({})), restore_node1_nat)
+NO_RULES = change(lambda: run("node1", "iptables-nft-restore", nat_rules({}, MASQUERADE)), restore_node1_nat)
 FLUSH_CONNTRACK = commands("node1", "conntrack -F", "true")
 
 
@@ -27,7 +27,7 @@ def in_mode(mode: str, lab: Lab) -> None:
     with running(mode, [DNS2.address])():
         lab.narrate("First the healthy control, about which dnstrace says nothing.")
         for traffic in (query(), tcp_queries([NAME])):
-            lab.observe(traffic, [answered(target__service=name, backend__address=DNS2.address)], True)
+            lab.observe(traffic, [answered(backend__address=DNS2.address) | ({"target__service": name} if name else {})], True)
         lab.narrate("The backend dies.")
         with dnsmasq_dead("dns2")():
             lab.observe(query(), [failed("dropped", "no-listener", target__service=name, evidence__mode=family,
@@ -107,13 +107,12 @@ def rules_rewritten(lab: Lab) -> None:
             for _ in range(20):
                 assert not query()()
                 time.sleep(0.05)
-            records = lab.tracer.exchanges(20, since)
-        finally:
+            records = lab.expect(since, [failed("dropped", "no-endpoints", evidence__chain="KUBE-SERVICES",
+                                                evidence__comment=f"{SERVICE_NAME}:dns has no endpoints")] * 20)
+finally:
             stop.touch()
             join(rewriter)
             os.unlink(stop)
-    check(records, [failed("dropped", "no-endpoints", evidence__comment=f"{SERVICE_NAME}:dns has no endpoints",
-                           evidence__chain="KUBE-SERVICES", confidence=one_of("observed", "inferred"))] * 20)
     assert len({each["evidence"][0]["handle"] for each in records}) > 1, "the rules were not rewritten meanwhile"
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .. import kube_proxy
 from ..cluster import DNS2, Layout, Pod
-from ..expect import check_record, has
+from ..expect import check_record, failed, has
 from ..faults import iptables, new_pod, route, serving
 from ..scenario import Lab, Setup, scripted, seen_from
 from ..servers import BIG_NAME, OUTSIDE_NAME, idle
@@ -46,7 +46,8 @@ def ruleset_changes(lab: Lab) -> None:
             since = time.time()
             with iptables("node1", "-A FORWARD -p udp -j DROP", program=program)():
                 change = lab.tracer.record(since, type="node-change", object="ruleset", detail=detail)
-                lab.observe(query(pod.name, patience=0.2), [{"caused_by": change["id"]}], False)
+                record, = lab.observe(query(pod.name), [failed("dropped", "firewall-rule")], False)
+                assert change["id"] in record["caused_by"], (change, record)
 
 
 @scripted("search-path misses and an answer that was never retried over TCP give advice, and no failure")

@@ -10,6 +10,7 @@ from ..faults import commands
 from ..scenario import Lab, Skip, scripted
 from ..servers import NAME
 from ..system import ip, kernel_has_tcx, run, wait_for
+from ..tracer import Tracer
 from ..traffic import query, tcp_queries
 
 CROSSED_TC = answered(hops__step="tc-ingress")
@@ -20,6 +21,7 @@ def filters(device: str) -> str:
 
 
 def node_state() -> list[str]:
+    Tracer.wait_for_all()
     programs = [run(None, "bpftool -j link show"), *map(filters, (CLIENT.veth, WEB.veth, DNS1.veth, "eth0"))]
     readers = ("tc qdisc show", "ip route show table all", "nft -s list ruleset", "sysctl -ar net.ipv[46].conf")
     return programs + [run("node1", reader, check=False) for reader in readers]
@@ -42,7 +44,7 @@ def tc_new_device(lab: Lab) -> None:
     assert node_state() == before
 
 
-@scripted("with clsact, other programs' filters and qdiscs are spared and still decide", core=True)
+@scripted("with clsact, other programs' filters and qdiscs are spared and still decide")
 def tc_shares_clsact(lab: Lab) -> None:
     with ExitStack() as stack:
         for device, kind in ((CLIENT.veth, "clsact"), (WEB.veth, "ingress")):

@@ -11,12 +11,13 @@ from ..faults import dnsmasq_frozen, iptables, nft
 from ..scenario import Lab, scripted
 from ..servers import NAME
 from ..system import run, wait_for
+from ..tracer import Tracer
 from ..traffic import open_socket, query, tcp_queries
 
 DROP_QUERIES = iptables("node1", "-A FORWARD -p udp --dport 53 -j DROP")
 
 
-@scripted("events overflow the ring: verdicts become unknown, and no drop is made up", core=True)
+@scripted("events overflow the ring: verdicts become unknown, and no drop is made up")
 def lost_events(lab: Lab) -> None:
     with lab.trace("--ring-size", "64", "--fail") as tracer:
         lab.observe(query(), [answered()], True, tracer)
@@ -67,6 +68,7 @@ def trace_ends_first(lab: Lab) -> None:
 def late_module(lab: Lab) -> None:
     def hooked() -> int:
         return run(None, "cat /sys/kernel/tracing/enabled_functions").count("nft_reject_inet_eval")
+    Tracer.wait_for_all()
     run(None, "modprobe -r nft_reject_inet")
     with lab.trace() as tracer:
         assert not hooked()
