@@ -42,7 +42,8 @@ def main() -> int:
     runner = Runner(shutil.copy(arguments.binary, f"{STATE}/dnstrace"), arguments.attach or ["auto"], arguments.demo)
     runner.run(chosen)
     if not arguments.demo:
-        print(f"lab: Linux {os.uname().release}:", ", ".join(f"{runner.totals[each]} {each}" for each in ("ok", "FAILED", "skipped")))
+        print(f"lab: Linux {os.uname().release}:",
+              ", ".join(f"{runner.totals[each]} {each}" for each in ("ok", "FAILED", "skipped")))
     return 1 if runner.totals["FAILED"] else 0
 
 

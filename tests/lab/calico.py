@@ -23,7 +23,8 @@ def endpoint_chain(chain: str, policy: str | None) -> list[str]:
              f"-A {chain} -m conntrack --ctstate INVALID {comment()} -j DROP", f"-A {chain} -j MARK --set-xmark 0/0x70000",
              f"-A {chain} -p udp -m multiport --dports 4789 {comment('Drop VXLAN encapped packets')} -j DROP"]
     if policy:
-        lines += [f"-A {chain} -m mark --mark 0/0x20000 {comment()} -j {policy}", f"-A {chain} -m mark --mark {ACCEPT_MARK} -j RETURN",
+        lines += [f"-A {chain} -m mark --mark 0/0x20000 {comment()} -j {policy}",
+                  f"-A {chain} -m mark --mark {ACCEPT_MARK} -j RETURN",
                   f"-A {chain} -m mark --mark 0/0x20000 {comment(END_OF_TIER)} -j DROP"]
     return [*lines, f"-A {chain} -j cali-pro-kns.shop", f"-A {chain} -m mark --mark {ACCEPT_MARK} -j RETURN",
             f"-A {chain} {comment('Drop if no profiles matched')} -j DROP"]
@@ -39,7 +40,8 @@ def felix(egress: Pod | None = None, ingress: Pod | None = None, deny: bool = Fa
         lines += [f":{dispatch} -", f":{policy} -", f"-A cali-FORWARD {flag} cali+ -j {dispatch}",
                   f"-A {policy} -p tcp --dport 443 {comment(f'Policy {POLICY} {side}')} -j MARK --set-xmark {ACCEPT_MARK}"]
         if deny:
-            lines += [f"-A {policy} -p udp -j MARK --set-xmark {DROP_MARK}", f"-A {policy} -m mark --mark {DROP_MARK} {comment()} -j DROP"]
+            lines += [f"-A {policy} -p udp -j MARK --set-xmark {DROP_MARK}",
+                      f"-A {policy} -m mark --mark {DROP_MARK} {comment()} -j DROP"]
         for pod in known:
             chain = f"cali-{stem}-{pod.veth}"
             lines += [*endpoint_chain(chain, policy if pod == selected else None), f"-A {dispatch} {flag} {pod.veth} -g {chain}"]
@@ -55,15 +57,18 @@ def felix_nftables(egress: Pod) -> Fault:
             counter jump filter-cali-po-_u2qOdVZQ1x7hKc9tLm3
             meta mark & 0x20000 == 0 counter drop comment "cali:Zx82; {END_OF_TIER}"
         }}
-        chain filter-FORWARD {{ type filter hook forward priority 0; iifname vmap {{ "{egress.veth}" : goto filter-cali-fw-{egress.veth} }}; }}""")
+        chain filter-FORWARD {{ type filter hook forward priority 0
+            iifname vmap {{ "{egress.veth}" : goto filter-cali-fw-{egress.veth} }}
+        }}""")
 
 
 def kube_router(pod: Pod) -> Fault:
     chain, policy = "KUBE-POD-FW-JK4OMVXHD3YI7FZE", "KUBE-NWPLCY-5VXQ2TSB6N7LPAEC"
     return iptables(
         "node1", f":{chain} -", f":{policy} -", f"-A FORWARD -s {pod.address} -j {chain}", f"-A {chain} -j {policy}",
-        f'-A {policy} -p tcp --dport 443 -m comment --comment "rule to ACCEPT traffic selected by policy name only-https" -j ACCEPT',
-        f'-A {chain} -m comment --comment "rule to REJECT traffic destined for POD name:{pod.name}" -m mark ! --mark {ACCEPT_MARK} -j REJECT')
+        f'-A {policy} -p tcp --dport 443 -m comment --comment "rule to ACCEPT traffic by policy name only-https" -j ACCEPT',
+        f'-A {chain} -m comment --comment "rule to REJECT traffic destined for POD name:{pod.name}" '
+        f'-m mark ! --mark {ACCEPT_MARK} -j REJECT')
 
 
 @contextmanager

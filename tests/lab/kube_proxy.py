@@ -8,6 +8,8 @@ from .faults import Fault, change
 from .system import ip, run, sysctl
 
 SERVICE_NAME = "kube-system/kube-dns"
+# With IPVS the node asks from the Service's own address.
+MASQUERADE_HOST = f"-A POSTROUTING -s {SERVICE} -j MASQUERADE"
 PORT_NAMES = {"udp": "dns", "tcp": "dns-tcp"}
 # "nftables-inline" is the newer layout, in which a Service's chain does the DNAT itself.
 MODES = ("iptables", "legacy", "nftables", "nftables-inline", "ipvs")
@@ -38,7 +40,7 @@ def iptables_rules(backends: list[str], others: int = 0) -> str:
     for other in range(others):
         nat += iptables_service(f"shop/web{other}:http", f"10.97.{other // 250}.{other % 250 + 1}", "tcp", 80, ["10.244.2.80"])
     refusals = [":KUBE-SERVICES -", *(f"-A {hook} -m conntrack --ctstate NEW -j KUBE-SERVICES" for hook in ("FORWARD", "OUTPUT")),
-                '-A KUBE-SERVICES -d 10.96.0.99 -p udp -m comment --comment "shop/idle:dns has no endpoints" --dport 53 -j REJECT']
+                '-A KUBE-SERVICES -d 10.96.0.99 -p udp -m comment --comment "shop/idle has no endpoints" --dport 53 -j REJECT']
     for protocol, port_name in PORT_NAMES.items():
         name = f"{SERVICE_NAME}:{port_name}"
         if backends:
@@ -98,7 +100,7 @@ def running(mode: str, backends: list[str]) -> Fault:
     """Replaces the cluster's simple rules."""
     def start() -> None:
         if mode != "iptables":
-            run("node1", "iptables-nft-restore", f"*nat\n{MASQUERADE}\nCOMMIT\n")
+            run("node1", "iptables-nft-restore", f"*nat\n{MASQUERADE}\n{MASQUERADE_HOST}\nCOMMIT\n")
         if mode == "ipvs":
             ip("node1", f"link add kube-ipvs0 type dummy\naddress add {SERVICE}/32 dev kube-ipvs0")
             sysctl("node1", "net/ipv4/vs/conntrack", "1")

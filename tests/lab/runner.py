@@ -28,7 +28,7 @@ class Runner:
                     # A shared trace is run in every mode at once, on the same traffic.
                     for modes in [self.attach_modes] if setup.options is not None else [[each] for each in self.attach_modes]:
                         self.run_group(group, setup, modes)
-Tracer.wait_for_all()
+        Tracer.wait_for_all()
 
     @staticmethod
     def warm_up(layout: cluster.Layout) -> None:
@@ -45,7 +45,7 @@ Tracer.wait_for_all()
             results = [(time.time(), scenario, *self.attempt(scenario, lab)) for scenario in scenarios]
             strays = [stray for tracer in lab.shared for stray in self.strays(tracer)]
 
-ends = [started for started, *_ in results[1:]] + [float("inf")]
+        ends = [started for started, *_ in results[1:]] + [float("inf")]
         for (started, scenario, status, detail, seconds), end in zip(results, ends):
             late = [words for when, words in strays if started <= when < end]
             if late and status != "FAILED":

@@ -135,7 +135,8 @@ def serve_forwarder(addresses: tuple[str, ...], upstream: str, ready: Callable[[
         answer = messages.empty_answer(query, messages.REFUSED)
         if room.acquire(blocking=False):
             answer = messages.empty_answer(query, messages.SERVFAIL)
-            with suppress(OSError), socket.socket(socket.AF_INET6 if ":" in upstream else socket.AF_INET, socket.SOCK_DGRAM) as way:
+            with suppress(OSError), socket.socket(socket.AF_INET6 if ":" in upstream else socket.AF_INET,
+                                                  socket.SOCK_DGRAM) as way:
                 way.settimeout(0.7)
                 way.sendto(query, (upstream, 53))
                 answer = way.recv(4096)

@@ -131,6 +131,26 @@ TEST_F(Udp, ARoutingErrorIsNoBlackholeWithoutSuchARoute) {
   EXPECT_THAT(verdicts(), ElementsAre("dropped kernel-drop", "dropped blackhole-route"));
 }
 
+TEST_F(Udp, SeveralClientsOfAStuckCacheInTheirOwnNamespaceAreNoLoop) {
+  for (uint16_t id = 1; id <= 5; id++) {
+    PacketEvent query = packet(asked, Leg::request, dns_query(id));
+    query.process.pid = id;
+    step(query, Step::send, kNode);
+    step(query, Step::deliver, kNode);
+  }
+  EXPECT_THAT(verdicts(), testing::Each("unanswered server-silent"));
+  EXPECT_EQ(exchanges.size(), 5);
+}
+
+TEST_F(Udp, ALoopIsKnownByTheProcesssNameWherePidsDiffer) {
+  node.sockets = {{translated.dst, "app", 5, false}};
+  deliver_query();
+  PacketEvent again = packet({endpoint("10.244.1.9:5000"), translated.dst}, Leg::request, dns_query(2));
+  step(again, Step::send, kServerPod);
+  step(again, Step::deliver, kServerPod);
+  EXPECT_THAT(verdicts(), testing::Contains("unanswered forwarding-loop"));
+}
+
 TEST_F(Udp, AFloodOfUnansweredQueriesIsBoundedAndSaidSo) {
   for (size_t id = 0; id <= UdpTracker::kMostPending; id++) deliver_query(id);
   ASSERT_EQ(exchanges.size(), 1);

@@ -56,6 +56,26 @@ TEST_F(WrongTurn, ABackendOnTheNodesNetworkIsNoPod) {
   EXPECT_THAT(verdicts(), ElementsAre("left-node lost-outside"));
 }
 
+TEST_F(WrongTurn, AnAddressAsNearToTheNodeAsToItsPodsIsNoPod) {
+  node.table.push_back(route("10.244.3.0/24", "192.0.2.13", kBird));
+  node.devices[0].addresses = {Prefix::parse("10.0.0.11/24").value()};
+  leave_for("10.1.0.53");
+  EXPECT_THAT(verdicts(), ElementsAre("left-node lost-outside"));
+}
+
+TEST_F(WrongTurn, ARefusalFromTheBackendShowsThatTheWayWorks) {
+  node.table.push_back(route("10.244.3.0/24", "192.0.2.13", kBird));
+  leave_for("10.244.2.9");
+  correlator.on_icmp({.hop = {.time = now,
+                              .step = Step::receive,
+                              .netns = kNode,
+                              .tuple = {asked.src, endpoint("10.244.2.9:53")}},
+                      .first_sight = true,
+                      .icmp = {3, 13},
+                      .sender = ip("10.244.2.9")});
+  EXPECT_THAT(verdicts(), ElementsAre("left-node rejected-outside"));
+}
+
 TEST_F(WrongTurn, AnUntranslatedAddressIsAServiceOnlyWithEvidence) {
   leave_for("10.96.0.10");
   wait(10s);

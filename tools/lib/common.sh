@@ -32,14 +32,14 @@ default_kernel() {
   if [[ -n $(debian_mirror) ]]; then echo 6.12; else echo native; fi
 }
 
-# Builds the targets given, or everything. The first build decides the generator.
+# Builds the targets given. The first build decides the generator.
 build() {
   local generator=()
   [[ -e $build_dir/CMakeCache.txt ]] || generator=(-G Ninja)
   note "building"
   cmake -S "$repo_dir" -B "$build_dir" "${generator[@]}" -DDNSTRACE_WERROR="${DNSTRACE_WERROR:-OFF}" \
     --log-level=WARNING >/dev/null
-  cmake --build "$build_dir" --parallel "$(nproc)" ${1:+--target "$@"} >&2
+  cmake --build "$build_dir" --parallel "$(nproc)" --target "$@" >&2
 }
 
 # The distribution's Python, which is the one that the VM runs.

@@ -45,6 +45,7 @@ void Correlator::on_change(const NodeChange& change) {
   NodeChange numbered = change;
   numbered.id = ++context_.last_id;
   timeline_.add(numbered);
+  knowledge_.history.add(numbered);
   output_.change(numbered);
 }
 
@@ -174,7 +175,7 @@ std::vector<std::string> Correlator::advice() {
   if (addresses.empty()) return advice;
   advice.push_back(fmt::format(
       "connect() to the DNS port of {} failed. That was not counted, since programs also do it to "
-      "sort addresses; if it is a DNS server, name it with --dns-service",
+      "sort addresses; if it is the cluster's DNS address, name it with --dns-service",
       join(addresses, ", ")));
   return advice;
 }

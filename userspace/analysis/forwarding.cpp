@@ -19,12 +19,14 @@ void Forwarding::on_delivered(Journey& query, const Hop& arrival) {
   auto& before = slot(query, arrival.netns).unanswered;
   const bool from_itself = query.client_netns == arrival.netns;
   const Duration gap = query.start - before.time;
-  if (from_itself && before.key == key && before.port == arrival.tuple.dst.port && gap >= 0s &&
+  const bool same_relay = before.sender == 0 || before.sender == query.process.pid;
+  if (from_itself && same_relay && before.key == key && before.port == arrival.tuple.dst.port && gap >= 0s &&
       gap < kLongestRelay) {
     query.self_query = before.chain;
     if (query.self_query.depth < UINT16_MAX) query.self_query.depth++;
   }
-  before = {key, arrival.time, arrival.tuple.dst.port, from_itself ? query.self_query : SelfQuery{0, true}};
+  before = {key, arrival.time, arrival.tuple.dst.port, from_itself ? query.process.pid : 0,
+            from_itself ? query.self_query : SelfQuery{0, true}};
 }
 
 void Forwarding::on_reply(const Journey& query, NetnsId server) {

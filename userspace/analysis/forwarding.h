@@ -27,6 +27,7 @@ class Forwarding {
       uint64_t key = 0;
       Time time{};
       uint16_t port = 0;
+      uint32_t sender = 0;
       SelfQuery chain;
     } unanswered;
   };

@@ -1,9 +1,12 @@
 #include "analysis/history.h"
 
+#include "base/lists.h"
+
 namespace dnstrace {
 namespace {
 
 constexpr size_t kMostFacts = 65536;
+constexpr size_t kMostChanges = 1024;
 constexpr Duration kMemory = 10min;
 constexpr Duration kShortlyBefore = 30s;
 
@@ -14,8 +17,7 @@ uint64_t mix(uint64_t hash, uint64_t value) {
 
 uint64_t way_of(const Passage& passage, const Hop& exit) {
   const uint64_t place = mix(exit.netns, uint64_t{exit.ifindex} << 32);
-  return mix(mix(mix(place, passage.gateway().value_or(Address()).hash()), exit.tuple.src.address.hash()),
-             exit.tuple.dst.address.hash());
+  return mix(mix(place, passage.gateway().value_or(Address()).hash()), exit.tuple.dst.address.hash());
 }
 
 }  // namespace
@@ -50,15 +52,34 @@ void History::add(const Journey& journey, const Address& next_hop) {
   note(Fact::backend_answered, backend.hash(), *journey.answered_at);
   note(Fact::next_hop_answered, next_hop.hash(), *journey.answered_at);
   any_passage(*journey.request, [&](const Passage& passage) {
-    if (const Hop* exit = passage.exit())
-      note(Fact::way_answered, way_of(passage, *exit), *journey.answered_at);
+    if (const Hop* exit = passage.exit()) {
+      const uint64_t way = way_of(passage, *exit);
+      note(Fact::way_answered, way, *journey.answered_at);
+      note(Fact::source_answered, mix(way, exit->tuple.src.address.hash()), *journey.answered_at);
+    }
     return false;
   });
 }
 
-bool History::same_way_answered(const Passage& passage) const {
+void History::add(const NodeChange& change) {
+  if (change.object != "route" && change.object != "ip-rule") return;
+  if (routing_changes_.size() >= kMostChanges) routing_changes_.pop_front();
+  routing_changes_.push_back(change);
+}
+
+bool History::same_way_answered(const Passage& passage, bool same_source) const {
   const Hop* exit = passage.exit();
-  return exit != nullptr && find(Fact::way_answered, way_of(passage, *exit)) >= exit->time - kShortlyBefore;
+  if (exit == nullptr) return false;
+  const uint64_t way = way_of(passage, *exit);
+  const auto answered = same_source ? find(Fact::source_answered, mix(way, exit->tuple.src.address.hash()))
+                                    : find(Fact::way_answered, way);
+  if (!answered || *answered < exit->time - kShortlyBefore) return false;
+  // A change that may have come just before the first of the two does not separate them.
+  return !any_of(routing_changes_, [&](const NodeChange& change) {
+    return change.netns == exit->netns && change.earliest > std::min(*answered, exit->time) &&
+           change.earliest < std::max(*answered, exit->time) &&
+           (!change.prefix || change.prefix->contains(exit->tuple.dst.address));
+  });
 }
 
 void History::forget_old(Time now) {

@@ -1,6 +1,7 @@
 // What earlier exchanges showed to work.
 #pragma once
 
+#include <deque>
 #include <unordered_map>
 
 #include "analysis/journey.h"
@@ -11,6 +12,7 @@ namespace dnstrace {
 class History {
  public:
   void add(const Journey& journey, const Address& next_hop);
+  void add(const NodeChange& change);
   void forget_old(Time now);
 
   // When an answer last came from there, or from behind there.
@@ -20,8 +22,9 @@ class History {
   std::optional<Time> next_hop_answered(const Address& next_hop) const {
     return find(Fact::next_hop_answered, next_hop.hash());
   }
-  // Whether a request that left the same way, with the same addresses, was answered shortly before or since.
-  bool same_way_answered(const Passage& passage) const;
+  // Whether a request that left the same way was answered shortly before or since, with no change of routing
+  // between.
+  bool same_way_answered(const Passage& passage, bool same_source) const;
   bool was_asked(const Address& server) const { return find(Fact::asked, server.hash()).has_value(); }
   bool was_translated(const Address& target) const {
     return find(Fact::translated, target.hash()).has_value();
@@ -29,13 +32,22 @@ class History {
   bool was_backend(const Address& backend) const { return find(Fact::backend, backend.hash()).has_value(); }
 
  private:
-  enum class Fact : uint8_t { backend_answered, next_hop_answered, way_answered, asked, translated, backend };
+  enum class Fact : uint8_t {
+    backend_answered,
+    next_hop_answered,
+    way_answered,
+    source_answered,
+    asked,
+    translated,
+    backend
+  };
 
   void note(Fact fact, uint64_t hash, Time time);
   std::optional<Time> find(Fact fact, uint64_t hash) const;
 
   std::unordered_map<uint64_t, Time> times_;
   std::pair<uint64_t, Time> last_noted_{};
+  std::deque<NodeChange> routing_changes_;
   Time swept_at_{};
 };
 

@@ -30,6 +30,16 @@ class RulePaths {
     return nullptr;
   }
 
+  // After IPVS has changed a destination, the only rule to show for it may be one that masquerades.
+  SharedRulePath find_dnat(RulePathId id) const {
+    SharedRulePath path = find(id);
+    if (!path) return path;
+    const std::string& base = path->chains.at(0);
+    const bool snat = path->rule ? path->rule->changes_source
+                                 : base.ends_with("POSTROUTING") || base.ends_with("postrouting");
+    return snat ? nullptr : path;
+  }
+
  private:
   std::unordered_map<RulePathId, SharedRulePath> newer_;
   std::unordered_map<RulePathId, SharedRulePath> older_;

@@ -91,7 +91,8 @@ Service Services::read(NetnsId node, bool local, Protocol protocol, const Endpoi
                   .dst_port = address.port,
                   .conntrack = Conntrack::fresh};
   const RuleWalk translations = node_.walk_rules(node, query, since);
-  Service service{.complete = translations.current};
+  // The large chain that all Services share may be old: it has served once it leads to this one.
+  Service service{.complete = translations.whole};
   bool has_catch_all = false;
   for (const RuleMatch& match : translations.matches) {
     if (match.action != RuleMatch::Action::dnat) continue;
@@ -106,12 +107,8 @@ Service Services::read(NetnsId node, bool local, Protocol protocol, const Endpoi
              Endpoint{match.translation->address,
                       match.translation->port != 0 ? match.translation->port : address.port});
   }
-  if (service.exists()) {
-    // Only the large chain that all Services share is ever out of date, and it has led to this one.
-    service.complete |= !translations.current && service.backends.size() == translations.matches.size();
-    return service;
-  }
-  service.complete &= !has_catch_all;
+  if (service.exists()) return service;
+  service.complete = translations.current && !has_catch_all;
 
   // Without endpoints there is no translation, only a rule that refuses.
   query.hook = local ? NetfilterHook::output : NetfilterHook::forward;

@@ -45,7 +45,7 @@ bool TcpConnection::on_packet(const PacketEvent& event) {
   if (use_ != Use::dns && !opening_) return false;
   const bool is_request = event.hop.leg == Leg::request;
   if (is_request && event.nat_path != 0 && !template_.nat && event.hop.tuple.dst != template_.asked.dst) {
-    template_.nat = context_.rule_paths.find(event.nat_path);
+    template_.nat = context_.rule_paths.find_dnat(event.nat_path);
   }
   const TcpDirection::Segment* segment = nullptr;
   if (event.tcp.syn() || event.payload_size > 0) {

@@ -135,7 +135,7 @@ void UdpTracker::add_hop(Owner owner, const PacketEvent& event) {
   Flight& flight = is_request ? query.request : query.reply;
   if (is_request && (flight.empty() || flight.latest().tuple != hop.tuple)) {
     if (event.nat_path != 0 && !query.journey.nat && hop.tuple.dst != query.journey.asked.dst) {
-      query.journey.nat = context_.rule_paths.find(event.nat_path);
+      query.journey.nat = context_.rule_paths.find_dnat(event.nat_path);
     }
     const FlowKey key = FlowKey::of(hop.tuple, Leg::request, hop.netns, query.journey.dns.id.value_or(0));
     if (query.keys.size() < kMostKeys &&

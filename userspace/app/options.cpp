@@ -26,7 +26,7 @@ constexpr const char* kFooter =
 using Setter = std::function<Status(const std::string&)>;
 
 template <typename Parse, typename Store>
-Setter parsed(Parse parse, Store store, std::string expected) {
+Setter parsed(Parse parse, Store store, const std::string& expected) {
   return [=](const std::string& text) -> Status {
     const auto value = parse(text);
     if (!value) return Error{fmt::format("'{}' is not {}", text, expected)};

@@ -1,6 +1,7 @@
 #include "kernel/host.h"
 
 #include <linux/capability.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -35,6 +36,12 @@ std::string kernel_release() {
 
 bool may_load_tracing_programs() {
   return has_capability(CAP_SYS_ADMIN) || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
+}
+
+bool in_first_pid_namespace() {
+  constexpr ino_t kFirst = 0xeffffffc;
+  struct stat status {};
+  return stat("/proc/self/ns/pid", &status) != 0 || status.st_ino == kFirst;
 }
 
 bool may_enter_namespaces() {

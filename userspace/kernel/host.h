@@ -9,5 +9,7 @@ std::string host_name();
 std::string kernel_release();
 bool may_load_tracing_programs();
 bool may_enter_namespaces();
+// Whether /proc numbers processes as the kernel itself does.
+bool in_first_pid_namespace();
 
 }  // namespace dnstrace

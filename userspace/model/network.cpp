@@ -16,6 +16,11 @@ bool Link::owns(const Address& address) const {
                      [&](const Prefix& own) { return own.address == address; });
 }
 
+bool Link::is_on_link(const Address& address) const {
+  return std::any_of(addresses.begin(), addresses.end(),
+                     [&](const Prefix& own) { return own.contains(address); });
+}
+
 const Link* find_link(const std::vector<Link>& links, uint32_t ifindex) {
   const auto link =
       std::find_if(links.begin(), links.end(), [&](const Link& each) { return each.ifindex == ifindex; });

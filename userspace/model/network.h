@@ -36,6 +36,7 @@ struct Link {
   bool is_pair() const { return kind == "veth" || kind == "netkit"; }
   bool is_tunnel() const;
   bool owns(const Address& address) const;
+  bool is_on_link(const Address& address) const;
 };
 
 constexpr uint32_t kMainTable = 254;
@@ -79,6 +80,11 @@ struct Listener {
   Endpoint endpoint;
   std::string process;
   uint32_t pid = 0;
+  bool pid_is_global = true;  // false inside a PID namespace, as on kind, where hooks give other numbers
+
+  bool is_owned_by(const Process& other) const {
+    return pid != 0 && (pid_is_global ? pid == other.pid : process == other.name.view());
+  }
 };
 
 struct IpvsService {

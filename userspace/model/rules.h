@@ -35,6 +35,7 @@ struct Rule {
   std::string chain;
   std::optional<int64_t> number;  // an nft handle or a legacy rule's position; none for a chain's policy
   std::string comment;
+  bool changes_source = false;
 };
 
 // A way through a table that the kernel was seen to take, to a drop or a translation.
@@ -86,8 +87,8 @@ struct RuleMatch {
 
 struct RuleWalk {
   std::vector<RuleMatch> matches;
-  // False if part of the ruleset could not be read, or is so large that an older copy was used.
-  bool current = true;
+  bool whole = true;    // every chain on the way was read, and none changed meanwhile
+  bool current = true;  // and no older copy stood in for a large one
 };
 
 }  // namespace dnstrace

@@ -16,7 +16,7 @@ constexpr Duration kShortlyBefore = 5min;
 // A new process may not have run exec yet.
 constexpr Duration kTimeToSettle = 3s;
 constexpr auto kDaemons = std::to_array<std::string_view>(
-    {"kubelet", "kubelite", "k3s", "k3s-server", "k3s-agent", "containerd", "crio", "dockerd", "kube-proxy"});
+    {"kubelet", "kubelite", "k3s-server", "k3s-agent", "containerd", "crio", "dockerd", "kube-proxy"});
 
 struct ProcessStatus {
   std::string name;

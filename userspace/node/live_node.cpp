@@ -7,6 +7,7 @@
 
 #include "base/lists.h"
 #include "base/log.h"
+#include "kernel/host.h"
 #include "node/resolv_conf.h"
 #include "node/rtnetlink.h"
 #include "node/sockets.h"
@@ -174,7 +175,8 @@ ResolverRole LiveNode::resolver_role(NetnsId netns, uint32_t pid, const Address&
   constexpr size_t kMostReaders = 5;
   ResolverRole role{.of_node = holds(read_resolv_conf("/").servers, address)};
   // The process may be gone, and the others of its pod share its resolv.conf.
-  std::vector<uint32_t> readers{pid};
+  std::vector<uint32_t> readers;
+  if (in_first_pid_namespace()) readers.push_back(pid);
   namespaces_.all(monotonic_now() - 1s);
   const Namespaces::Entry* entry = namespaces_.find(netns);
   if (entry != nullptr) readers.insert(readers.end(), entry->pids.begin(), entry->pids.end());
@@ -191,7 +193,16 @@ ResolverRole LiveNode::resolver_role(NetnsId netns, uint32_t pid, const Address&
 }
 
 Snapshot<Link> LiveNode::links(NetnsId netns, Time since) {
-  return refresh(known(netns).links, netns, since, read_links);
+  return refresh(known(netns).links, netns, since, [&](const Netns& handle) {
+    auto found = read_links(handle);
+    if (!found || netns != node_.inode()) return found;
+    const auto& appeared = topology(since).appeared;
+    for (Link& link : *found) {
+      if (const auto seen = appeared.find(link.ifindex); !link.age && seen != appeared.end())
+        link.age = monotonic_now() - seen->second;
+    }
+    return found;
+  });
 }
 
 Snapshot<Route> LiveNode::routes(NetnsId netns, Time since) {
@@ -259,7 +270,8 @@ bool LiveNode::has_chain(NetnsId netns, const Table& table, const std::string& c
 
 RuleWalk LiveNode::walk_rules(NetnsId netns, const RuleQuery& query, Time since) {
   const auto handle = open_netns(netns, since);
-  return handle ? known(netns).ruleset.walk(*handle, query, since) : RuleWalk{.current = false};
+  return handle ? known(netns).ruleset.walk(*handle, query, since)
+                : RuleWalk{.whole = false, .current = false};
 }
 
 }  // namespace dnstrace

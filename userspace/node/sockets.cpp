@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <fstream>
 
+#include "kernel/host.h"
+
 namespace dnstrace {
 namespace {
 
@@ -61,6 +63,7 @@ void name_owners(std::map<std::string, Listener>& by_link, const std::vector<uin
       if (const auto name = read_file(fmt::format("/proc/{}/comm", pid)); name && name->size() > 1) {
         listener->second.process = name->substr(0, name->size() - 1);
         listener->second.pid = pid;
+        listener->second.pid_is_global = in_first_pid_namespace();
         unnamed--;
       }
     }

@@ -34,6 +34,10 @@ Status Topology::refresh(const Netns& node, Namespaces& namespaces) {
   if (!routes) return routes.error();
   auto netlink = Netlink::open(node, NETLINK_ROUTE);
   if (!netlink) return netlink.error();
+  std::erase_if(appeared, [&](const auto& entry) { return find_link(*current, entry.first) == nullptr; });
+  for (const Link& link : *current) {
+    if (!links.empty() && find_link(links, link.ifindex) == nullptr) appeared[link.ifindex] = now;
+  }
   links = std::move(*current);
   read_at = now;
 

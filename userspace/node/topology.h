@@ -10,9 +10,10 @@ namespace dnstrace {
 
 struct Topology {
   std::vector<Link> links;
-  std::set<uint32_t> uplinks;        // remembered after their default route has gone
-  std::set<uint32_t> exits;          // veths whose far end is not a pod
-  std::map<NetnsId, uint32_t> pods;  // and the node's end of each one's veth
+  std::set<uint32_t> uplinks;         // remembered after their default route has gone
+  std::set<uint32_t> exits;           // veths whose far end is not a pod
+  std::map<NetnsId, uint32_t> pods;   // and the node's end of each one's veth
+  std::map<uint32_t, Time> appeared;  // the links that came after the first look
   Time read_at = Time::min();
 
   Status refresh(const Netns& node, Namespaces& namespaces);

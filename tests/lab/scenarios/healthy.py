@@ -86,7 +86,8 @@ for suffix, layout in (("wire", COPYING), ("vxlan", Layout("copying", "vxlan")),
     healthy(f"healthy-{suffix}-remote-client", f"a query from another node across {suffix}", query("dns2", DNS1.address),
             answered(client__netns=None, backend__netns=netns("dns1")), seen_from("node1", layout))
 
-healthy("healthy-bridge-local", "client and server on one bridge", query(server=DNS1.address), setup=Setup(Layout(pods="bridged")),
+healthy("healthy-bridge-local", "client and server on one bridge", query(server=DNS1.address),
+        setup=Setup(Layout(pods="bridged")),
         expect=answered(backend__netns=netns("dns1"), hops__device=DNS1.veth))
 
 

@@ -21,11 +21,13 @@ def via(address: str, gateway: str) -> Fault:
 
 
 broken("neighbour-failed", "the next hop does not answer ARP", via(DNS2.address, "192.0.2.99"), query(), core=True,
-       expect=failed("dropped", "neighbour-failed", where__netns=netns("node1"), evidence__address="192.0.2.99", evidence__device="eth0"))
+       expect=failed("dropped", "neighbour-failed", where__netns=netns("node1"), evidence__address="192.0.2.99",
+                     evidence__device="eth0"))
 
 broken("neighbour-failed-ipv6", "the next hop does not answer neighbour discovery, and the kernel gives up",
        given=sysctl("node1", "net/ipv6/neigh/eth0/retrans_time_ms", "200"), fault=via(DNS2.address6, "2001:db8::99"),
-       traffic=query(server=SERVICE6), expect=failed("dropped", "neighbour-failed", confidence="observed", evidence__address="2001:db8::99"))
+       traffic=query(server=SERVICE6),
+       expect=failed("dropped", "neighbour-failed", confidence="observed", evidence__address="2001:db8::99"))
 
 broken("neighbour-failed-no-default-route", "Calico's proxy ARP is silent on a node without a default route",
        together(without_route("node1", "default via 192.0.2.1"), FORGET_GATEWAY), query(),
@@ -39,7 +41,8 @@ broken("neighbour-failed-proxy-arp", "proxy ARP is off on the pod's veth",
 @contextmanager
 def crowded_neighbour_table() -> Iterator[None]:
     limits = (sysctl(None, f"net/ipv4/neigh/default/gc_thresh{number}", str(2 << number)) for number in (1, 2, 3))
-    with together(*limits, FORGET_GATEWAY, forget_neighbours("node1"))(), open_socket("node1", UPSTREAM, socket.SOCK_DGRAM, 1) as caller:
+    with together(*limits, FORGET_GATEWAY, forget_neighbours("node1"))(), open_socket("node1", UPSTREAM, socket.SOCK_DGRAM,
+                                                                                      1) as caller:
         for host in range(100, 200):
             with suppress(OSError):
                 caller.sendto(b"", (f"192.0.2.{host}", 9))
@@ -51,8 +54,10 @@ broken("neighbour-table-full", "the neighbour table is full", crowded_neighbour_
 
 for suffix, server, address in (("", LOCAL_SERVICE, DNS1.address), ("-ipv6", LOCAL_SERVICE6, DNS1.address6)):
     broken(f"wrong-mac{suffix}", "the node has an old MAC for the DNS pod", traffic=query(server=server), core=not suffix,
-           fault=ip("node1", f"neighbour replace {address} lladdr {WRONG_MAC} dev {DNS1.veth}", f"neighbour del {address} dev {DNS1.veth}"),
-           expect=failed("dropped", "wrong-mac", where__netns=netns("dns1"), evidence__frame_mac=WRONG_MAC, evidence__mac=PRESENT))
+           fault=ip("node1", f"neighbour replace {address} lladdr {WRONG_MAC} dev {DNS1.veth}",
+                    f"neighbour del {address} dev {DNS1.veth}"),
+           expect=failed("dropped", "wrong-mac", where__netns=netns("dns1"), evidence__frame_mac=WRONG_MAC,
+                         evidence__mac=PRESENT))
 
 
 def down(pod: Pod, in_pod: bool) -> Fault:
@@ -79,7 +84,8 @@ broken("link-down-client", "the client's veth is down at the node", down(CLIENT,
 broken("link-down-not-sent", "the client's own device is down", down(CLIENT, True), query(),
        failed("not-sent", "link-down", evidence__device="eth0"))
 
-broken("queue-drop", "a qdisc has no room", commands("node1", "tc qdisc add dev eth0 root pfifo limit 0", "tc qdisc del dev eth0 root"),
+broken("queue-drop", "a qdisc has no room",
+       commands("node1", "tc qdisc add dev eth0 root pfifo limit 0", "tc qdisc del dev eth0 root"),
        query(), failed("dropped", "queue-drop", evidence__device="eth0", evidence__qdisc="pfifo"), core=True)
 
 broken("queue-drop-netem", "netem loses everything",
@@ -91,7 +97,8 @@ broken("too-big", "a large answer may not be fragmented, and the route to the po
        fault=together(ip("router", "route flush cache", "route flush cache"),
                       ip("node1", f"route replace {CLIENT.address} dev {CLIENT.veth} mtu 1300",
                          f"route replace {CLIENT.address} dev {CLIENT.veth}")),
-       traffic=query(server=UPSTREAM), expect=failed("dropped", "too-big", where__leg="reply", evidence__mtu=1300, evidence__size=LARGE_ANSWER + 28))
+       traffic=query(server=UPSTREAM),
+       expect=failed("dropped", "too-big", where__leg="reply", evidence__mtu=1300, evidence__size=LARGE_ANSWER + 28))
 
 broken("too-big-veth", "the pod's end of its veth has the smaller MTU", given=LARGE,
        fault=ip("client", "link set eth0 mtu 1300", "link set eth0 mtu 1500"), traffic=query(server=UPSTREAM),
@@ -99,15 +106,20 @@ broken("too-big-veth", "the pod's end of its veth has the smaller MTU", given=LA
 
 broken("too-big-fragments", "only an answer's first fragment gets through",
        nft("node1", "ip cut", "chain early { type filter hook prerouting priority -450; ip frag-off & 0x1fff != 0 drop; }"),
-       dig(name=BIG_NAME, options="-t TXT +bufsize=4096"), failed("dropped", "too-big", evidence__size=between(3000, 4000), evidence__mtu=1500))
+       dig(name=BIG_NAME, options="-t TXT +bufsize=4096"),
+       failed("dropped", "too-big", evidence__size=between(3000, 4000), evidence__mtu=1500))
 
 
 def spoil_checksums(port: int) -> Fault:
-    return nft("router", "netdev noise", f'chain wire {{ type filter hook ingress device "node1" priority 0; udp dport {port} @th,48,16 set 0x1234; }}')
+    return nft("router", "netdev noise",
+               f'chain wire {{ type filter hook ingress device "node1" priority 0; udp dport {port} @th,48,16 set 0x1234; }}')
 
 
-broken("bad-checksum", "the wire spoils the query's checksum", spoil_checksums(53), query(), setup=Setup(Layout(wire="copying")), core=True,
+broken("bad-checksum", "the wire spoils the query's checksum", spoil_checksums(53), query(), setup=Setup(Layout(wire="copying")),
+       core=True,
        expect=failed("dropped", "bad-checksum", evidence__checksum="inner", where__netns=netns("dns2")))
 
-broken("bad-checksum-tunnel", "the VXLAN packet's checksum is wrong", spoil_checksums(4789), query(), setup=Setup(Layout("copying", "vxlan")),
-       expect=failed("dropped", "bad-checksum", evidence__checksum="tunnel", evidence__device="eth0", where__netns=netns("node2")))
+broken("bad-checksum-tunnel", "the VXLAN packet's checksum is wrong", spoil_checksums(4789), query(),
+       setup=Setup(Layout("copying", "vxlan")),
+       expect=failed("dropped", "bad-checksum", evidence__checksum="tunnel", evidence__device="eth0",
+                     where__netns=netns("node2")))

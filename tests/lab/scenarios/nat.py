@@ -16,7 +16,8 @@ from ..traffic import attempt, open_socket, query, tcp_queries
 
 BRIDGED = Setup(Layout(pods="bridged"))
 NO_BRIDGE_NETFILTER = sysctl("node1", "net/bridge/bridge-nf-call-iptables", "0")
-EXEMPT_UPSTREAM = commands("node1", f"iptables-nft -t nat -I POSTROUTING -d {UPSTREAM} -j RETURN", "iptables-nft -t nat -D POSTROUTING 1")
+EXEMPT_UPSTREAM = commands("node1", f"iptables-nft -t nat -I POSTROUTING -d {UPSTREAM} -j RETURN",
+                           "iptables-nft -t nat -D POSTROUTING 1")
 
 
 @contextmanager
@@ -58,7 +59,8 @@ def conntrack_race(lab: Lab) -> None:
 
 
 broken("not-masqueraded", "the resolver is exempt from outgoing NAT", EXEMPT_UPSTREAM, query("dns1", UPSTREAM, OUTSIDE_NAME),
-       failed("left-node", "not-masqueraded", explanation=has(DNS1.address), evidence__prefix="0.0.0.0/0"), seen_from("node1"), core=True)
+       failed("left-node", "not-masqueraded", explanation=has(DNS1.address), evidence__prefix="0.0.0.0/0"), seen_from("node1"),
+       core=True)
 
 broken("not-masqueraded-in-view", "the same, where the resolver's want of a route back is in view and is not the first link",
        EXEMPT_UPSTREAM, query("dns1", UPSTREAM, OUTSIDE_NAME), failed("unanswered", "not-masqueraded"))
@@ -76,6 +78,7 @@ broken("reply-not-translated-tcp", "the same over TCP", NO_BRIDGE_NETFILTER, tcp
 
 broken("hairpin-off", "a DNS pod's Service chooses the pod itself, and its bridge port has hairpin off", setup=BRIDGED,
        given=together(commands("node1", f"bridge link set dev {DNS1.veth} hairpin on", "true"),
-                      nft("node1", "ip hairpin", "chain out { type nat hook postrouting priority 90; udp dport 53 masquerade; }")),
+                      nft("node1", "ip hairpin",
+                          "chain out { type nat hook postrouting priority 90; udp dport 53 masquerade; }")),
        traffic=query("dns1", LOCAL_SERVICE), fault=commands("node1", f"bridge link set dev {DNS1.veth} hairpin off", "true"),
        expect=failed("dropped", "hairpin-off", evidence__device=DNS1.veth, evidence__bridge="cni0"))

@@ -6,7 +6,7 @@ import time
 from .. import kube_proxy
 from ..cluster import DNS1, DNS2, WEB, Pod
 from ..expect import answered, failed, has
-from ..faults import behaves, dnsmasq_dead, dnsmasq_frozen, iptables, new_pod, route, serving, together
+from ..faults import behaves, dnsmasq_dead, dnsmasq_frozen, ip, iptables, new_pod, route, serving, together
 from ..scenario import Lab, Setup, broken, scripted
 from ..servers import OUTSIDE_NAME, UPSTREAM, serve_web
 from ..traffic import in_turn, open_socket, probe, query
@@ -20,10 +20,8 @@ LOST = failed("left-node", "lost-outside")
 
 @scripted("on a cloud-routed network the default route is the right way to a pod", NODE1)
 def quiet_cloud_routes(lab: Lab) -> None:
-    # The client is new, so that no earlier answer vouches for its way.
-    pod = Pod("cloud", 1, 31)
-    with together(NO_BLOCK_ROUTE, NO_BLACKHOLE, ROUTER_KNOWS_PODS, new_pod(pod), FAR_NODE_DROPS)():
-        for traffic in (query(pod.name), query(pod.name, DNS2.address)):
+    with together(NO_BLOCK_ROUTE, NO_BLACKHOLE, ROUTER_KNOWS_PODS, FAR_NODE_DROPS)():
+        for traffic in (query(), query(server=DNS2.address)):
             lab.observe(traffic, [LOST], False)
 
 
@@ -31,13 +29,24 @@ def quiet_cloud_routes(lab: Lab) -> None:
 broken("quiet-default-route-works", "a block without a route is answered through the gateway, until its server freezes",
        dnsmasq_frozen("dns2"), query("web"), LOST, NODE1, given=together(NO_BLOCK_ROUTE, ROUTER_KNOWS_PODS))
 
-broken("quiet-policy-route-works", "an ip rule's table works, until the server freezes", dnsmasq_frozen("dns2"), query("alt"), LOST, NODE1,
+broken("quiet-policy-route-works", "an ip rule's table works, until the server freezes", dnsmasq_frozen("dns2"), query("alt"),
+       LOST, NODE1,
        given=together(rule("to 10.244.2.0/24 lookup 52", "default via 192.0.2.1 table 52"), ROUTER_KNOWS_PODS))
 
-broken("quiet-routable-pods", "an unmasqueraded query is answered, until the resolver falls silent", behaves("upstream", "silent"),
+broken("quiet-routable-pods", "an unmasqueraded query is answered, until the resolver falls silent",
+       behaves("upstream", "silent"),
        query("alt", UPSTREAM, OUTSIDE_NAME), LOST, NODE1, given=together(EXEMPT_UPSTREAM, ROUTER_KNOWS_PODS))
 
-broken("quiet-outside-resolver", "a resolver outside the cluster is no Service, whatever it is asked", behaves("upstream", "silent"),
+
+@scripted("pods with addresses of the node's own network need no masquerade", NODE1)
+def quiet_cloud_addresses(lab: Lab) -> None:
+    network = "10.244.1.1/25 dev eth0 noprefixroute"
+    with ip("node1", f"address add {network}", f"address del {network}")(), EXEMPT_UPSTREAM():
+        lab.observe(query("web", UPSTREAM, OUTSIDE_NAME), [LOST], False)
+
+
+broken("quiet-outside-resolver", "a resolver outside the cluster is no Service, whatever it is asked",
+       behaves("upstream", "silent"),
        query(server=UPSTREAM), LOST, NODE1)
 
 
@@ -69,7 +78,8 @@ def quiet_self_queries(lab: Lab) -> None:
     silent = failed("unanswered", "server-silent")
     lab.observe(in_turn(*[query("dns1", "127.0.0.1")] * 5), [answered()] * 5, True)
     with dnsmasq_frozen("dns1")():
-        lab.observe(in_turn(query(server=DNS1.address, patience=0.01), *[query("dns1", "127.0.0.1", patience=0.01)] * 5), [silent] * 6, False)
+        lab.observe(in_turn(query(server=DNS1.address, patience=0.01), *[query("dns1", "127.0.0.1", patience=0.01)] * 5),
+                    [silent] * 6, False)
     # Here one process both listens and asks again after each timeout, as CoreDNS's check does.
     with open_socket(WEB.name, WEB.address, socket.SOCK_DGRAM, 1) as server:
         server.bind(("127.0.0.1", 53))

@@ -13,10 +13,13 @@ def policy(**fields: object) -> dict[str, object]:
     return failed("dropped", "network-policy", evidence__policies=[POLICY]) | fields
 
 
-broken("network-policy", "the client's egress policy allows only HTTPS", given=felix(), fault=felix(egress=CLIENT), traffic=dig(), core=True,
-       expect=policy(confidence="observed", evidence__direction="egress", evidence__pod=CLIENT.address, evidence__chain=FROM_CLIENT,
+broken("network-policy", "the client's egress policy allows only HTTPS", given=felix(), fault=felix(egress=CLIENT), traffic=dig(),
+       core=True,
+       expect=policy(confidence="observed", evidence__direction="egress", evidence__pod=CLIENT.address,
+                     evidence__chain=FROM_CLIENT,
                      evidence__comment=has(END_OF_TIER),
-                     evidence__chains=["FORWARD", "cali-FORWARD", "cali-from-wl-dispatch", FROM_CLIENT, "cali-po-_u2qOdVZQ1x7hKc9tLm3"]))
+                     evidence__chains=["FORWARD", "cali-FORWARD", "cali-from-wl-dispatch", FROM_CLIENT,
+                                       "cali-po-_u2qOdVZQ1x7hKc9tLm3"]))
 
 broken("network-policy-deny", "a policy denies UDP outright", felix(egress=CLIENT, deny=True), query(),
        policy(evidence__chain=has("cali-po-"), explanation=has("denies")))
@@ -42,6 +45,7 @@ def network_policy_ingress(lab: Lab) -> None:
 
 
 for suffix, pod in (("", CLIENT), ("-server", DNS1)):
-    broken(f"cni-not-ready{suffix}", f"Felix does not know {pod.veth} yet", felix(known=tuple(each for each in LOCAL_PODS if each != pod)),
+    broken(f"cni-not-ready{suffix}", f"Felix does not know {pod.veth} yet",
+           felix(known=tuple(each for each in LOCAL_PODS if each != pod)),
            query(server=LOCAL_SERVICE), core=not suffix,
            expect=failed("dropped", "cni-not-ready", evidence__device=pod.veth, evidence__comment=has("Unknown interface")))

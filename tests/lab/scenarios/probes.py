@@ -27,7 +27,8 @@ healthy("probe-not-remote-pods", "kubelite's connection to a pod elsewhere is no
         probe("198.51.100.53", 53, path=None, process="kubelite"), [])
 
 healthy("probe-named", "--probe follows any program's connections", probe(process="curl", agent="curl"),
-        answered(kind="probe", probe__status=200, client__process="curl"), Setup(options=("--probe", f"{WEB.address}:{WEB_PORT}")))
+        answered(kind="probe", probe__status=200, client__process="curl"),
+        Setup(options=("--probe", f"{WEB.address}:{WEB_PORT}")))
 
 broken("probe-syn-dropped", "a rule drops the probe's SYN", iptables("node1", "-A OUTPUT -p tcp -j DROP"), probe(), core=True,
        expect=failed("dropped", "firewall-rule", kind="probe", evidence__chain="OUTPUT", explanation=has("SYN")))

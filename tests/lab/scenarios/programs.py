@@ -38,17 +38,23 @@ def tc_filter(way: str, words: str) -> Fault:
 
 for name, mode in (("generic", XDP_GENERIC), ("native", XDP_NATIVE)):
     for kind, program, verdict in (("drop", "xdp_drop_every_query", "XDP_DROP"), ("abort", "xdp_abort_query", "XDP_ABORTED")):
-        broken(f"xdp-{kind}-{name}", f"a {name} XDP program on the pod's veth gives {verdict}", xdp(program, mode), query(), core=True,
-               expect=failed("dropped", "xdp-drop", where__device=CLIENT.veth, evidence__program=program, evidence__verdict=verdict,
+        broken(f"xdp-{kind}-{name}", f"a {name} XDP program on the pod's veth gives {verdict}", xdp(program, mode), query(),
+               core=True,
+               expect=failed("dropped", "xdp-drop", where__device=CLIENT.veth, evidence__program=program,
+                             evidence__verdict=verdict,
                              evidence__hook=f"xdp-{name}"))
-    broken(f"xdp-pass-{name}", "an XDP program lets the query through, and a rule then drops it", given=xdp("xdp_let_through", mode),
+    broken(f"xdp-pass-{name}", "an XDP program lets the query through, and a rule then drops it",
+           given=xdp("xdp_let_through", mode),
            fault=iptables("node1", "-A FORWARD -p udp -j DROP"), traffic=query(),
            expect=failed("dropped", "firewall-rule", confidence="observed", evidence__chain="FORWARD"))
 
-broken("tc-drop", "a tc program drops queries as they come from the pod", tc_filter("ingress", f"bpf da obj {path_of('strangers')} sec tc"),
-       query(), core=True, expect=failed("dropped", "tc-drop", evidence__device=CLIENT.veth, evidence__hook="tc-ingress", evidence__program="tc_drop_query"))
+broken("tc-drop", "a tc program drops queries as they come from the pod",
+       tc_filter("ingress", f"bpf da obj {path_of('strangers')} sec tc"),
+       query(), core=True, expect=failed("dropped", "tc-drop", evidence__device=CLIENT.veth, evidence__hook="tc-ingress",
+                                         evidence__program="tc_drop_query"))
 
-broken("tc-drop-action", "a tc action drops them on the uplink", tc_filter("egress", "protocol ip u32 match ip dport 53 0xffff action drop"),
+broken("tc-drop-action", "a tc action drops them on the uplink",
+       tc_filter("egress", "protocol ip u32 match ip dport 53 0xffff action drop"),
        query(), failed("dropped", "tc-drop", evidence__device="eth0", evidence__hook="tc-egress", evidence__program=has("u32")))
 
 
@@ -69,24 +75,33 @@ def policy(address: str, node: int, denied: int) -> Fault:
 
 
 healthy("mizar-healthy", "a query makes the trip to the bouncer and back, in Geneve", dig(), setup=MIZAR, core=True,
-        expect=answered(backend__address=DNS2.address, backend__netns=netns("dns2"), hops__tunnel="geneve", hops__netns=netns("node3"),
+        expect=answered(backend__address=DNS2.address, backend__netns=netns("dns2"), hops__tunnel="geneve",
+                        hops__netns=netns("node3"),
                         hops__function="generic_xdp_tx"))
 
 healthy("mizar-healthy-local", "A and AAAA, and a backend on the client's own node", setup=MIZAR,
-        traffic=lambda: getaddrinfo()() and query(server=LOCAL_SERVICE)(), expect=[answered(), answered(), answered(backend__address=DNS1.address)])
+        traffic=lambda: getaddrinfo()() and query(server=LOCAL_SERVICE)(),
+        expect=[answered(), answered(), answered(backend__address=DNS1.address)])
 
-healthy("mizar-healthy-probe", "a probe goes through the host endpoint", probe(), answered(probe__status=200, hops__device="ehost-1"), MIZAR)
+healthy("mizar-healthy-probe", "a probe goes through the host endpoint", probe(),
+        answered(probe__status=200, hops__device="ehost-1"), MIZAR)
 
 for suffix, traffic, backend in (("", query(), DNS2), ("-local", query(server=LOCAL_SERVICE), DNS1)):
-    healthy(f"mizar-healthy-one-node{suffix}", "the bouncer is out of sight", traffic, answered(backend__address=backend.address), MIZAR_NODE1)
+    healthy(f"mizar-healthy-one-node{suffix}", "the bouncer is out of sight", traffic, answered(backend__address=backend.address),
+            MIZAR_NODE1)
 
-healthy("mizar-healthy-one-node-probe", "a probe leaves the node and comes back", probe(), answered(probe__status=200), MIZAR_NODE1)
+healthy("mizar-healthy-one-node-probe", "a probe leaves the node and comes back", probe(), answered(probe__status=200),
+        MIZAR_NODE1)
 
-broken("mizar-egress-policy", "the agent aborts what a policy denies", policy(CLIENT.address, 1, mizar.DENY_EGRESS), query(), setup=MIZAR,
-       expect=failed("dropped", "xdp-drop", evidence__program="_agent", evidence__verdict="XDP_ABORTED", explanation=has("NetworkPolicy")))
+broken("mizar-egress-policy", "the agent aborts what a policy denies", policy(CLIENT.address, 1, mizar.DENY_EGRESS), query(),
+       setup=MIZAR,
+       expect=failed("dropped", "xdp-drop", evidence__program="_agent", evidence__verdict="XDP_ABORTED",
+                     explanation=has("NetworkPolicy")))
 
-broken("mizar-ingress-policy", "the far node's transit program does the same", policy(DNS2.address, 2, mizar.DENY_INGRESS), query(), setup=MIZAR,
-       expect=failed("dropped", "xdp-drop", where__netns=netns("node2"), evidence__program="_transit", explanation=has("ingress")))
+broken("mizar-ingress-policy", "the far node's transit program does the same", policy(DNS2.address, 2, mizar.DENY_INGRESS),
+       query(), setup=MIZAR,
+       expect=failed("dropped", "xdp-drop", where__netns=netns("node2"), evidence__program="_transit",
+                     explanation=has("ingress")))
 
 broken("mizar-arp", "the bouncer does not answer ARP for the gateway", traffic=query(), setup=MIZAR,
        fault=together(change(lambda: mizar.announce(mizar.GATEWAY, None), lambda: mizar.announce(mizar.GATEWAY, mizar.BOUNCER)),

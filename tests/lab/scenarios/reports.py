@@ -29,7 +29,8 @@ def arktos_1309(lab: Lab) -> None:
         lab.narrate("So the Service is empty, for the host and for Mizar's pods.")
         empty = change(lambda: mizar.set_service(SERVICE, None), lambda: mizar.set_service(SERVICE, DNS2.address))
         with kube_proxy.running("iptables", [])(), empty():
-            refused, = lab.observe(query("node1"), [failed("dropped", "no-endpoints", explanation=has("missing-pod-route"))], False)
+            refused, = lab.observe(query("node1"), [failed("dropped", "no-endpoints", explanation=has("missing-pod-route"))],
+                                   False)
             lab.observe(query(), [failed("dropped", "xdp-drop", where__netns=netns("node3"), evidence__verdict="XDP_DROP",
                                          explanation=has("no backend"))], False)
     assert failing["id"] in refused["caused_by"], refused
@@ -38,11 +39,13 @@ def arktos_1309(lab: Lab) -> None:
 @scripted("both CoreDNS replicas sit on one node, which dies")
 def kubeadm_1657(lab: Lab) -> None:
     second = Pod("dns3", 2, 10)
-    with together(new_pod(second), kube_proxy.running("iptables", [DNS2.address, second.address]))(), lab.trace(*NODE1.options or ()) as tracer:
+    with together(new_pod(second),
+                  kube_proxy.running("iptables", [DNS2.address, second.address]))(), lab.trace(*NODE1.options or ()) as tracer:
         server = Dnsmasq(second.name)
         try:
             lab.narrate("First the healthy control, about which dnstrace says nothing.")
-            lab.observe(in_turn(query(), query(server=DNS2.address), query(server=second.address)), [answered()] * 3, True, tracer)
+            lab.observe(in_turn(query(), query(server=DNS2.address), query(server=second.address)), [answered()] * 3, True,
+                        tracer)
             lab.narrate("The node dies. For a while this one still has its MAC address, and then ARP fails.")
             with ip("router", "link set node2 down", "link set node2 up")():
                 lab.observe(query(), [failed("left-node", "lost-outside", evidence__gateway="192.0.2.12")], False, tracer)
@@ -62,7 +65,8 @@ def kops_8521(lab: Lab) -> None:
         lab.observe(in_turn(ask, probe()), [answered()] * 3, True)
     lab.narrate("Now it forwards to 127.0.0.53, until it reaches its limit and its liveness check gives 503.")
     with forwarder(WEB, "127.0.0.53")(), behaves("web", "503")():
-        loop = failed("answered", "forwarding-loop", client__process="kube-dns", target__address="127.0.0.53", fix=has("resolvConf"))
+        loop = failed("answered", "forwarding-loop", client__process="kube-dns", target__address="127.0.0.53",
+                      fix=has("resolvConf"))
         lab.observe(ask, [failed("answered", "server-error", explanation=has("forwarding-loop")), *[loop] * 5], False)
         lab.observe(probe(), [failed("answered", "server-error", probe__status=503)], False)
 
@@ -78,7 +82,8 @@ def kops_2661(lab: Lab) -> None:
         lab.narrate("Its peer comes up.")
         since = time.time()
         with bird(2):
-            arrival = lab.tracer.record(since, type="node-change", object="route", action="added", detail="10.244.2.0/24 via 192.0.2.12")
+            arrival = lab.tracer.record(since, type="node-change", object="route", action="added",
+                                        detail="10.244.2.0/24 via 192.0.2.12")
             lab.observe(query(), [answered()], True)
             check_record(lab.tracer.record(since, type="recovery"), {"from": "missing-pod-route", "after": arrival["id"]})
 
@@ -96,10 +101,12 @@ def microk8s_1823(lab: Lab) -> None:
             runtime.stop()
             runtime = Mock("containerd", "node1", idle)
             changes = [lab.tracer.record(since, type="node-change", **fields) for fields in (
-                {"object": "link", "action": "added", "detail": "lxdbr0"}, {"object": "address", "detail": "10.31.7.1/24 on lxdbr0"},
+                {"object": "link", "action": "added", "detail": "lxdbr0"},
+                {"object": "address", "detail": "10.31.7.1/24 on lxdbr0"},
                 {"object": "process", "action": "restarted", "detail": f"containerd (pid {runtime.pid})"})]
             closed = iptables("web", "-A PREROUTING -p tcp -j REDIRECT --to-ports 8081", table="nat")
-            for fault, verdict in ((closed, failed("dropped", "no-listener")), (behaves("web", "503"), failed("answered", "server-error"))):
+            for fault, verdict in ((closed, failed("dropped", "no-listener")),
+                                   (behaves("web", "503"), failed("answered", "server-error"))):
                 with fault():
                     record, = lab.observe(probe(process="kubelite"), [verdict], False)
                 assert {each["id"] for each in changes} <= set(record["caused_by"]), (changes, record)

@@ -77,7 +77,8 @@ broken("policy-route-prohibit", "a rule itself refuses", rule(f"to {DNS2.address
        failed("dropped", "policy-route", evidence__rule=has("prohibit")))
 
 broken("forwarding-off", "forwarding is off on one device", sysctl("node2", "net/ipv4/conf/eth0/forwarding", "0"), query(),
-       failed("dropped", "forwarding-off", where__netns=netns("node2"), evidence__name="net.ipv4.conf.eth0.forwarding"), core=True)
+       failed("dropped", "forwarding-off", where__netns=netns("node2"), evidence__name="net.ipv4.conf.eth0.forwarding"),
+       core=True)
 
 broken("forwarding-off-proxy-arp", "ip_forward is 0, so the query dies in the pod's ARP queue",
        together(sysctl("node1", "net/ipv4/ip_forward", "0"), forget_neighbours("client")), query(),

@@ -32,6 +32,8 @@ def in_mode(mode: str, lab: Lab) -> None:
         with dnsmasq_dead("dns2")():
             lab.observe(query(), [failed("dropped", "no-listener", target__service=name, evidence__mode=family,
                                          evidence__backends=[f"{DNS2.address}:53"], **rule)], False)
+            record, = lab.observe(query("node1"), [failed("dropped", "no-listener", **rule)], False)
+            assert any(each["kind"] == "rule" for each in record["evidence"]) == bool(rule), record["evidence"]
         lab.narrate("kube-proxy removes it, and the Service is empty.")
         kube_proxy.sync(mode, [])
         for traffic in (query(), query("node1"), tcp_queries([NAME])):
@@ -56,7 +58,8 @@ def no_service_rule_wrong_address(lab: Lab) -> None:
 
 
 for number, each in enumerate(("iptables", "legacy", "nftables")):
-    broken(f"stale-conntrack-{each}", "the Service has a new backend, and a client that keeps its port still goes to the dead one",
+    broken(f"stale-conntrack-{each}",
+           "the Service has a new backend, and a client that keeps its port still goes to the dead one",
            given=together(FLUSH_CONNTRACK, running(each, [DNS2.address])),
            fault=together(endpoints(each, [DNS1.address]), dnsmasq_dead("dns2")),
            traffic=query(source_port=20000 + number), core=each == "iptables",
@@ -109,7 +112,7 @@ def rules_rewritten(lab: Lab) -> None:
                 time.sleep(0.05)
             records = lab.expect(since, [failed("dropped", "no-endpoints", evidence__chain="KUBE-SERVICES",
                                                 evidence__comment=f"{SERVICE_NAME}:dns has no endpoints")] * 20)
-finally:
+        finally:
             stop.touch()
             join(rewriter)
             os.unlink(stop)

@@ -14,7 +14,8 @@ from ..system import run
 from ..tracer import Tracer
 from ..traffic import dig, query
 
-for plugin, setup in (("Calico BGP", Setup()), ("Calico VXLAN", Setup(Layout("copying", "vxlan"))), ("Calico IPIP", Setup(Layout(overlay="ipip"))),
+for plugin, setup in (("Calico BGP", Setup()), ("Calico VXLAN", Setup(Layout("copying", "vxlan"))),
+                      ("Calico IPIP", Setup(Layout(overlay="ipip"))),
                       ("bridge cni0", Setup(Layout(pods="bridged"))), ("Mizar", seen_from("node1", Layout(pods="mizar")))):
     def names_the_plugin(lab: Lab, wanted: str = plugin) -> None:
         assert f"({wanted}, kube-proxy iptables, 4 pods)" in lab.tracer.log.read_text(), lab.tracer.log.read_text()
@@ -23,7 +24,8 @@ for plugin, setup in (("Calico BGP", Setup()), ("Calico VXLAN", Setup(Layout("co
 
 @scripted("text output shows a change beside the failure that follows, and keeps quiet about pods that come and go")
 def changes_in_text(lab: Lab) -> None:
-    with kube_proxy.running("nftables", [DNS2.address])(), serving("kubelet", "node1", idle)(), Tracer(lab.command(), "node1") as tracer:
+    with kube_proxy.running("nftables", [DNS2.address])(), serving("kubelet", "node1", idle)(), Tracer(lab.command(),
+                                                                                                       "node1") as tracer:
         for host in range(40, 43):
             with new_pod(Pod(f"churn{host}", 1, host))():
                 kube_proxy.sync("nftables", [DNS2.address])
@@ -41,7 +43,8 @@ def changes_in_text(lab: Lab) -> None:
 
 @scripted("a rule's arrival, in either engine, is a node change behind the failure", Setup())
 def ruleset_changes(lab: Lab) -> None:
-    for program, pod, detail in (("iptables-nft", Pod("one", 1, 44), "generation"), ("iptables-legacy", Pod("two", 1, 45), "legacy table filter")):
+    for program, pod, detail in (("iptables-nft", Pod("one", 1, 44), "generation"),
+                                 ("iptables-legacy", Pod("two", 1, 45), "legacy table filter")):
         with new_pod(pod)():
             since = time.time()
             with iptables("node1", "-A FORWARD -p udp -j DROP", program=program)():
@@ -56,7 +59,8 @@ def advice(lab: Lab) -> None:
         "nameserver 10.96.0.10\nsearch shop.svc.cluster.local svc.cluster.local cluster.local\noptions ndots:5\n")
     with lab.trace() as tracer:
         assert run(None, f"ip netns exec alt dig +search {OUTSIDE_NAME}").count("status: NOERROR") == 1
-        assert dig(name=BIG_NAME, options="-t TXT +bufsize=512")() and dig("web", name=BIG_NAME, options="-t TXT +bufsize=512 +ignore")()
+        assert dig(name=BIG_NAME, options="-t TXT +bufsize=512")() and dig("web", name=BIG_NAME,
+                                                                           options="-t TXT +bufsize=512 +ignore")()
         time.sleep(0.5)
         summary = tracer.summary()
     check_record(summary, {"failed": 0, "advice": has(f"were search-path misses, such as {OUTSIDE_NAME} from 10.244.1.11")})

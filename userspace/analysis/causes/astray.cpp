@@ -16,12 +16,13 @@ bool destination_spoke(const Case& facts) {
   const Journey& journey = facts.journey;
   const auto& rejection = journey.rejection;
   return journey.acknowledged || journey.reset ||
-         (rejection && rejection->icmp && rejection->icmp->is_port_unreachable());
+         (rejection && (rejection->sender == facts.backend().address ||
+                        (rejection->icmp && rejection->icmp->is_port_unreachable())));
 }
 
 }  // namespace
 
-std::vector<Turn> doubtful_turns(const Case& facts, const Fate& fate) {
+std::vector<Turn> doubtful_turns(const Case& facts, const Fate& fate, bool same_source) {
   std::vector<Turn> turns;
   if (!facts.got_no_answer() || destination_spoke(facts)) return turns;
   for (const Passage& passage : passages_of(fate)) {
@@ -29,7 +30,7 @@ std::vector<Turn> doubtful_turns(const Case& facts, const Fate& fate) {
     if (&fate == facts.last_fate() && !facts.journey.failed_call && reached_its_node(facts, passage))
       turns.clear();
     const Hop* exit = passage.exit();
-    if (exit == nullptr || facts.knowledge.history.same_way_answered(passage)) continue;
+    if (exit == nullptr || facts.knowledge.history.same_way_answered(passage, same_source)) continue;
     if (auto route = route_taken(facts, passage)) turns.push_back({passage, *exit, std::move(*route)});
   }
   return turns;
@@ -46,18 +47,24 @@ bool looks_like_pod(const Case& facts, const Turn& turn, const Address& address)
   // Pools are mostly a /16, and kops's is a /11. A Service's backend is a pod unless something says
   // otherwise.
   const unsigned enough = address.is_ipv6() ? 32 : facts.translated() ? 8 : 16;
-  return nearest >= enough && nearest > turn.route.gateway.shared_bits(address);
+  unsigned nearest_to_node = turn.route.gateway.shared_bits(address);
+  for (const Prefix& own : facts.link_at(turn.exit).value_or(Link()).addresses)
+    nearest_to_node = std::max(nearest_to_node, own.address.shared_bits(address));
+  return nearest >= enough && nearest > nearest_to_node;
 }
 
-bool client_serves_dns(const Case& facts) {
+bool asks_outside_resolver(const Case& facts, const Turn& turn) {
   const Journey& journey = facts.journey;
-  if (journey.client_netns == 0) return false;
+  const Endpoint& target = journey.asked.dst;
+  if (journey.kind != Kind::dns || journey.client_netns == 0 ||
+      is_dns_backend(facts, turn.exit.netns, target))
+    return false;
   const auto listeners = facts.node.listeners(journey.client_netns, Protocol::udp, journey.start);
-  return any_of(items(listeners), [&](const Listener& listener) {
-    const bool same_process =
-        journey.process.pid == 0 || listener.pid == 0 || listener.pid == journey.process.pid;
-    return listener.endpoint.port == journey.asked.dst.port && same_process;
-  });
+  return facts.node.resolver_role(journey.client_netns, journey.process.pid, target.address).of_node ||
+         any_of(items(listeners), [&](const Listener& listener) {
+           return listener.endpoint.port == target.port &&
+                  (journey.process.pid == 0 || listener.pid == 0 || listener.is_owned_by(journey.process));
+         });
 }
 
 bool is_dns_backend(const Case& facts, NetnsId node, const Endpoint& endpoint) {

@@ -12,12 +12,14 @@ struct Turn {
 };
 
 // The places where a packet of an unanswered exchange was routed out, and did not get to its destination's
-// node after that. A way that answers other exchanges is left out.
-std::vector<Turn> doubtful_turns(const Case& facts, const Fate& fate);
+// node after that. A way that answers other exchanges is left out; with `same_source`, only if they left with
+// this address.
+std::vector<Turn> doubtful_turns(const Case& facts, const Fate& fate, bool same_source = false);
 // Whether an address seems to be a pod's, on any node.
 bool looks_like_pod(const Case& facts, const Turn& turn, const Address& address);
-// Whether the client is itself a DNS server, so that its query is an upstream one.
-bool client_serves_dns(const Case& facts);
+// Whether an untranslated query seems meant for a resolver outside the cluster, whatever its address looks
+// like: it is the node's own resolver, or the client is itself a DNS server.
+bool asks_outside_resolver(const Case& facts, const Turn& turn);
 // Whether a Service on the same port has this backend, or has had it.
 bool is_dns_backend(const Case& facts, NetnsId node, const Endpoint& endpoint);
 

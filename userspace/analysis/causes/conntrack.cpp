@@ -37,6 +37,7 @@ std::optional<Finding> stale_conntrack(const Case& facts) {
       fmt::format("{}-p udp --orig-dst {}", sent_to.address.is_ipv6() ? "-f ipv6 " : "",
                   journey.asked.dst.address.to_string());
   return Finding{
+      .confidence = Confidence::inferred,
       .explanation =
           fmt::format("an old conntrack entry for {} > {} {}, but today's rules {}; each retry from that "
                       "port renews the entry",

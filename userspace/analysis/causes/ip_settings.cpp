@@ -28,8 +28,11 @@ std::optional<Finding> blame_forwarding(const Case& facts, NetnsId netns, const 
 
 // A pod that gets a stranger's packet refuses it in the same way, and rightly.
 bool should_forward(const Case& facts, const Hop& hop) {
+  const auto links = facts.node.links(hop.netns, hop.time);
+  const std::vector<Link>& all = items(links);
   return hop.netns == facts.node.node_netns() || !facts.node.pod_addresses(hop.netns, hop.time).empty() ||
-         items(facts.node.links(hop.netns, hop.time)).size() > 2;
+         std::count_if(all.begin(), all.end(),
+                       [](const Link& link) { return link.up && link.kind != "loopback"; }) > 1;
 }
 
 std::optional<Finding> forwarding_off(const Case& facts) {

@@ -167,16 +167,11 @@ bool seems_damaged(const Case& facts, const Fate& fate) {
   const Hop& drop = fate.last();
   const bool in_socket = fate.find_last(Step::deliver) != nullptr;
   const bool udp = contains(drop.function, "udp") || drop.function.ends_with("first_packet_length");
-  const bool checks =
-      udp ? in_socket != (contains(drop.function, "_rcv")) : drop.function.starts_with("tcp_v") && !in_socket;
-  if (!lacks_reason(drop) || !checks || fate.find_last(Step::reject) != nullptr || facts.journey.reset)
-    return false;
+  // UDP drops little else at these two points. TCP's one function drops for many reasons.
+  const bool checks = udp && in_socket != contains(drop.function, "_rcv");
+  if (!lacks_reason(drop) || !checks || fate.find_last(Step::reject) != nullptr) return false;
   const bool ipv6 = (drop.tunnel != Tunnel::none ? drop.via : drop.tuple.dst.address).is_ipv6();
-  return facts.node.counter(drop.netns,
-                            !udp   ? "TcpInCsumErrors"
-                            : ipv6 ? "Udp6InCsumErrors"
-                                   : "UdpInCsumErrors",
-                            drop.time) > 0;
+  return facts.node.counter(drop.netns, ipv6 ? "Udp6InCsumErrors" : "UdpInCsumErrors", drop.time) > 0;
 }
 
 std::optional<Finding> bad_checksum(const Case& facts) {

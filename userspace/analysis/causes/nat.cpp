@@ -73,15 +73,25 @@ std::optional<Finding> hairpin_off(const Case& facts) {
 }
 
 // kube-proxy's own rule takes only marked packets, and says nothing about pods' outgoing traffic.
-bool masquerades_others(const Case& facts, const Hop& exit) {
+bool masquerades(const Case& facts, const Hop& exit, const Address& source) {
   const RuleQuery query{
-      .hook = NetfilterHook::postrouting, .ipv6 = exit.tuple.src.address.is_ipv6(), .nat = true, .mark = 0};
+      .hook = NetfilterHook::postrouting, .ipv6 = source.is_ipv6(), .nat = true, .src = source, .mark = 0};
   return any_of(facts.node.walk_rules(exit.netns, query, exit.time).matches, [](const RuleMatch& match) {
-    const bool for_services = any_of(match.chains, [](const std::string& chain) {
-      return chain == "KUBE-POSTROUTING" || chain == "masquerading";
-    });
-    return match.action == RuleMatch::Action::snat && !for_services && match.table.name != "kube-proxy";
+    return match.action == RuleMatch::Action::snat && !holds(match.chains, "KUBE-POSTROUTING") &&
+           match.table.name != "kube-proxy";
   });
+}
+
+// Docker's rule for its own bridge does not count. The client comes first, since only its destination may be
+// exempt.
+bool masquerades_pods(const Case& facts, const Hop& exit) {
+  constexpr size_t kMostTried = 8;
+  const Address& client = exit.tuple.src.address;
+  std::vector<Address> pods = facts.node.pod_addresses(exit.netns, exit.time);
+  std::erase_if(pods, [&](const Address& pod) { return pod.is_ipv6() != client.is_ipv6(); });
+  pods.insert(pods.begin(), client);
+  pods.resize(std::min(pods.size(), kMostTried));
+  return any_of(pods, [&](const Address& pod) { return masquerades(facts, exit, pod); });
 }
 
 bool is_upstream_query(const Case& facts, const Turn& turn) {
@@ -90,8 +100,11 @@ bool is_upstream_query(const Case& facts, const Turn& turn) {
   if (facts.node.find_pod(turn.exit.netns, target.address, journey.start) ||
       is_dns_backend(facts, turn.exit.netns, target))
     return false;
-  return !looks_like_pod(facts, turn, target.address) || client_serves_dns(facts) ||
-         facts.node.resolver_role(journey.client_netns, journey.process.pid, target.address).of_node;
+  // On a cloud's own network, pods' addresses are as good as the node's.
+  if (target.address.is_link_local() ||
+      facts.link_at(turn.exit).value_or(Link()).is_on_link(journey.asked.src.address))
+    return false;
+  return !looks_like_pod(facts, turn, target.address) || asks_outside_resolver(facts, turn);
 }
 
 std::optional<Finding> not_masqueraded(const Case& facts) {
@@ -105,13 +118,13 @@ std::optional<Finding> not_masqueraded(const Case& facts) {
   if (journey.reply &&
       any_of(journey.reply->path, [&](const Hop& hop) { return hop.netns == passage->netns(); }))
     return std::nullopt;
-  for (const Turn& turn : doubtful_turns(facts, *journey.request)) {
+  for (const Turn& turn : doubtful_turns(facts, *journey.request, true)) {
     const bool to_network =
         turn.route.is_default() || (turn.route.route && turn.route.gateway.is_unspecified());
     if (turn.exit.netns != passage->netns() || !to_network || passage->last().step != Step::transmit)
       continue;
     if (!facts.node.find_pod(passage->netns(), source, journey.start) || !is_upstream_query(facts, turn) ||
-        !masquerades_others(facts, turn.exit))
+        !masquerades_pods(facts, turn.exit))
       continue;
     return Finding{
         .confidence = Confidence::inferred,

@@ -5,6 +5,7 @@
 
 #include "analysis/causes/astray.h"
 #include "analysis/causes/catalogue.h"
+#include "analysis/causes/neighbours.h"
 #include "base/lists.h"
 
 namespace dnstrace::causes {
@@ -108,6 +109,8 @@ std::optional<Finding> missing_pod_route(const Case& facts) {
     const Address& address = exit.tuple.dst.address;
     const auto local = facts.node.find_pod(exit.netns, address, exit.time);
     if (!local && !(looks_like_pod(facts, turn, address) && routes_pod_blocks(facts, turn))) continue;
+    if (!local && exit.leg == Leg::request && !facts.translated() && asks_outside_resolver(facts, turn))
+      continue;
     const auto links = facts.node.links(exit.netns, exit.time);
     const Link* veth = local ? find_link(items(links), local->host_link) : nullptr;
     const bool mizar = veth != nullptr && veth->xdp && veth->xdp->name.starts_with("_agent");
@@ -169,15 +172,18 @@ std::optional<Finding> policy_route(const Case& facts) {
       return link && hop.device == link->ifindex && hop.gateway == turn.route.gateway;
     };
     if (any_of(usual.front()->next_hops, same_way)) continue;
-    // Cloud plugins give each pod's interface a table with a default route, and that is as good as the main
+    // Cloud plugins give a second interface on the pods' own network a table, which is as good as the main
     // one.
-    const bool ended_here =
-        turn.passage.netns() == fate->last().netns && fate->end != Fate::End::left && !fate->filter;
-    const bool hides_a_route =
-        facts.node.find_pod(exit.netns, destination, exit.time) ||
-        (usual.front()->prefix.length != 0 && any_of(usual.front()->next_hops, [](const Route::NextHop& hop) {
-           return !hop.gateway.is_unspecified();
-         }));
+    const bool own_network = link && link->is_on_link(turn.passage.first().tuple.src.address);
+    const bool ended_here = turn.passage.netns() == fate->last().netns && !own_network &&
+                            (fate->end == Fate::End::vanished || unresolved_neighbour(facts) != nullptr);
+    // Calico's WireGuard mode repeats the main table's routes, through its tunnel.
+    const bool repeats_it = link && link->is_tunnel() && turn.route.route->prefix == usual.front()->prefix;
+    const bool hides_a_route = facts.node.find_pod(exit.netns, destination, exit.time) ||
+                               (usual.front()->prefix.length != 0 && !repeats_it &&
+                                any_of(usual.front()->next_hops, [](const Route::NextHop& hop) {
+                                  return !hop.gateway.is_unspecified();
+                                }));
     if (!ended_here && !hides_a_route) continue;
     const auto links = facts.node.links(exit.netns, exit.time);
     Finding finding = blame_policy_rule(facts, exit.netns, destination, turn.route,

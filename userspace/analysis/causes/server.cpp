@@ -125,15 +125,14 @@ std::optional<Finding> forwarding_loop(const Case& facts) {
   if (chain.depth == 0 || (chain.depth < kRepeatedly && !chain.began_elsewhere)) return std::nullopt;
   // A server that crashed on finding the loop has no socket left to compare.
   const auto server = facts.server();
-  if (server && server->pid != 0 ? server->pid != journey.process.pid : chain.depth < kRepeatedly)
-    return std::nullopt;
+  if (server ? !server->is_owned_by(journey.process) : chain.depth < kRepeatedly) return std::nullopt;
   const std::string process(journey.process.name.view());
   const std::string upstream = journey.asked.dst.address.to_string();
   return Finding{
       .explanation =
           fmt::format("{} {} forwards queries to {}, which is itself, and so receives its own question again",
                       process, facts.place(journey.client_netns), upstream),
-      .confirm = fmt::format("cat /proc/{}/root/etc/resolv.conf", journey.process.pid),
+      .confirm = fmt::format("cat /proc/{}/root/etc/resolv.conf", server ? server->pid : journey.process.pid),
       .fix = journey.asked.dst.address.is_loopback()
                  ? fmt::format("the pod inherited 'nameserver {}' from the node: point the kubelet's "
                                "resolvConf at /run/systemd/resolve/resolv.conf, and recreate the DNS pods",

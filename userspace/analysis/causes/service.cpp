@@ -88,6 +88,7 @@ std::optional<Finding> stale_ipvs(const Case& facts) {
   });
   if (flow == nullptr || holds(servers, flow->server)) return std::nullopt;
   return Finding{
+      .confidence = Confidence::inferred,
       .explanation = fmt::format(
           "the client's port matched an IPVS flow to {}, which {} no longer uses ({}); the flow expires in "
           "{}, and each retry may renew it",
@@ -116,8 +117,7 @@ std::string_view why_a_service(const Case& facts, const Turn& turn) {
   const ResolverRole role = facts.node.resolver_role(journey.client_netns, journey.process.pid, address);
   if (role.of_cluster) return "the pod's resolv.conf names it as the cluster's DNS";
   const bool cluster_name = journey.dns.question && journey.dns.question->name.ends_with(".cluster.local");
-  if (!cluster_name || role.of_node || looks_like_pod(facts, turn, address) || client_serves_dns(facts))
-    return {};
+  if (!cluster_name || looks_like_pod(facts, turn, address) || asks_outside_resolver(facts, turn)) return {};
   // Others may have been meant for a resolver on the network, which just does not answer.
   const bool is_private =
       any_of(std::array{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"},
@@ -136,7 +136,8 @@ std::optional<Finding> no_service_rule(const Case& facts) {
   if (!passage) return std::nullopt;
   const std::vector<Turn> turns = doubtful_turns(facts, *journey.request);
   const Turn* turn = first_of(turns, [&](const Turn& each) { return each.exit.netns == passage->netns(); });
-  const std::string_view why = turn != nullptr ? why_a_service(facts, *turn) : "";
+  if (turn == nullptr) return std::nullopt;
+  const std::string_view why = why_a_service(facts, *turn);
   if (why.empty()) return std::nullopt;
 
   const Endpoint& target = journey.asked.dst;

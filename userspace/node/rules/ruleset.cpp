@@ -41,7 +41,7 @@ class Ruleset::Reading final : public RuleSource {
     if (ruleset.chains_.size() > kMostLists) ruleset.chains_.clear();
     if (ruleset.sets_.size() > kMostLists) ruleset.sets_.clear();
     if (nftables_) generation_ = nftables_->generation();
-    current = nftables_ ? static_cast<bool>(generation_) : nftables_.error().code == ENOENT;
+    whole = nftables_ ? static_cast<bool>(generation_) : nftables_.error().code == ENOENT;
   }
 
   List<ParsedRule> chain(const Table& table, const std::string& name) override {
@@ -78,6 +78,7 @@ class Ruleset::Reading final : public RuleSource {
   // Whether a rise in the table's counters can be put down to the time asked about.
   bool brackets_the_event(const Table& table) { return ruleset_.legacy_[table].read_before < since_; }
 
+  bool whole = true;
   bool current = true;
 
  private:
@@ -92,13 +93,19 @@ class Ruleset::Reading final : public RuleSource {
     }
     auto items = read();
     if (!items) {
-      current = false;
+      whole = false;
       return nullptr;
     }
     const Duration took = monotonic_now() - started;
     // The list of base chains is short, but the kernel sends every chain to give it.
     const bool large = std::is_same_v<T, BaseChain> ? took > kSlowRead : items->size() > kLargeList;
-    copy = {std::make_shared<std::vector<T>>(std::move(*items)), *generation_, started, copy.read_at,
+    // A commit meanwhile may have hidden items. Later reads are compared with the new generation.
+    const uint32_t began_with = *generation_;
+    generation_ = nftables_->generation();
+    const bool undisturbed = generation_ && *generation_ == began_with;
+    (large ? current : whole) &= undisturbed;
+    copy = {std::make_shared<std::vector<T>>(std::move(*items)), began_with,
+            undisturbed ? started : Time::min(), copy.read_at,
             large ? started + took * kRestPerRead : Time::min()};
     return copy.value;
   }
@@ -108,7 +115,7 @@ class Ruleset::Reading final : public RuleSource {
     if (copy.read_at >= since_) return copy.value;
     const Time started = monotonic_now();
     if (started < copy.rests_until) {
-      current = false;
+      whole = false;  // the copy holds every chain
       return copy.value;
     }
     auto chains = read_legacy_table(netns_, table);
@@ -136,7 +143,7 @@ std::optional<Rule> Ruleset::find_rule(const Netns& netns, const RulePath& path)
   // Returns are not seen, so it may be in any chain that was entered. Handles are unique in a table.
   for (auto chain = path.chains.rbegin(); chain != path.chains.rend(); ++chain) {
     if (const auto rule = nftables->rule(path.table, *chain, path.rule_handle))
-      return Rule{*chain, rule->number, rule->comment};
+      return Rule{*chain, rule->number, rule->comment, rule->verdict.kind == Verdict::Kind::snat};
   }
   return std::nullopt;
 }
@@ -155,7 +162,8 @@ RuleWalk Ruleset::walk(const Netns& netns, const RuleQuery& query, Time since) {
   RuleWalk walk;
   for (const BaseChain& chain : reading.entry_points(query))
     walk_chain(reading, chain.table, chain.name, query, walk);
-  walk.current &= reading.current;
+  walk.whole &= reading.whole;
+  walk.current = walk.whole && reading.current;
   for (RuleMatch& match : walk.matches) {
     if (!walk.current) match.has_counted.reset();
     if (match.counted_lately && !(walk.current && reading.brackets_the_event(match.table)))

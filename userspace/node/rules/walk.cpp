@@ -50,14 +50,14 @@ class Walker {
   // Returns whether the packet is sure to be decided in there.
   bool enter(const std::string& chain) {
     const auto rules = way_.chains.size() < kDeepest ? source_.chain(way_.table, chain) : nullptr;
-    walk_.current &= rules != nullptr;
+    walk_.whole &= rules != nullptr;
     if (!rules) return false;
     way_.chains.push_back(chain);
     Flow flow = Flow::goes_on;
     bool may_have_left = false;
     for (auto rule = rules->begin(); rule != rules->end() && flow == Flow::goes_on; ++rule) {
       if (++steps_ > kMostSteps || walk_.matches.size() >= kMostMatches) {
-        walk_.current = false;
+        walk_.whole = false;
         break;
       }
       const Fit fit = fit_of(*rule);
@@ -93,7 +93,7 @@ class Walker {
   template <typename Visit>
   Fit select(const SetLookup& lookup, Visit visit) {
     const auto elements = source_.set(way_.table, lookup.set);
-    walk_.current &= elements != nullptr;
+    walk_.whole &= elements != nullptr;
     if (!elements) return Fit::maybe;
     std::vector<std::optional<Value>> values;
     values.reserve(lookup.key.size());
