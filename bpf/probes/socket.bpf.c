@@ -141,6 +141,6 @@ static __always_inline void after_connect(const struct call* call, int result, b
 ON_RETURN(udp_sendmsg, 3, always, AFTER_SEND4)
 ON_RETURN(udpv6_sendmsg, 3, always, AFTER_SEND6)
 ON_RETURN(__ip4_datagram_connect, 3, always, AFTER_UDP_CONNECT4)
-ON_RETURN(ip6_datagram_connect, 3, always, AFTER_UDP_CONNECT6)
+ON_RETURN(__ip6_datagram_connect, 3, always, AFTER_UDP_CONNECT6)
 ON_RETURN(tcp_v4_connect, 3, always, AFTER_TCP_CONNECT4)
 ON_RETURN(tcp_v6_connect, 3, always, AFTER_TCP_CONNECT6)

@@ -25,7 +25,7 @@ std::span<const Hook> all_hooks() {
       {"udp_sendmsg", exit, nothing, "IPv4 datagrams that were never sent", "", 3},
       {"udpv6_sendmsg", exit, nothing, "IPv6 datagrams that were never sent", "ipv6", 3},
       {"__ip4_datagram_connect", exit, nothing, "failed UDP connects over IPv4", "", 3},
-      {"ip6_datagram_connect", exit, nothing, "failed UDP connects over IPv6", "ipv6", 3},
+      {"__ip6_datagram_connect", exit, nothing, "failed UDP connects over IPv6", "ipv6", 3},
       {"tcp_v4_connect", exit, nothing, "failed TCP connects over IPv4", "", 3},
       {"tcp_v6_connect", exit, nothing, "failed TCP connects over IPv6", "ipv6", 3},
       {"generic_xdp_tx", entry, nothing, "packets that generic XDP programs send on"},

@@ -43,8 +43,9 @@ broken("no-route", "the pod has no default route, so dig cannot even send", NO_D
 broken("no-route-tcp", "a TCP connect finds no route", NO_DEFAULT_ROUTE, tcp_queries([NAME]),
        failed("not-sent", "no-route", dns__transport="tcp"))
 
-broken("no-route-ipv6", "the pod has no IPv6 default route", without_route("client", "default via fe80::1 dev eth0"),
-       query(server=SERVICE6), failed("not-sent", "no-route", evidence__destination=SERVICE6))
+broken("no-route-ipv6", "the pod has no IPv6 default route", core=True,
+       fault=without_route("client", "default via fe80::1 dev eth0"),
+       traffic=query(server=SERVICE6), expect=failed("not-sent", "no-route", evidence__destination=SERVICE6))
 
 broken("no-route-on-node", "the node has no route to the backend", core=True,
        fault=together(NO_BLOCK_ROUTE, without_route("node1", "default via 192.0.2.1")),
