@@ -47,6 +47,11 @@ TEST(Options, TraceIsTheDefaultAndACommandKeepsItsOwnOptions) {
   }
 }
 
+TEST(Options, AnUnknownWordIsNamed) {
+  EXPECT_THAT(parse_options({"docter"}).error().message, testing::HasSubstr("'docter'"));
+  EXPECT_THAT(parse_options({"trace", "--colour", "red"}).error().message, testing::HasSubstr("'--colour'"));
+}
+
 TEST(Explain, ListsEveryCauseAndSuggestsNearOnes) {
   const std::string list = parse_options({"explain"})->text_to_print;
   for (const CauseRule* rule : cause_catalogue()) {

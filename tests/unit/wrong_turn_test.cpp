@@ -95,7 +95,7 @@ TEST_F(WrongTurn, AnEntryIsStaleOnlyAgainstRulesThatWereReadInFull) {
 
 TEST_F(WrongTurn, OnlyChangesThatMayMatterStandBehindAFailure) {
   change("address", false);
-  wait(1min);
+  wait(6s);
   change("link", true);
   change("ruleset", true);
   change("route", false, Prefix::parse("10.7.0.0/16"));

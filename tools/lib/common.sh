@@ -37,7 +37,7 @@ build() {
   local generator=()
   [[ -e $build_dir/CMakeCache.txt ]] || generator=(-G Ninja)
   note "building"
-  cmake -S "$repo_dir" -B "$build_dir" "${generator[@]}" -DDNSTRACE_WERROR="${DNSTRACE_WERROR:-OFF}" \
+  cmake -S "$repo_dir" -B "$build_dir" "${generator[@]}" ${DNSTRACE_WERROR:+"-DDNSTRACE_WERROR=$DNSTRACE_WERROR"} \
     --log-level=WARNING >/dev/null
   cmake --build "$build_dir" --parallel "$(nproc)" --target "$@" >&2
 }

@@ -21,6 +21,9 @@ Correlator::Correlator(AnalysisSettings settings, NodeState& node, Output output
       context_{node, settings_.timeout, [this](Journey& journey) { settle(journey); },
                [this](Journey& journey, const Flight& request) {
                  const Fate so_far = request.fate(knowledge_.node);
+                 // Only an old entry needs comparing with the rules of its time, and slow answers are common.
+                 const auto passage = first_node_passage(so_far, knowledge_.node);
+                 if (!passage || passage->has(Note::new_entry)) return;
                  journey.service = service_for(journey, &so_far, knowledge_, journey.start);
                }},
       related_(knowledge_, udp_.forwarding(), [this](Exchange&& exchange) { report(std::move(exchange)); }) {}

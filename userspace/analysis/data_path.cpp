@@ -8,9 +8,7 @@ namespace {
 std::string plugin_of(const std::vector<Link>& links, const std::vector<Route>& routes) {
   constexpr uint8_t kBird = 12;
   const auto has = [&](std::string_view prefix) {
-    return any_of(links, [&](const Link& link) {
-      return link.up && link.master == 0 && link.name.starts_with(prefix);
-    });
+    return any_of(links, [&](const Link& link) { return link.master == 0 && link.name.starts_with(prefix); });
   };
   if (any_of(links, [](const Link& link) {
         return link.xdp && (link.xdp->name.starts_with("_transit") || link.xdp->name.starts_with("_agent"));

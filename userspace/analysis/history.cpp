@@ -50,6 +50,7 @@ void History::add(const Journey& journey, const Address& next_hop) {
   }
   if (!journey.answered_at || journey.client_netns == 0) return;
   note(Fact::backend_answered, backend.hash(), *journey.answered_at);
+  if (last.src.address != journey.asked.src.address) note(Fact::masqueraded, backend.hash(), journey.start);
   note(Fact::next_hop_answered, next_hop.hash(), *journey.answered_at);
   any_passage(*journey.request, [&](const Passage& passage) {
     if (const Hop* exit = passage.exit()) {

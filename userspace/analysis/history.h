@@ -29,6 +29,10 @@ class History {
   bool was_translated(const Address& target) const {
     return find(Fact::translated, target.hash()).has_value();
   }
+  // Whether a query to it was answered after its source had been changed.
+  bool was_masqueraded(const Address& server) const {
+    return find(Fact::masqueraded, server.hash()).has_value();
+  }
   bool was_backend(const Address& backend) const { return find(Fact::backend, backend.hash()).has_value(); }
 
  private:
@@ -39,7 +43,8 @@ class History {
     source_answered,
     asked,
     translated,
-    backend
+    backend,
+    masqueraded
   };
 
   void note(Fact fact, uint64_t hash, Time time);

@@ -11,6 +11,8 @@ constexpr size_t kMostHeld = 4096;
 constexpr size_t kMostRemembered = 1024;
 constexpr size_t kMostProbed = 8192;
 constexpr size_t kMostLinks = 8;
+// CoreDNS's readiness port and kube-dns's liveness port, which tell a DNS pod even while its server is down.
+constexpr std::array<uint16_t, 2> kDnsProbePorts{8181, 10054};
 constexpr Duration kYoungPod = 30s;
 // Failures persist once they would fail a probe with the kubelet's defaults, and have lasted this long.
 constexpr uint32_t kPersistentCount = 3;
@@ -171,7 +173,7 @@ void RelatedExchanges::tie_to_probes(Exchange& exchange) {
     const auto sockets =
         pod ? knowledge_.node.listeners(pod->netns, Protocol::udp, exchange.start - 5s) : nullptr;
     const uint16_t port = exchange.target.endpoint.port;
-    if (!knowledge_.history.was_backend(target.address) &&
+    if (!holds(kDnsProbePorts, target.port) && !knowledge_.history.was_backend(target.address) &&
         !any_of(items(sockets), [&](const Listener& each) { return each.endpoint.port == port; }))
       continue;
     exchange.caused_by.push_back(record.last.id);

@@ -133,27 +133,31 @@ std::shared_ptr<const Service> Services::find(NetnsId node, bool local, Protocol
   return service;
 }
 
-std::map<Address, std::shared_ptr<const Service>> Services::on_port(NetnsId node, bool ipv6, uint16_t port,
-                                                                    Time since) {
-  const auto [entry, added] = ports_.try_emplace({node, ipv6, port});
+const std::vector<Address>& Services::addresses_on(NetnsId node, bool ipv6, Protocol protocol, uint16_t port,
+                                                   Time since) {
+  const auto [entry, added] = ports_.try_emplace({node, ipv6, protocol, port});
   auto& [read_at, addresses] = entry->second;
   if (added || read_at < since) {
     entry->second = {std::max(now_, since), {}};
     const auto balanced = node_.ipvs_services(node, since);
     for (const IpvsService& each : items(balanced)) {
-      if (each.protocol == Protocol::udp && each.address.port == port &&
-          each.address.address.is_ipv6() == ipv6)
+      if (each.protocol == protocol && each.address.port == port && each.address.address.is_ipv6() == ipv6 &&
+          addresses.size() < kMostOnAPort)
         add_once(addresses, each.address.address);
     }
-    const RuleQuery query{.ipv6 = ipv6, .nat = true, .protocol = Protocol::udp, .dst_port = port};
+    const RuleQuery query{.ipv6 = ipv6, .nat = true, .protocol = protocol, .dst_port = port};
     for (const RuleMatch& match : node_.walk_rules(node, query, since).matches) {
-      if (match.destination && match.action == RuleMatch::Action::dnat)
+      if (match.destination && match.action == RuleMatch::Action::dnat && addresses.size() < kMostOnAPort)
         add_once(addresses, *match.destination);
     }
-    addresses.resize(std::min(addresses.size(), kMostOnAPort));
   }
+  return addresses;
+}
+
+std::map<Address, std::shared_ptr<const Service>> Services::on_port(NetnsId node, bool ipv6, uint16_t port,
+                                                                    Time since) {
   std::map<Address, std::shared_ptr<const Service>> services;
-  for (const Address& address : addresses)
+  for (const Address& address : addresses_on(node, ipv6, Protocol::udp, port, since))
     services[address] = find(node, false, Protocol::udp, {address, port}, since);
   return services;
 }

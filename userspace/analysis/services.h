@@ -33,7 +33,10 @@ class Services {
   // `local` is for a client in the node's own namespace. Never null.
   std::shared_ptr<const Service> find(NetnsId node, bool local, Protocol protocol, const Endpoint& address,
                                       Time since);
-  // The addresses of the Services on a UDP port.
+  // A few addresses of Services on a port.
+  const std::vector<Address>& addresses_on(NetnsId node, bool ipv6, Protocol protocol, uint16_t port,
+                                           Time since);
+  // Those on a UDP port, by address.
   std::map<Address, std::shared_ptr<const Service>> on_port(NetnsId node, bool ipv6, uint16_t port,
                                                             Time since);
 
@@ -45,7 +48,7 @@ class Services {
 
   NodeState& node_;
   std::map<std::tuple<NetnsId, bool, Protocol, Endpoint>, Dated<std::shared_ptr<const Service>>> known_;
-  std::map<std::tuple<NetnsId, bool, uint16_t>, Dated<std::vector<Address>>> ports_;
+  std::map<std::tuple<NetnsId, bool, Protocol, uint16_t>, Dated<std::vector<Address>>> ports_;
   Time now_{};
 };
 

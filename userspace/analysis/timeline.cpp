@@ -8,6 +8,7 @@ namespace {
 constexpr size_t kMostChanges = 2048;
 constexpr size_t kMostRuns = 1024;
 constexpr size_t kMostShown = 6;
+constexpr Duration kVeryNear = 5s;
 constexpr Duration kJustBefore = 15s;
 // A daemon's restart takes longer to be felt.
 constexpr Duration kBeforeForProcess = 60s;
@@ -16,20 +17,37 @@ constexpr Duration kRunEndsAfter = 60s;
 bool rules_matter(const Exchange& failure) {
   constexpr auto kCauses = std::to_array<std::string_view>(
       {"firewall-rule", "firewall-policy", "network-policy", "cni-not-ready", "no-endpoints",
-       "no-service-rule", "stale-conntrack", "not-masqueraded"});
+       "no-service-rule", "stale-conntrack", "not-masqueraded", "kernel-drop"});
   return holds(kCauses, failure.finding->cause);
 }
 
-// A routine change counts only if it touches the failure's own path.
-bool may_bear_on(const NodeChange& change, const Exchange& failure) {
-  const bool on_path = change.prefix && (change.prefix->contains(failure.backend.endpoint.address) ||
-                                         change.prefix->contains(failure.client.endpoint.address));
-  if (change.object == "route") return on_path;
-  if (!change.routine) return true;
-  if (change.object == "ruleset") return rules_matter(failure);
-  return on_path || any_of(failure.hops, [&](const Hop& hop) {
-           return hop.netns == change.netns && !change.device.empty() && hop.device.view() == change.device;
+// Restarts, and whatever sets them off, are felt by servers and Services.
+bool restarts_matter(const Exchange& failure) {
+  constexpr auto kCauses = std::to_array<std::string_view>(
+      {"no-listener", "server-error", "server-silent", "no-endpoints", "no-service-rule"});
+  return holds(kCauses, failure.finding->cause);
+}
+
+bool names_device(const Exchange& failure, const NodeChange& change) {
+  const auto in_evidence = [&](const Evidence& evidence) {
+    return any_of(evidence.fields, [&](const auto& field) {
+      return field.first == "device" && field.second == Evidence::Value(change.device);
+    });
+  };
+  return any_of(failure.finding->evidence, in_evidence) || any_of(failure.hops, [&](const Hop& hop) {
+           return hop.netns == change.netns && hop.device.view() == change.device;
          });
+}
+
+// A change off the failure's own path counts only if it is rare, and very near in time or may have caused a
+// restart.
+bool may_bear_on(const NodeChange& change, const Exchange& failure, Duration lead) {
+  if (change.object == "ruleset") return rules_matter(failure);
+  if (change.prefix && (change.prefix->contains(failure.backend.endpoint.address) ||
+                        change.prefix->contains(failure.client.endpoint.address)))
+    return true;
+  if (!change.device.empty() && names_device(failure, change)) return true;
+  return !change.routine && change.object != "route" && (lead < kVeryNear || restarts_matter(failure));
 }
 
 }  // namespace
@@ -48,18 +66,22 @@ std::vector<NodeChange> Timeline::changes_between(Time from, Time until, const E
   std::vector<NodeChange> found;
   for (auto change = changes_.rbegin(); change != changes_.rend() && found.size() < kMostShown; ++change) {
     const Time earliest = change->object == "process" ? std::min(from, until - kBeforeForProcess) : from;
-    if (change->time < earliest || change->earliest > until || !may_bear_on(*change, failure)) continue;
+    if (change->time < earliest || change->earliest > until ||
+        !may_bear_on(*change, failure, until - change->time))
+      continue;
     if (change->object != "ruleset" ||
         !any_of(found, [](const NodeChange& each) { return each.object == "ruleset"; }))
       found.push_back(*change);
   }
-  std::reverse(found.begin(), found.end());
+  std::sort(found.begin(), found.end(), [](const NodeChange& left, const NodeChange& right) {
+    return std::pair(left.time, left.id) < std::pair(right.time, right.id);
+  });
   return found;
 }
 
 void Timeline::add(Exchange& exchange) {
   if (exchange.ignored || (runs_.empty() && !exchange.failed())) return;
-  const Key key{exchange.kind, exchange.client.netns, exchange.target.endpoint};
+  const Key key{exchange.kind, exchange.protocol, exchange.client.netns, exchange.target.endpoint};
   const auto known = runs_.find(key);
   if (!exchange.failed()) {
     if (known == runs_.end() || exchange.outcome != Outcome::answered ||

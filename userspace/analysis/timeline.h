@@ -28,7 +28,7 @@ class Timeline {
     std::optional<Time> answered;  // first, since the last failure
   };
   // A probe's or a client's view of one server. The backend may change as it recovers.
-  using Key = std::tuple<Kind, NetnsId, Endpoint>;
+  using Key = std::tuple<Kind, Protocol, NetnsId, Endpoint>;
 
   std::vector<NodeChange> changes_between(Time from, Time until, const Exchange& failure) const;
 

@@ -55,7 +55,7 @@ std::string describe(const Options& options, AttachedNode& attached) {
   for (const HookStatus& status : tracer.hooks()) text += describe_hook(status);
 
   const std::vector<std::string> spots = tracer.blind_spots();
-  text += spots.empty() ? "\ndnstrace can trace here, with nothing missing.\n"
+  text += spots.empty() ? "\ndnstrace can trace here, with no blind spots.\n"
                         : "\ndnstrace can trace here, but cannot see:\n";
   for (const std::string& spot : spots) text += fmt::format("  {}\n", printable(spot));
   return text;

@@ -110,6 +110,9 @@ class Parser {
       return Options{Options::Command::print, std::string(version.what()) + '\n'};
     } catch (const CLI::Success&) {
       return Options{Options::Command::print, app_.help()};
+    } catch (const CLI::ExtrasError&) {
+      return Error{fmt::format("'{}' is no command or option; 'dnstrace --help' lists them",
+                               app_.remaining(true).at(0))};
     } catch (const CLI::ParseError& error) {
       return Error{error.what()};
     }

@@ -78,6 +78,8 @@ void ChangeWatch::on_link(const NetlinkMessage& message) {
   if (link->carrier != old->carrier || (old->up && !link->up))
     note(link->carrier ? "up" : "down", link->up && !link->carrier ? " (no carrier)" : "");
   if (link->name != old->name) note("changed", ", renamed from " + old->name);
+  if (link->master != old->master)
+    note("changed", link->master != 0 ? ", now a port of another device" : ", no longer a port");
   if (link->mtu != old->mtu) note("changed", fmt::format(", MTU {} to {}", old->mtu, link->mtu));
   if (link->mac != old->mac && link->kind != "bridge") note("changed", ", MAC now " + name_of(link->mac));
   if (link->xdp.value_or(Program()).id != old->xdp.value_or(Program()).id) {

@@ -77,6 +77,7 @@ void DaemonWatch::poll(Time now, std::vector<NodeChange>& changes) {
           known ? std::move(known.mapped()) : Sighting{"", polled_at_ ? now : now - kTimeToSettle};
     }
   }
+  const size_t first_stop = changes.size();
   for (const auto& [pid, sighting] : gone) {
     if (sighting.daemon.empty()) continue;
     stopped_.insert(sighting.daemon);
@@ -89,6 +90,13 @@ void DaemonWatch::poll(Time now, std::vector<NodeChange>& changes) {
   for (auto& [pid, sighting] : processes_) {
     if (sighting.daemon.empty() && now - sighting.first_seen <= kTimeToSettle)
       look_at(pid, sighting, changes);
+  }
+  // A stop is only known to lie between two looks, but it came before any restart.
+  for (size_t i = first_stop; i < changes.size(); i++) {
+    if (changes[i].action != "restarted") continue;
+    for (size_t stop = first_stop; stop < i && changes[stop].action == "stopped"; stop++) {
+      changes[stop].time = std::min(changes[stop].time, changes[i].time);
+    }
   }
   polled_at_ = now;
 }

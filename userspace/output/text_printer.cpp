@@ -298,7 +298,7 @@ std::string TextPrinter::summary(const Summary& summary, Time now) {
     return left.second.count > right.second.count;
   });
   for (const auto& [id, cause] : causes) {
-    text += fmt::format("{:>7}  {:<17} {} -> {}{}\n", with_commas(cause.count), id, client_name(cause.client),
+    text += fmt::format("{:>7}  {:<20} {} -> {}{}\n", with_commas(cause.count), id, client_name(cause.client),
                         cause.target.endpoint.to_string(), cause.other_ends ? ", and others" : "");
   }
   text += backend_lines(summary);

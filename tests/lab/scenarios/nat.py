@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from .. import messages
-from ..cluster import CLIENT, DNS1, LOCAL_SERVICE, WEB, Layout
+from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, MASQUERADE, WEB, Layout
 from ..expect import answered, failed, has, netns
-from ..faults import commands, nft, sysctl, together
+from ..faults import commands, ip, nft, route, sysctl, together
 from ..packet_queue import PacketQueue
 from ..scenario import Lab, Setup, broken, scripted, seen_from
 from ..servers import NAME, OUTSIDE_NAME, UPSTREAM, WEB_PORT
@@ -62,6 +62,10 @@ broken("not-masqueraded", "the resolver is exempt from outgoing NAT", EXEMPT_UPS
        failed("left-node", "not-masqueraded", explanation=has(DNS1.address), evidence__prefix="0.0.0.0/0"), seen_from("node1"),
        core=True)
 
+broken("not-masqueraded-rule-gone", "the node's only masquerade rule is deleted", traffic=query("web", UPSTREAM, OUTSIDE_NAME),
+       fault=commands("node1", f"iptables-nft -t nat {MASQUERADE.replace('-A', '-D')}", f"iptables-nft -t nat {MASQUERADE}"),
+       expect=failed("left-node", "not-masqueraded", explanation=has("earlier")), setup=seen_from("node1"))
+
 broken("not-masqueraded-in-view", "the same, where the resolver's want of a route back is in view and is not the first link",
        EXEMPT_UPSTREAM, query("dns1", UPSTREAM, OUTSIDE_NAME), failed("unanswered", "not-masqueraded"))
 
@@ -75,6 +79,14 @@ broken("reply-not-translated-unconnected", "the same for a socket like musl's, w
 
 broken("reply-not-translated-tcp", "the same over TCP", NO_BRIDGE_NETFILTER, tcp_queries([NAME], LOCAL_SERVICE),
        failed("dropped", "reply-not-translated", dns__transport="tcp"), BRIDGED)
+
+broken("rp-filter-bridge", "the reverse-path check drops a translated frame inside br_netfilter", traffic=query(), setup=BRIDGED,
+       fault=together(sysctl("node1", "net/ipv4/conf/cni0/rp_filter", "1"), route("node1", f"{CLIENT.address} via 192.0.2.1")),
+       expect=failed("dropped", "rp-filter", evidence__name="net.ipv4.conf.cni0.rp_filter"))
+
+broken("wrong-mac-off-the-bridge", "the pod's veth has left its bridge", traffic=query(server=DNS2.address), setup=BRIDGED,
+       fault=ip("node1", f"link set {CLIENT.veth} nomaster", f"link set {CLIENT.veth} master cni0"),
+       expect=failed("dropped", "wrong-mac", fix=has("cni0")))
 
 broken("hairpin-off", "a DNS pod's Service chooses the pod itself, and its bridge port has hairpin off", setup=BRIDGED,
        given=together(commands("node1", f"bridge link set dev {DNS1.veth} hairpin on", "true"),

@@ -1,8 +1,10 @@
 """network-policy and cni-not-ready."""
 
 from ..calico import END_OF_TIER, LOCAL_PODS, POLICY, felix, felix_nftables, kube_router
-from ..cluster import CLIENT, DNS1, LOCAL_SERVICE
+from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE
 from ..expect import answered, failed, has
+from ..faults import together
+from ..kube_proxy import running
 from ..scenario import Lab, Setup, broken, scripted
 from ..traffic import dig, probe, query
 
@@ -13,7 +15,9 @@ def policy(**fields: object) -> dict[str, object]:
     return failed("dropped", "network-policy", evidence__policies=[POLICY]) | fields
 
 
-broken("network-policy", "the client's egress policy allows only HTTPS", given=felix(), fault=felix(egress=CLIENT), traffic=dig(),
+broken("network-policy", "the client's egress policy allows only HTTPS",
+       given=together(running("iptables", [DNS2.address]), felix()),
+       fault=felix(egress=CLIENT), traffic=dig(),
        core=True,
        expect=policy(confidence="observed", evidence__direction="egress", evidence__pod=CLIENT.address,
                      evidence__chain=FROM_CLIENT,

@@ -10,7 +10,7 @@ from ..expect import answered, check, failed, has
 from ..faults import change, commands, dnsmasq_dead, iptables, together
 from ..kube_proxy import MODES, SERVICE_NAME, endpoints, running
 from ..scenario import Lab, Setup, broken, scripted, seen_from
-from ..servers import NAME
+from ..servers import NAME, OUTSIDE_NAME
 from ..system import STATE, fork, join, run
 from ..traffic import identifiers, query, tcp_queries
 
@@ -48,6 +48,10 @@ for each in MODES:
 broken("no-service-rule", "kube-proxy wrote no rules", NO_RULES, query(), setup=NODE1, core=True,
        expect=failed("left-node", "no-service-rule", backend__address=SERVICE, explanation=has("no other DNS Service")))
 
+broken("no-service-rule-untracked", "a NOTRACK rule keeps queries from NAT", setup=NODE1, traffic=query(),
+       fault=iptables("node1", "-A PREROUTING -p udp --dport 53 -j CT --notrack", table="raw"),
+       expect=failed("left-node", "no-service-rule", fix=has("NOTRACK")))
+
 
 @scripted("the kubelet gives pods an address that is no Service's", NODE1)
 def no_service_rule_wrong_address(lab: Lab) -> None:
@@ -55,6 +59,8 @@ def no_service_rule_wrong_address(lab: Lab) -> None:
         lab.observe(query(), [answered()], True)
         lab.observe(query(server="10.100.0.10"),
                     [failed("left-node", "no-service-rule", explanation=has(f"{SERVICE} ({SERVICE_NAME})"))], False)
+        lab.observe(query(server="10.96.0.77", name=OUTSIDE_NAME), [failed("left-node", "no-service-rule")], False)
+        lab.observe(query(server="10.100.0.53", name=OUTSIDE_NAME), [failed("left-node", "lost-outside")], False)
 
 
 for number, each in enumerate(("iptables", "legacy", "nftables")):

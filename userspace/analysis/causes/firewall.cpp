@@ -9,7 +9,10 @@ namespace dnstrace::causes {
 namespace {
 
 std::string describe_traffic(const Hop& hop, Protocol protocol) {
-  if (hop.tunnel != Tunnel::none) return fmt::format("{} packets between the nodes", name_of(hop.tunnel));
+  constexpr std::array<std::string_view, 4> kCarriers{"", "IP protocol 4", "UDP 4789 or 8472", "UDP 6081"};
+  if (hop.tunnel != Tunnel::none)
+    return fmt::format("{} packets ({}) between the nodes", name_of(hop.tunnel),
+                       kCarriers[static_cast<size_t>(hop.tunnel)]);
   if (hop.leg == Leg::reply)
     return fmt::format("replies from {} to {}", hop.tuple.src.to_string(), hop.tuple.dst.address.to_string());
   return fmt::format("{} from {} to {}", name_of(protocol), hop.tuple.src.address.to_string(),

@@ -58,9 +58,10 @@ std::optional<Finding> rp_filter(const Case& facts) {
   const Hop* drop = facts.drop_outside_rules();
   if (drop == nullptr) return std::nullopt;
   const bool named = drop->reason == "IP_RPFILTER";
-  if (!named &&
-      !(lacks_reason(*drop) && drop->function.starts_with("ip_rcv_finish") && drop->tunnel == Tunnel::none))
-    return std::nullopt;
+  // br_netfilter routes a translated frame itself, and gives no reason.
+  const bool while_routing =
+      drop->function.starts_with("ip_rcv_finish") || drop->function == "br_nf_pre_routing_finish";
+  if (!named && !(lacks_reason(*drop) && while_routing && drop->tunnel == Tunnel::none)) return std::nullopt;
 
   // The larger of the two values applies.
   const std::string device(drop->device.view());
@@ -74,7 +75,8 @@ std::optional<Finding> rp_filter(const Case& facts) {
   const bool wrapped = drop->tunnel != Tunnel::none;
   const auto back =
       wrapped ? std::nullopt : look_up_route(facts, {drop->netns, drop->time, drop->tuple.reversed()});
-  if (!named && (value.value_or(0) == 0 || (back && back->device == device))) return std::nullopt;
+  if (!named && (value.value_or(0) == 0 || (back && (back->device == device || value != 1))))
+    return std::nullopt;
 
   const std::string source = drop->tuple.src.address.to_string();
   std::string way_back = back ? fmt::format("the way back to {} is \"{}\"", source, back->words)

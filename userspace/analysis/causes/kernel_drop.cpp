@@ -2,10 +2,26 @@
 #include <fmt/core.h>
 
 #include "analysis/causes/catalogue.h"
+#include "base/lists.h"
 #include "model/names.h"
 
 namespace dnstrace::causes {
 namespace {
+
+struct Hint {
+  std::string_view sign;  // the start of the function's name or of the reason
+  std::string_view confirm;
+  std::string_view fix;
+};
+
+constexpr auto kHints = std::to_array<Hint>({
+    {"vxlan_xmit", "bridge fdb show",
+     "the tunnel may have no entry for the far node: restart the network plugin's agent"},
+    {"nf_queue", "cat /proc/net/netfilter/nfnetlink_queue",
+     "an NFQUEUE rule took it: start the program that should read that queue, or remove the rule"},
+    {"XFRM", "ip xfrm policy", "an IPsec policy refused it: correct that policy"},
+    {"br_", "bridge -d link show", "check the state and the isolation of the bridge's ports"},
+});
 
 Finding observed_drop(const Case& facts, const Fate& fate) {
   const Hop& drop = fate.last();
@@ -17,7 +33,13 @@ Finding observed_drop(const Case& facts, const Fate& fate) {
   if (!drop.reason.empty()) finding.explanation += fmt::format(" ({})", drop.reason);
   if (fate.filter && !fate.filter->guessed_layout)
     finding.explanation += ", in table " + fate.filter->table.name;
-  if (fate.filter || drop.function == "nf_hook_slow" || drop.reason == "NETFILTER_DROP") {
+  const Hint* hint = first_of(kHints, [&](const Hint& each) {
+    return drop.function.starts_with(each.sign) || drop.reason.starts_with(each.sign);
+  });
+  if (hint != nullptr && !fate.filter) {
+    finding.confirm = facts.command_in(drop.netns, hint->confirm);
+    finding.fix = hint->fix;
+  } else if (fate.filter || drop.function == "nf_hook_slow" || drop.reason == "NETFILTER_DROP") {
     finding.explanation += ": netfilter dropped it, and the rule could not be told";
     finding.confirm = facts.command_in(drop.netns, "nft -a list ruleset");
     finding.fix =

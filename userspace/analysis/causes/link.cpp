@@ -49,9 +49,13 @@ std::optional<Finding> way_out_down(const Case& facts, const RoutingFailure& fai
     return link.kind != "loopback" && link.kind != "dummy" && link.kind != "bridge" && !link.is_tunnel() &&
            any_of(link.addresses, [](const Prefix& own) { return !own.address.is_link_local(); });
   };
-  if (any_of(items(links), [&](const Link& link) { return link.up && is_way_out(link); }))
+  // The ptp plugin gives the node's end of each pod's veth a lone address.
+  if (any_of(items(links), [&](const Link& link) {
+        return link.up && is_way_out(link) &&
+               !(link.is_pair() && any_of(link.addresses, [](const Prefix& own) { return own.is_host(); }));
+      }))
     return std::nullopt;
-  const Link* down = first_of(items(links), is_way_out);
+  const Link* down = first_of(items(links), [&](const Link& link) { return !link.up && is_way_out(link); });
   if (down == nullptr) return std::nullopt;
   Finding finding = blame_link(facts, failure.question.netns, *down, failure.effect + " for want of a route");
   finding.confidence = Confidence::inferred;

@@ -123,16 +123,18 @@ std::optional<Finding> not_masqueraded(const Case& facts) {
         turn.route.is_default() || (turn.route.route && turn.route.gateway.is_unspecified());
     if (turn.exit.netns != passage->netns() || !to_network || passage->last().step != Step::transmit)
       continue;
-    if (!facts.node.find_pod(passage->netns(), source, journey.start) || !is_upstream_query(facts, turn) ||
-        !masquerades_pods(facts, turn.exit))
+    if (!facts.node.find_pod(passage->netns(), source, journey.start) || !is_upstream_query(facts, turn))
       continue;
+    const bool has_rule = masquerades_pods(facts, turn.exit);
+    if (!has_rule && !facts.knowledge.history.was_masqueraded(journey.asked.dst.address)) continue;
     return Finding{
         .confidence = Confidence::inferred,
-        .explanation = fmt::format("{} left on {} for {} (route \"{}\") with the pod's own address {}, "
-                                   "though this node masquerades other traffic; "
-                                   "the answer may have no way back",
-                                   facts.packet_name(), turn.exit.device.view(),
-                                   journey.asked.dst.to_string(), turn.route.words, source.to_string()),
+        .explanation = fmt::format(
+            "{} left on {} for {} (route \"{}\") with the pod's own address {}, though {}; the answer may "
+            "have no way back",
+            facts.packet_name(), turn.exit.device.view(), journey.asked.dst.to_string(), turn.route.words,
+            source.to_string(),
+            has_rule ? "this node masquerades other traffic" : "earlier queries to it were masqueraded"),
         .confirm = facts.command_in(
             passage->netns(), fmt::format("conntrack -L {}--orig-src {}", source.is_ipv6() ? "-f ipv6 " : "",
                                           source.to_string())),

@@ -68,9 +68,15 @@ std::optional<Finding> neighbour_failed(const Case& facts) {
                                  held->tuple.dst.to_string(), next_hop,
                                  held->via.is_ipv6() ? "neighbour discovery" : "ARP", facts.place(*held)),
       .confirm = facts.command_in(held->netns, "ip neigh show " + next_hop),
-      .fix = fmt::format(
-          "check that {} is up and on this link; if it is gone, remove its pods from the Service", next_hop),
+      .fix = fmt::format("check that {} is up and on this link; if it is elsewhere, correct the route; if it "
+                         "is gone, remove its pods from the Service",
+                         next_hop),
       .evidence = {{"neighbour", {{"address", next_hop}, {"device", device}}}}};
+  // A stray bridge whose subnet overlaps the pods' looks the same, and only the route shows it.
+  const auto route = held->via == held->tuple.dst.address
+                         ? route_taken(facts, passages_of(*facts.last_fate()).back())
+                         : std::nullopt;
+  if (route) finding.explanation += fmt::format(" (route \"{}\")", route->words);
   const auto link = facts.link_at(*held);
   const auto far = link ? facts.node.far_end(held->netns, *link, held->time) : std::nullopt;
   if (far && far->link.xdp) {
@@ -126,7 +132,7 @@ std::optional<Finding> wrong_mac(const Case& facts) {
   for (const Hop& hop : facts.dropped()->path) {
     if (hop.step == Step::send || hop.step == Step::forward) sender = hop.netns;
   }
-  return Finding{
+  Finding finding{
       .explanation =
           fmt::format("{} was dropped {}: its frame was for {}, and that device has {}", facts.packet_name(),
                       facts.place(*drop), name_of(drop->mac), link ? own : "another address"),
@@ -139,6 +145,16 @@ std::optional<Finding> wrong_mac(const Case& facts) {
                     {{"device", std::string(drop->device.view())},
                      {"mac", text_or_null(own)},
                      {"frame_mac", name_of(drop->mac)}}}}};
+  const auto links = facts.node.links(drop->netns, drop->time);
+  const Link* bridge = first_of(
+      items(links), [&](const Link& each) { return each.kind == "bridge" && each.mac == drop->mac; });
+  if (bridge != nullptr && link && link->master == 0) {
+    finding.explanation += fmt::format("; the frame was meant for bridge {}, of which {} is not a port",
+                                       bridge->name, link->name);
+    finding.confirm = facts.command_in(drop->netns, "bridge link show");
+    finding.fix = fmt::format("put {} back on {}, or recreate the pod", link->name, bridge->name);
+  }
+  return finding;
 }
 
 }  // namespace

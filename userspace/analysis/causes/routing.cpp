@@ -100,6 +100,26 @@ bool routes_pod_blocks(const Case& facts, const Turn& turn) {
   });
 }
 
+// `veth` leads to the pod, if that is local.
+std::string how_to_restore_route(const std::vector<Link>& links, const Link* veth) {
+  if (veth != nullptr) {
+    if (veth->xdp && veth->xdp->name.starts_with("_agent"))
+      return "create Mizar's host endpoint (ehost-VNI) and its route for that pod's VPC, or use an exec "
+             "probe";
+    const Link* bridge = find_link(links, veth->master);
+    return bridge != nullptr ? fmt::format("restore the address and route of bridge {}", bridge->name)
+                             : "recreate the pod, and find what removed its route";
+  }
+  if (const Link* down = first_of(
+          links, [](const Link& link) { return link.is_tunnel() && !link.up && !link.addresses.empty(); })) {
+    return fmt::format("{} is down and has lost its routes: restart the network plugin's agent on this node",
+                       down->name);
+  }
+  const bool calico = any_of(links, [](const Link& link) { return link.name.starts_with("cali"); });
+  return fmt::format("restore the route to that pod's block: read the network plugin's log{}",
+                     calico ? "; for BGP, run 'calicoctl node status' and open TCP 179" : "");
+}
+
 std::optional<Finding> missing_pod_route(const Case& facts) {
   const Fate* fate = facts.last_fate();
   if (fate == nullptr || facts.journey.failed_call) return std::nullopt;
@@ -113,14 +133,6 @@ std::optional<Finding> missing_pod_route(const Case& facts) {
       continue;
     const auto links = facts.node.links(exit.netns, exit.time);
     const Link* veth = local ? find_link(items(links), local->host_link) : nullptr;
-    const bool mizar = veth != nullptr && veth->xdp && veth->xdp->name.starts_with("_agent");
-    std::string fix =
-        "restore the route to that pod's block: read the network plugin's log, and for Calico's BGP run "
-        "'calicoctl node status' and open TCP 179";
-    if (local)
-      fix = mizar ? "create Mizar's host endpoint (ehost-VNI) and its route for that pod's VPC, or use an "
-                    "exec probe"
-                  : "recreate the pod, and find what removed its route";
     return Finding{.confidence = local ? Confidence::observed : Confidence::inferred,
                    .explanation = fmt::format(
                        "{} for {} fell through to the route \"{}\" {}: {}", facts.packet_name(),
@@ -129,7 +141,7 @@ std::optional<Finding> missing_pod_route(const Case& facts) {
                                            veth != nullptr ? ", behind " + veth->name : "")
                              : "the node routes pod blocks itself, and has no route for this one"),
                    .confirm = show_routes_to(facts, exit.netns, address),
-                   .fix = std::move(fix),
+                   .fix = how_to_restore_route(items(links), veth),
                    .evidence = {turn.route.evidence()}};
   }
   return std::nullopt;

@@ -106,6 +106,20 @@ std::optional<Finding> stale_ipvs(const Case& facts) {
                      {"expires_s", flow->expires / 1s}}}}};
 }
 
+// Every cluster has the API server's Service on port 443.
+bool is_among_services(const Case& facts, const Turn& turn) {
+  constexpr uint16_t kApiPort = 443;
+  const Endpoint& target = facts.journey.asked.dst;
+  const unsigned enough =
+      std::max(target.address.is_ipv6() ? 96U : 16U, turn.route.gateway.shared_bits(target.address) + 1);
+  const auto has_neighbour_on = [&](Protocol protocol, uint16_t port) {
+    return any_of(facts.knowledge.services.addresses_on(turn.exit.netns, target.address.is_ipv6(), protocol,
+                                                        port, facts.journey.start - 5s),
+                  [&](const Address& other) { return other.shared_bits(target.address) >= enough; });
+  };
+  return has_neighbour_on(Protocol::tcp, kApiPort) || has_neighbour_on(Protocol::udp, target.port);
+}
+
 // Why the untranslated address is taken for a Service's; empty if it is not.
 std::string_view why_a_service(const Case& facts, const Turn& turn) {
   const Journey& journey = facts.journey;
@@ -116,13 +130,15 @@ std::string_view why_a_service(const Case& facts, const Turn& turn) {
   if (!turn.route.is_default() || is_dns_backend(facts, turn.exit.netns, journey.asked.dst)) return {};
   const ResolverRole role = facts.node.resolver_role(journey.client_netns, journey.process.pid, address);
   if (role.of_cluster) return "the pod's resolv.conf names it as the cluster's DNS";
-  const bool cluster_name = journey.dns.question && journey.dns.question->name.ends_with(".cluster.local");
-  if (!cluster_name || looks_like_pod(facts, turn, address) || asks_outside_resolver(facts, turn)) return {};
-  // Others may have been meant for a resolver on the network, which just does not answer.
+  if (facts.knowledge.history.backend_answered(address) || looks_like_pod(facts, turn, address) ||
+      asks_outside_resolver(facts, turn))
+    return {};
   const bool is_private =
       any_of(std::array{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"},
              [&](const char* range) { return Prefix::parse(range)->contains(address); });
-  return is_private && !facts.knowledge.history.backend_answered(address)
+  if (!is_private) return {};
+  if (is_among_services(facts, turn)) return "it lies among the node's other Services";
+  return journey.dns.question && journey.dns.question->name.ends_with(".cluster.local")
              ? "the question is about a name in the cluster"
              : "";
 }
@@ -143,16 +159,20 @@ std::optional<Finding> no_service_rule(const Case& facts) {
   const Endpoint& target = journey.asked.dst;
   Finding finding{.confidence = Confidence::inferred,
                   .evidence = {service_evidence(target, facts.service()), turn->route.evidence()}};
+  const bool has_rule = !facts.service().backends.empty();
+  bool only_over_udp = false;
   std::vector<std::string> others;
   for (const auto& [address, service] : facts.knowledge.services.on_port(
            passage->netns(), target.address.is_ipv6(), target.port, journey.start)) {
+    only_over_udp |= address == target.address && journey.protocol == Protocol::tcp && !has_rule;
     if (address == target.address) continue;
     others.push_back(address.to_string() + (service->name.empty() ? "" : " (" + service->name + ")"));
     finding.evidence.push_back(service_evidence({address, target.port}, *service));
   }
   finding.explanation =
       fmt::format("{} left on {} still addressed to {}: no Service rule translated it, though {}; {}",
-                  facts.packet_name(), turn->exit.device.view(), target.to_string(), why,
+                  facts.packet_name(), turn->exit.device.view(), target.to_string(),
+                  only_over_udp ? "the node has a rule for it over UDP" : why,
                   others.empty() ? "the node knows no other DNS Service"
                                  : "the node knows DNS at " + list_briefly(others));
   finding.confirm = facts.command_in(
@@ -160,9 +180,19 @@ std::optional<Finding> no_service_rule(const Case& facts) {
       "sh -c " + shell_quote(fmt::format(
                      "{{ nft list ruleset; ip{}tables-legacy-save; ipvsadm -Ln; }} 2>/dev/null | grep -F {}",
                      target.address.is_ipv6() ? "6" : "", target.address.to_string())));
-  finding.fix = others.empty() ? "repair kube-proxy on this node: its log says why it wrote no rules"
-                               : "if that is the right DNS Service, correct the kubelet's clusterDNS and "
-                                 "recreate the pod; otherwise read kube-proxy's log";
+  if (only_over_udp) {
+    finding.fix = "add the TCP port to the Service";
+  } else if (has_rule && turn->exit.conntrack == Conntrack::none) {
+    finding.fix =
+        "conntrack did not track the packet, so NAT passed it by: look for a NOTRACK rule in the raw table, "
+        "such as NodeLocal DNSCache leaves";
+  } else if (has_rule || others.empty() || facts.knowledge.history.was_translated(target.address)) {
+    finding.fix = "repair kube-proxy on this node: its log says why the rule was missing";
+  } else {
+    finding.fix =
+        "if that is the right DNS Service, correct the kubelet's clusterDNS and recreate the pod; otherwise "
+        "read kube-proxy's log";
+  }
   return finding;
 }
 
