@@ -18,6 +18,11 @@ static __always_inline void read_process(struct dt_process* process) {
   BPF_CORE_READ_INTO(&process->name, task, group_leader, comm);
 }
 
+static __always_inline void read_ipc_namespace(struct dt_process* process, __u32 netns) {
+  const struct task_struct* task = (void*)bpf_get_current_task();
+  process->ipc_namespace = netns == settings.node_netns ? BPF_CORE_READ(task, nsproxy, ipc_ns, ns.inum) : 0;
+}
+
 static __always_inline const struct dst_entry* route_of(const struct sk_buff* skb) {
   return (void*)(READ(skb, _skb_refdst) & DST_POINTER_MASK);
 }

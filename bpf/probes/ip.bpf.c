@@ -13,6 +13,7 @@ static __always_inline int report_send(const struct net* net, const struct sk_bu
   const struct dt_headers* headers = &seen->parsed.headers;
   if (headers->protocol == IPPROTO_UDP && !headers->tunnel && !(headers->flags & DT_ICMP_ERROR)) {
     read_process(&record->process);
+    read_ipc_namespace(&record->process, record->netns);
   } else {
     record->process.pid = 0;
   }

@@ -90,6 +90,7 @@ struct dt_headers {
 
 struct dt_process {
   __u32 pid;
+  __u32 ipc_namespace;  // only on the node's own network, where it tells the pods apart
   char name[DT_NAME_SIZE];
 };
 
@@ -131,7 +132,7 @@ struct dt_packet_record {
   __u8 first_sight;
   __u8 next_hop_ipv6;
   __u8 notes;  // dt_note
-  __u8 unused;
+  __u8 unused[5];
 };
 
 // A piece of payload. The pieces precede the packet record that they belong to.
@@ -156,6 +157,7 @@ struct dt_socket_record {
   struct dt_headers headers;
   struct dt_process process;
   __s32 error;
+  __u32 padding;
 };
 
 enum dt_rule_step { DT_RULE_JUMP, DT_RULE_NFT, DT_RULE_LEGACY };
@@ -192,8 +194,8 @@ struct dt_filter_record {
 #define DT_ASSERT_SIZE(type, size) _Static_assert(sizeof(struct type) == (size), #type)
 #endif
 DT_ASSERT_SIZE(dt_headers, 88);
-DT_ASSERT_SIZE(dt_packet_record, 176);
+DT_ASSERT_SIZE(dt_packet_record, 184);
 DT_ASSERT_SIZE(dt_bytes_record, 288);
-DT_ASSERT_SIZE(dt_socket_record, 128);
+DT_ASSERT_SIZE(dt_socket_record, 136);
 DT_ASSERT_SIZE(dt_rule_record, 536);
 DT_ASSERT_SIZE(dt_filter_record, 16);

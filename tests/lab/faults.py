@@ -58,7 +58,7 @@ def iptables(netns: str, *lines: str, program: str = "iptables-nft", table: str 
     return change(lambda: restore(lines), lambda: restore(policies))
 
 
-def nft(netns: str, table: str, body: str) -> Fault:
+def nft(netns: str | None, table: str, body: str) -> Fault:
     return change(lambda: run(netns, "nft -f -", f"table {table} {{\n{body}\n}}\n"),
                   lambda: run(netns, f"nft delete table {table}"))
 

@@ -50,9 +50,12 @@ class Runner:
             late = [words for when, words in strays if started <= when < end]
             if late and status != "FAILED":
                 status, detail = "FAILED", "\n".join(["more exchanges were reported than expected:", *late])
-            self.totals[status] += 1
-            if not self.demo or status != "ok":
-                print(f"{status:8}{scenario.name} [{'+'.join(modes)}] {seconds:.1f} s", detail, flush=True)
+            self.report(scenario, modes, status, detail, seconds)
+
+    def report(self, scenario: Scenario, modes: list[str], status: str, detail: str, seconds: float) -> None:
+        self.totals[status] += 1
+        if not self.demo or status != "ok":
+            print(f"{status:8}{scenario.name} [{'+'.join(modes)}] {seconds:.1f} s", detail, flush=True)
 
     @staticmethod
     def attempt(scenario: Scenario, lab: Lab) -> tuple[str, str, float]:

@@ -44,6 +44,7 @@ class Lab:
     attach: str
     shared: list[Tracer] = field(default_factory=list)  # one for each attach mode, and all must agree
     demo: bool = False
+    node: str | None = "node1"  # the namespace that dnstrace runs in
     causes: set[str] = field(default_factory=set)  # those that the running scenario has seen named rightly
 
     @property
@@ -58,7 +59,8 @@ class Lab:
     def command(self, *options: str) -> list[str]:
         return [self.binary, "--attach", self.attach, "--timeout", f"{TIMEOUT_SECONDS}s", *options]
 
-    def trace(self, *options: str, netns: str = "node1") -> Tracer:
+    def trace(self, *options: str, netns: str | None = None) -> Tracer:
+        netns = netns or self.node
         tracer = Tracer(self.command("-o", "json", "--all", "--hops", *options), netns)
         if self.demo:
             print("\n$ sudo dnstrace", *options, flush=True)
@@ -82,16 +84,16 @@ class Lab:
             check(records, expected)
         for record, expectation in zip(reports[0], expected):
             if expectation.get("cause"):
-                try_command(record["confirm"])
+                try_command(record["confirm"], self.node)
                 self.causes.add(record["cause"])
         return reports[0]
 
 
 @cache
-def try_command(command: str) -> None:
+def try_command(command: str, node: str | None = "node1") -> None:
     """A `confirm` command must run as printed. A search that finds nothing ends with 1, and tcpdump would wait."""
     if "tcpdump" not in command:
-        with inside("node1"):
+        with inside(node):
             done = subprocess.run(command, shell=True, capture_output=True, text=True, errors="replace", timeout=120)
         assert done.returncode == 0 or (done.returncode == 1 and not done.stderr), done
 

@@ -46,7 +46,8 @@ class Dnsmasq:
                 ["dnsmasq", "--keep-in-foreground", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--pid-file=",
                  "--user=root", "--log-facility=/dev/null", "--cache-size=0", "--edns-packet-max=4096",
                  f"--port={self.port}", "--local=/cluster.local/", f"--server=/example.test/{self.upstream}",
-                 f"--host-record={NAME},10.96.7.7,fd00:96::7", *big_records])
+                 "--local=/example.com/", "--host-record=kubernetes.default.svc.cluster.local,10.96.0.1",
+                 f"--host-record={NAME},10.96.7.7,fd00:96::7", *big_records], start_new_session=True)
         sockets = Path(f"/proc/{self.process.pid}/net/tcp6")
         wait_for(lambda: f":{self.port:04X} {'0' * 32}:0000 0A" in sockets.read_text(), "dnsmasq")
         self.running[self.netns] = self
@@ -55,7 +56,9 @@ class Dnsmasq:
         self.process.send_signal(number)
 
     def stop(self) -> None:
-        self.process.kill()
+        # Its children, which serve TCP, hold the sockets too.
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
 
 

@@ -72,11 +72,11 @@ def sysctl(netns: str | None, name: str, value: str) -> str:
     return old
 
 
-def wait_for(condition: Callable[[], object], what: str, seconds: float = 30) -> None:
+def wait_for(condition: Callable[[], object], what: str, seconds: float = 30, pause: float = 0.02) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
-        time.sleep(0.02)
+        time.sleep(pause)
 
 
 def fork(name: str, netns: str | None, work: Callable[[], object]) -> int:

@@ -22,6 +22,7 @@ struct FakeNode : NodeState {
   RuleWalk filter_walk;
   RuleWalk nat_walk;
   std::vector<Address> pods;
+  std::map<NetnsId, std::string> pod_names;
   std::map<Address, ResolverRole> resolvers;
 
   template <typename T>
@@ -37,6 +38,9 @@ struct FakeNode : NodeState {
   NamespaceName name_of(NetnsId netns) override {
     return netns == kNode ? NamespaceName{"node", "", true} : NamespaceName{"netns pod", "/run/netns/pod"};
   }
+  std::string pod_in(NetnsId netns, Time) override { return pod_names[netns]; }
+  std::string pod_at(const Address&, Time) override { return {}; }
+  std::string pod_of(const Process&, Time) override { return {}; }
   std::optional<Pod> find_pod(NetnsId node, const Address& address, Time) override {
     return node == kNode && holds(pods, address) ? std::optional(Pod{kClientPod}) : std::nullopt;
   }

@@ -22,6 +22,9 @@ TEST(Options, ABadValueIsNamedWithItsOption) {
                                                                {"--dns-service", "kube-dns"},
                                                                {"--attach", "magic"},
                                                                {"--tc", "on"},
+                                                               {"--pod", "a/b/c"},
+                                                               {"--namespace", "a/b"},
+                                                               {"--host-root", "/no/such"},
                                                                {"--netns", "/dev/null"},
                                                                {"--node-netns", "/no/such"},
                                                                {"--btf", "/dev/null"},
@@ -50,6 +53,15 @@ TEST(Options, TraceIsTheDefaultAndACommandKeepsItsOwnOptions) {
 TEST(Options, AnUnknownWordIsNamed) {
   EXPECT_THAT(parse_options({"docter"}).error().message, testing::HasSubstr("'docter'"));
   EXPECT_THAT(parse_options({"trace", "--colour", "red"}).error().message, testing::HasSubstr("'--colour'"));
+}
+
+TEST(Options, CheckTakesNamesAndRefusesOthers) {
+  const auto options = parse_options({"check", "-o", "junit", "--server", "fe80::1%eth0", "web.shop", "a."});
+  ASSERT_TRUE(options);
+  EXPECT_THAT(options->check.names, testing::ElementsAre("web.shop", "a."));
+  EXPECT_EQ(options->check.servers.at(0).scope, "eth0");
+  EXPECT_THAT(parse_options({"check", "a..b"}).error().message, testing::HasSubstr("'a..b'"));
+  EXPECT_FALSE(parse_options({"trace", "-o", "junit"}));
 }
 
 TEST(Explain, ListsEveryCauseAndSuggestsNearOnes) {

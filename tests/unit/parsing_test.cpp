@@ -3,7 +3,6 @@
 #include "analysis/services.h"
 #include "model/http.h"
 #include "node/proc_net.h"
-#include "node/resolv_conf.h"
 #include "samples.h"
 
 namespace dnstrace {
@@ -45,19 +44,6 @@ TEST(Http, ReadsPathAndStatusButNotTls) {
   EXPECT_EQ(http_response_status("HTTP/1.1 503 Busy\r\n"), 503);
   EXPECT_FALSE(http_request_path("\x16\x03\x01 /x"));
   EXPECT_FALSE(http_response_status("HTTP/1.1 50"));
-}
-
-TEST(ResolvConf, ReadsUntidyFiles) {
-  EXPECT_EQ(
-      parse_resolv_conf(
-          "# nameserver 10.0.0.1\r\nnameserver\t10.0.0.2 # ours\r\nnameserver oops\nnameserver fe80::1%eth0")
-          .servers,
-      (std::vector{ip("10.0.0.2"), ip("fe80::1")}));
-}
-
-TEST(ResolvConf, TellsAClustersSearchListFromAnother) {
-  EXPECT_TRUE(parse_resolv_conf("search shop.svc.k8s.test svc.k8s.test\n").searches_cluster);
-  EXPECT_FALSE(parse_resolv_conf("search ec2.internal mysvc.test\n").searches_cluster);
 }
 
 TEST(Ipvs, ReadsBothFamiliesAndLeavesOutDrainedServers) {

@@ -7,7 +7,6 @@
 namespace dnstrace {
 namespace {
 
-constexpr uint8_t kNameError = 3;
 // A pod has three search domains of the cluster's.
 constexpr uint32_t kMissesInASearch = 3;
 constexpr size_t kMostRemembered = 4096;

@@ -28,7 +28,13 @@ Correlator::Correlator(AnalysisSettings settings, NodeState& node, Output output
                }},
       related_(knowledge_, udp_.forwarding(), [this](Exchange&& exchange) { report(std::move(exchange)); }) {}
 
+// By the time of the verdict, a process on the host's network may be gone with its whole pod.
+void Correlator::note_sender(const Process& process, Time time) {
+  if (process.ipc_namespace != 0) context_.node.pod_of(process, time);
+}
+
 void Correlator::on_packet(const PacketEvent& event) {
+  note_sender(event.process, event.hop.time);
   if (event.protocol == Protocol::udp) {
     udp_.on_packet(event);
   } else {
@@ -58,6 +64,7 @@ void Correlator::on_filter(const FilterEvent& event) {
 }
 
 void Correlator::on_socket(const SocketEvent& event) {
+  note_sender(event.process, event.time);
   if (event.action == SocketEvent::Action::close) {
     tcp_.on_close(event);
   } else if (event.action != SocketEvent::Action::connect) {
@@ -75,7 +82,7 @@ bool Correlator::is_known_resolver(const SocketEvent& event) {
   const Address& address = event.tuple.dst.address;
   if (holds(settings_.dns_services, address) || knowledge_.history.was_asked(address)) return true;
   const ResolverRole role = context_.node.resolver_role(event.netns, event.process.pid, address);
-  return role.of_client || role.of_node;
+  return role.of_client || role.of_node || role.of_kubelet;
 }
 
 void Correlator::on_failed_call(const SocketEvent& event) {

@@ -40,6 +40,7 @@ class Correlator final : public EventSink {
   std::vector<std::string> advice();
 
  private:
+  void note_sender(const Process& process, Time time);
   void on_failed_call(const SocketEvent& event);
   bool is_known_resolver(const SocketEvent& event);
   void settle(Journey& journey);

@@ -58,17 +58,49 @@ Hop place_of_call(const SocketEvent& call) {
           .route_error = static_cast<int16_t>(call.error)};
 }
 
+void name_the_server(const Case& facts, Exchange& exchange) {
+  const Journey& journey = facts.journey;
+  Party& backend = exchange.backend;
+  const bool is_shown = exchange.failed() || facts.settings.all_exchanges;
+  const bool on_node = backend.netns == facts.node.node_netns();
+  // Reading the sockets anew for each healthy exchange would cost too much.
+  const auto server = is_shown || (on_node && facts.settings.filters_by_pod)
+                          ? facts.server(exchange.failed() ? 0s : 2s)
+                          : std::nullopt;
+  if (server) backend.process = server->process;
+  if (!on_node) {
+    backend.pod = facts.node.pod_in(backend.netns, journey.start);
+  } else if (server) {
+    backend.pod = facts.node.pod_of({server->pid}, journey.start);
+  }
+}
+
 void name_the_ends(const Case& facts, Exchange& exchange) {
   const Journey& journey = facts.journey;
   exchange.client = {journey.asked.src, journey.client_netns, std::string(journey.process.name.view())};
+  exchange.client.pod = journey.client_netns == facts.node.node_netns()
+                            ? facts.node.pod_of(journey.process, journey.start)
+                            : facts.node.pod_in(journey.client_netns, journey.start);
   exchange.target = {journey.asked.dst};
   exchange.backend = {facts.backend()};
   if (journey.request &&
       (journey.request->find_last(Step::deliver) || facts.found_no_socket(*journey.request))) {
     exchange.backend.netns = journey.request->last().netns;
-    if (exchange.failed()) exchange.backend.process = facts.server_process();
+    name_the_server(facts, exchange);
+  } else if (exchange.outcome != Outcome::answered) {
+    exchange.backend.pod = facts.node.pod_at(exchange.backend.endpoint.address, journey.start);
   }
   if (exchange.backend.endpoint == exchange.target.endpoint) exchange.target = exchange.backend;
+}
+
+void name_the_places(NodeState& node, Exchange& exchange) {
+  const auto name = [&](const Hop& hop) {
+    if (!exchange.pod_in(hop.netns).empty()) return;
+    if (std::string pod = node.pod_in(hop.netns, exchange.start); !pod.empty())
+      exchange.pods.emplace_back(hop.netns, std::move(pod));
+  };
+  name(exchange.where);
+  for (const Hop& hop : exchange.hops) name(hop);
 }
 
 void name_the_service(const Case& facts, Exchange& exchange) {
@@ -133,6 +165,7 @@ Exchange diagnose(Journey& journey, Visibility visibility, Knowledge& knowledge)
 
   if (exchange.outcome == Outcome::answered && !exchange.failed() && !settings.all_hops && journey.reply) {
     exchange.where = journey.reply->last();
+    if (settings.all_exchanges) name_the_places(knowledge.node, exchange);
     return exchange;
   }
   if (journey.request) exchange.hops = std::move(journey.request->path);
@@ -140,6 +173,7 @@ Exchange diagnose(Journey& journey, Visibility visibility, Knowledge& knowledge)
     exchange.hops.insert(exchange.hops.end(), journey.reply->path.begin(), journey.reply->path.end());
   if (journey.failed_call && !journey.reply) exchange.hops.push_back(place_of_call(*journey.failed_call));
   exchange.where = exchange.hops.empty() ? Hop{.netns = journey.client_netns} : exchange.hops.back();
+  name_the_places(knowledge.node, exchange);
   return exchange;
 }
 

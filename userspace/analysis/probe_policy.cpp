@@ -26,6 +26,7 @@ bool is_kubelet(const Process& process) {
 bool is_probe(const SocketEvent& connect, const AnalysisSettings& settings, NodeState& node) {
   const Endpoint& target = connect.tuple.dst;
   if (is_probe_target(settings, target)) return true;
+  if (connect.netns == node.node_netns() && holds(settings.own_probes, connect.tuple.src.port)) return true;
   if (!is_kubelet(connect.process)) return false;
   if (node.find_pod(connect.netns, target.address, connect.time)) return true;
   if (is_all_in_one(connect.process.name.view()) || connect.to_dns_port) return false;

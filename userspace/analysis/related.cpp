@@ -177,7 +177,9 @@ void RelatedExchanges::tie_to_probes(Exchange& exchange) {
         !any_of(items(sockets), [&](const Listener& each) { return each.endpoint.port == port; }))
       continue;
     exchange.caused_by.push_back(record.last.id);
-    accounts.push_back(fmt::format("{} ({})", target.to_string(), record.last.cause));
+    const std::string name = knowledge_.node.pod_at(target.address, record.last.start);
+    accounts.push_back(
+        fmt::format("{}{} ({})", name.empty() ? "" : name + " ", target.to_string(), record.last.cause));
   }
   if (accounts.empty()) return;
   exchange.finding->explanation += "; probes of DNS pods on this node are failing: " + join(accounts, ", ");

@@ -7,15 +7,24 @@ namespace dnstrace {
 
 // Repeats of one filter are alternatives; different filters must all hold.
 struct Selection {
+  struct Ignored {
+    std::string cause;
+    std::string pod_namespace;  // empty for any
+  };
+
+  std::vector<std::string> pod_globs;
+  std::vector<std::string> pod_namespaces;
   std::vector<NetnsId> namespaces;
   std::vector<std::string> name_globs;
   std::vector<Endpoint> servers;
   std::vector<Kind> kinds;
-  std::vector<std::string> ignored_causes;
+  std::vector<Ignored> ignored;
 
   bool includes(const Exchange& exchange) const;
   bool includes(const Recovery& recovery) const;
   bool ignores(const Exchange& exchange) const;
 };
+
+bool pod_matches(const std::string& glob, const std::string& pod);
 
 }  // namespace dnstrace

@@ -4,27 +4,50 @@
 
 namespace dnstrace {
 
-Result<AttachedNode> AttachedNode::start(const Options& options) {
+Result<AttachedNode> AttachedNode::start(const Options& options, LiveNode& node) {
   if (!may_load_tracing_programs()) return Error{"tracing needs root; run it with sudo"};
-  auto node = LiveNode::open(options.node_netns);
-  if (!node) return node.error();
-  auto tracer = Tracer::start(options.capture, (*node)->netns());
+  auto tracer = Tracer::start(options.capture, node.netns());
   if (!tracer) return tracer.error();
-  auto changes = ChangeWatch::start((*node)->netns(), !options.node_netns.empty());
+  const bool narrow = !options.node_netns.empty();
+  auto changes = ChangeWatch::start(node.netns(), narrow);
   if (!changes) return changes.error();
-  AttachedNode attached{std::move(*node), std::move(*tracer), std::move(*changes)};
+  AttachedNode attached{node, std::move(*tracer), std::move(*changes), narrow};
   attached.update_devices(monotonic_now());
   return attached;
 }
 
+void AttachedNode::go_live(Correlator& sink) {
+  correlator = &sink;
+  if (narrow) view = std::make_unique<ViewFilter>(node, sink);
+  tracer->go_live(view ? static_cast<EventSink&>(*view) : sink);
+}
+
+bool AttachedNode::poll(Time now) {
+  update_devices(now);
+  for (const NodeChange& change : changes.poll(now)) correlator->on_change(change);
+  return tracer->poll();
+}
+
+void AttachedNode::finish(Summary& summary) {
+  tracer->pause();
+  const Time now = monotonic_now();
+  while (tracer->poll()) continue;
+  correlator->finish(now);
+  summary.lost_events = correlator->lost_events();
+  summary.advice = correlator->advice();
+  for (const auto& spots : {tracer->blind_spots(), correlator->blind_spots(), node.blind_spots()})
+    summary.blind_spots.insert(summary.blind_spots.end(), spots.begin(), spots.end());
+}
+
 void AttachedNode::update_devices(Time now) {
-  const Topology& topology = node->topology(now);
+  const Topology& topology = node.topology(now);
+  node.pods().watch(now, topology.read_at);
   // With no change, a device that was too new for tc may have come of age.
   if (topology.read_at == devices_read_at && now - devices_updated_at < 1s) return;
   devices_read_at = topology.read_at;
   devices_updated_at = now;
   tracer->update_devices(topology.traced_links(), topology.read_at);
-  node->forget_old(now);
+  node.forget_old(now);
 }
 
 }  // namespace dnstrace

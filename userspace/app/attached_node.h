@@ -1,7 +1,10 @@
 #pragma once
 
+#include "analysis/correlator.h"
+#include "analysis/view_filter.h"
 #include "app/options.h"
 #include "capture/tracer.h"
+#include "model/summary.h"
 #include "node/changes.h"
 #include "node/live_node.h"
 
@@ -9,15 +12,24 @@ namespace dnstrace {
 
 // A node with the hooks in place.
 struct AttachedNode {
-  std::unique_ptr<LiveNode> node;
+  LiveNode& node;
   std::unique_ptr<Tracer> tracer;
   ChangeWatch changes;
+  bool narrow = false;
 
   // The error is one sentence on why tracing is not possible here.
-  static Result<AttachedNode> start(const Options& options);
-  // Follows the devices that came and went.
+  static Result<AttachedNode> start(const Options& options, LiveNode& node);
+  // `sink` must last until finish().
+  void go_live(Correlator& sink);
+  // Passes on what has happened since the last call. Returns whether more is waiting.
+  bool poll(Time now);
+  // Settles what is still open, and gives the summary what could not be seen.
+  void finish(Summary& summary);
+  // Follows the devices and pods that came and went.
   void update_devices(Time now);
 
+  Correlator* correlator = nullptr;
+  std::unique_ptr<ViewFilter> view;
   Time devices_read_at = Time::min();
   Time devices_updated_at{};
 };

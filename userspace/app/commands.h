@@ -2,10 +2,19 @@
 
 #include "app/exit_status.h"
 #include "app/options.h"
+#include "base/log.h"
 
 namespace dnstrace {
 
 ExitStatus run_trace(const Options& options);
+ExitStatus run_check(const Options& options);
+ExitStatus run_pods(const Options& options);
 ExitStatus run_doctor(const Options& options);
+
+// Logs the error, and gives the status to end with.
+inline ExitStatus fail(const Error& error, ExitStatus status) {
+  log::error(error.message);
+  return status;
+}
 
 }  // namespace dnstrace

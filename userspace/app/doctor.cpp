@@ -27,6 +27,14 @@ std::string describe_node(LiveNode& node) {
                      uplinks.empty() ? "no default route" : "uplink " + join(uplinks, ", "));
 }
 
+std::string describe(const ClusterDns& dns) {
+  if (dns.addresses.empty()) return "not found in the kubelet's configuration or a pod's resolv.conf";
+  std::string text;
+  for (const Address& address : dns.addresses) text += address.to_string() + ", ";
+  return fmt::format("{}{}from {}", text, dns.domain.empty() ? "" : "domain " + dns.domain + ", ",
+                     dns.source);
+}
+
 std::string describe_hook(const HookStatus& status) {
   std::string state(status.mechanism());
   if (status.state == HookStatus::State::missing) state = "MISSING";
@@ -43,8 +51,11 @@ std::string describe(const Options& options, AttachedNode& attached) {
   const TcHooks* tc = tracer.tc();
   std::string text = row("kernel", kernel_release());
   text += row("BTF", options.capture.btf_file.empty() ? "the kernel's own" : options.capture.btf_file);
-  text += row("node", describe_node(*attached.node));
-  text += row("data path", join(detect_data_path(*attached.node, monotonic_now()), ", "));
+  text += row("node", describe_node(attached.node));
+  text += row("data path", join(detect_data_path(attached.node, monotonic_now()), ", "));
+  text += row("pod names", counted(attached.node.pods().list().size(), "pod", "pods") +
+                               " named; 'dnstrace pods' lists them");
+  text += row("cluster DNS", describe(attached.node.cluster_dns()));
   text += row("drop reasons", tracer.has_drop_reasons() ? "yes" : "no; they came with Linux 5.17");
   text += row("tc", tc != nullptr ? fmt::format("{} on {}", tc->mechanism(),
                                                 counted(tc->attached_count(), "device", "devices"))
@@ -54,7 +65,8 @@ std::string describe(const Options& options, AttachedNode& attached) {
   text += "hooks\n";
   for (const HookStatus& status : tracer.hooks()) text += describe_hook(status);
 
-  const std::vector<std::string> spots = tracer.blind_spots();
+  std::vector<std::string> spots = tracer.blind_spots();
+  for (std::string& spot : attached.node.blind_spots()) spots.push_back(std::move(spot));
   text += spots.empty() ? "\ndnstrace can trace here, with no blind spots.\n"
                         : "\ndnstrace can trace here, but cannot see:\n";
   for (const std::string& spot : spots) text += fmt::format("  {}\n", printable(spot));
@@ -65,11 +77,10 @@ std::string describe(const Options& options, AttachedNode& attached) {
 
 ExitStatus run_doctor(const Options& options) {
   const StopSignals signals;
-  auto attached = AttachedNode::start(options);
-  if (!attached) {
-    log::error(attached.error().message);
-    return kCannotTrace;
-  }
+  const auto node = LiveNode::open(options.node_netns, options.host_root);
+  if (!node) return fail(node.error(), kCannotTrace);
+  auto attached = AttachedNode::start(options, **node);
+  if (!attached) return fail(attached.error(), kCannotTrace);
   std::fputs(describe(options, *attached).c_str(), stdout);
   std::fflush(stdout);
   return kDone;

@@ -1,6 +1,7 @@
 #include <cstdio>
 
 #include "app/commands.h"
+#include "app/stop_signals.h"
 #include "base/log.h"
 #include "capture/bpf_object.h"
 
@@ -13,11 +14,23 @@ int main(int argc, char** argv) try {
     return kBadUsage;
   }
   log::set_verbose(options->verbose);
-  if (options->command == Options::Command::print) {
-    std::fputs(options->text_to_print.c_str(), stdout);
-    return kDone;
+  switch (options->command) {
+    case Options::Command::trace:
+      return run_trace(*options);
+    case Options::Command::check:
+      return run_check(*options);
+    case Options::Command::pods:
+      return run_pods(*options);
+    case Options::Command::doctor:
+      return run_doctor(*options);
+    case Options::Command::idle:
+      StopSignals().wait();
+      break;
+    case Options::Command::print:
+      std::fputs(options->text_to_print.c_str(), stdout);
+      break;
   }
-  return options->command == Options::Command::doctor ? run_doctor(*options) : run_trace(*options);
+  return kDone;
 } catch (const std::exception& error) {
   // Catching it unwinds the stack, which takes the hooks out.
   std::fprintf(stderr, "dnstrace: %s\n", error.what());

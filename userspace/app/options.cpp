@@ -6,11 +6,12 @@
 #include <algorithm>
 #include <bit>
 
-#include "analysis/causes/catalogue.h"
 #include "app/explain.h"
 #include "capture/hooks.h"
+#include "check/messages.h"
 #include "kernel/btf.h"
 #include "kernel/netns.h"
+#include "kernel/root.h"
 
 namespace dnstrace {
 namespace {
@@ -21,6 +22,11 @@ constexpr const char* kFooter =
     "With '-- COMMAND...', runs it once tracing is ready, and stops when its exchanges are settled.\n"
     "Exit status: 0 done, 1 failures found (--fail), 2 bad usage, 3 cannot trace here,\n"
     "4 inconclusive (--fail), 5 COMMAND failed.";
+
+constexpr const char* kCheckFooter =
+    "Exit status: 0 all works, 1 a check failed, 2 bad usage, 3 cannot enter the namespace, 4 inconclusive.";
+// A whole check then fits in ten seconds.
+constexpr Duration kCheckTimeout = 2s;
 
 // Takes one value, and says what is wrong with it if anything is.
 using Setter = std::function<Status(const std::string&)>;
@@ -73,6 +79,28 @@ Status status_of(const Result<T>& result) {
   return result ? Status() : Status(result.error());
 }
 
+// A bare name is one that `ip netns` gave.
+Result<std::string> netns_path(const std::string& text) {
+  const std::string named = "/run/netns/" + text;
+  const std::string path = !contains(text, "/") && Netns::open(named) ? named : text;
+  const auto netns = Netns::open(path);
+  if (!netns) return netns.error();
+  return path;
+}
+
+template <typename Store>
+Setter netns_into(Store store) {
+  return [store](const std::string& text) {
+    const auto path = netns_path(text);
+    if (path) store(*path);
+    return status_of(path);
+  };
+}
+
+std::optional<std::string> if_namespace(const std::string& text) {
+  return text.empty() || contains(text, "/") ? std::nullopt : std::optional(text);
+}
+
 class Parser {
  public:
   Parser() {
@@ -86,13 +114,19 @@ class Parser {
       add_tracing_options(*command);
       add_mechanism_options(*command);
     }
+    add_check_command();
+    pods_ = app_.add_subcommand("pods", "List the node's pods, with their addresses and nameservers");
+    pods_->footer("");
+    add_format_option(*pods_);
+    add_node_options(*pods_);
+    idle_ = app_.add_subcommand("idle", "Do nothing until a signal comes, to keep a pod for 'kubectl exec'");
+    idle_->footer("");
     doctor_ = app_.add_subcommand("doctor", "Show what this kernel and node let the tracer see");
     doctor_->footer("");
     add_mechanism_options(*doctor_);
     explain_ = app_.add_subcommand("explain", "List the causes that dnstrace can name, or explain one");
     explain_->footer("");
     explain_->add_option("CAUSE", cause_, "A cause's id");
-    group_ = "Output";
     add_format_option(*explain_);
   }
 
@@ -111,8 +145,7 @@ class Parser {
     } catch (const CLI::Success&) {
       return Options{Options::Command::print, app_.help()};
     } catch (const CLI::ExtrasError&) {
-      return Error{fmt::format("'{}' is no command or option; 'dnstrace --help' lists them",
-                               app_.remaining(true).at(0))};
+      return unknown_word(app_.remaining(true).at(0));
     } catch (const CLI::ParseError& error) {
       return Error{error.what()};
     }
@@ -120,14 +153,44 @@ class Parser {
   }
 
  private:
+  Error unknown_word(const std::string& word) {
+    std::vector<std::string> commands;
+    for (const CLI::App* command : app_.get_subcommands({})) commands.push_back(command->get_name());
+    const std::vector<std::string> near = app_.get_subcommands().empty() && word.size() > 2
+                                              ? near_matches(word, commands)
+                                              : std::vector<std::string>();
+    return {
+        fmt::format("'{}' is no command or option; {}", word,
+                    near.empty() ? "'dnstrace --help' lists them" : "did you mean '" + near.front() + "'?")};
+  }
+
+  Status finish_check() {
+    const std::vector<std::string>& names = options_.check.names;
+    if (names.size() > CheckSettings::kMostNames)
+      return Error{fmt::format("at most {} names can be given", CheckSettings::kMostNames)};
+    for (const std::string& name : names) {
+      if (!is_valid_name(name)) return Error{fmt::format("'{}' is not a DNS name", name)};
+    }
+    options_.analysis.timeout = timeout_.value_or(kCheckTimeout);
+    options_.analysis.all_exchanges = true;
+    return {};
+  }
+
   Result<Options> finish() {
     if (explain_->parsed()) {
-      const auto text = explain(cause_, options_.json);
+      const auto text = explain(cause_, options_.format == Options::Format::json);
       if (!text) return text.error();
       return Options{Options::Command::print, *text};
     }
-    if (doctor_->parsed()) options_.command = Options::Command::doctor;
-    if (doctor_->parsed() && !options_.child.empty()) return Error{"doctor runs no command"};
+    using enum Options::Command;
+    for (const auto& [command, id] :
+         {std::pair{check_, check}, {pods_, pods}, {doctor_, doctor}, {idle_, idle}}) {
+      if (!command->parsed()) continue;
+      if (!options_.child.empty()) return Error{command->get_name() + " runs no command"};
+      if (!app_.parse_order().empty() && id != doctor)
+        return Error{fmt::format("put '{}' before its options", command->get_name())};
+      options_.command = id;
+    }
     if (options_.analysis.probe_targets.size() > CaptureSettings::kMostProbeTargets) {
       return Error{fmt::format("--probe: at most {} can be given", CaptureSettings::kMostProbeTargets)};
     }
@@ -138,6 +201,10 @@ class Parser {
     options_.capture.probe_targets = options_.analysis.probe_targets;
     options_.analysis.all_hops = options_.hops;
     options_.analysis.all_exchanges = options_.all;
+    options_.analysis.filters_by_pod =
+        !options_.selection.pod_globs.empty() || !options_.selection.pod_namespaces.empty();
+    options_.analysis.timeout = timeout_.value_or(options_.analysis.timeout);
+    if (const Status status = check_->parsed() ? finish_check() : Status(); !status) return status.error();
     options_.capture.timeout = options_.analysis.timeout;
     return options_;
   }
@@ -163,28 +230,75 @@ class Parser {
   }
 
   void add_format_option(CLI::App& command) {
-    add(command, "-o,--output", "text|json", "Format of the results",
-        choice<bool>({{"text", false}, {"json", true}}, [this](bool json) { options_.json = json; }));
+    using enum Options::Format;
+    group_ = "Output";
+    std::vector<std::pair<std::string, Options::Format>> formats{{"text", text}, {"json", json}};
+    if (&command == check_) formats.emplace_back("junit", junit);
+    add(command, "-o,--output", &command == check_ ? "text|json|junit" : "text|json", "Format of the results",
+        choice(formats, [this](Options::Format format) { options_.format = format; }));
+  }
+
+  void add_check_command() {
+    check_ = app_.add_subcommand("check", "Send test queries and probes, and say why those that fail do");
+    check_->footer(kCheckFooter);
+    CheckSettings& check = options_.check;
+    check_->add_option("NAME", check.names, "Names to ask for (one of the cluster's, and one from upstream)");
+    group_ = "From where (a sample of the node's pods), and to where";
+    add_pod_options(*check_, "From this pod", "From a sample of this namespace's pods");
+    add(*check_, "--netns", "PATH", "From this network namespace", netns_into(append_to(check.netns_paths)));
+    add(*check_, "--server", "ADDR", "Ask this server, in place of resolv.conf's",
+        parsed(Nameserver::parse, append_to(check.servers), "an IP address, with or without a port"));
+    add_output_options(*check_);
+    group_ = "Verdicts";
+    add_ignore_option(*check_);
+    add_verdict_options(*check_, "2s");
+    add_mechanism_options(*check_);
   }
 
   void add_output_options(CLI::App& command) {
-    group_ = "Output";
     add_format_option(command);
     add(command, "--output-file", "FILE", "Write the results there", path_into(options_.output_file));
     add_flag(command, "--all", options_.all, "Print healthy exchanges too");
     add_flag(command, "--hops", options_.hops, "Print every hook crossed");
+    if (&command == check_) return;
     add_flag(command, "--fail", options_.fail, "Exit 1 if any exchange failed");
     add(command, "--ready-file", "FILE", "Created once every hook is live", path_into(options_.ready_file));
+  }
+
+  void add_pod_options(CLI::App& command, const std::string& pod_help, const std::string& namespace_help) {
+    const auto parse_pod = [](const std::string& text) {
+      const bool valid = !text.empty() && !text.starts_with('/') && !text.ends_with('/') &&
+                         text.find('/') == text.rfind('/');
+      return valid ? std::optional(text) : std::nullopt;
+    };
+    add(command, "--pod", "NS/NAME", pod_help + "; may be a glob",
+        parsed(parse_pod, append_to(options_.selection.pod_globs), "a pod's NS/NAME"));
+    add(command, "-n,--namespace", "NS", namespace_help,
+        parsed(if_namespace, append_to(options_.selection.pod_namespaces), "a Kubernetes namespace"));
+  }
+
+  void add_ignore_option(CLI::App& command) {
+    add(command, "--ignore", "CAUSE[:NS]", "An expected failure, which does not count",
+        [this](const std::string& text) -> Status {
+          const size_t colon = text.find(':');
+          const std::string cause = text.substr(0, colon);
+          if (const auto known = explain(cause, false); !known) return known.error();
+          const auto pod_namespace = colon == std::string::npos ? "" : if_namespace(text.substr(colon + 1));
+          if (cause.empty() || !pod_namespace)
+            return Error{fmt::format("'{}' is not CAUSE or CAUSE:NS", text)};
+          options_.selection.ignored.push_back({cause, *pod_namespace});
+          return {};
+        });
   }
 
   void add_filter_options(CLI::App& command) {
     group_ = "Filters (repeats are OR, different filters AND)";
     Selection& selection = options_.selection;
-    add(command, "--netns", "PATH", "Either end is in this network namespace", [&](const std::string& path) {
-      const auto netns = Netns::open(path);
-      if (netns) selection.namespaces.push_back(netns->inode());
-      return status_of(netns);
-    });
+    add_pod_options(command, "Either end is this pod", "Either end is a pod of this namespace");
+    add(command, "--netns", "PATH", "Either end is in this network namespace",
+        netns_into([&](const std::string& path) {
+          if (const auto netns = Netns::open(path)) selection.namespaces.push_back(netns->inode());
+        }));
     add(command, "--name", "GLOB", "The name asked for",
         parsed([](const std::string& glob) { return glob.empty() ? std::nullopt : std::optional(glob); },
                append_to(selection.name_globs), "a name or a glob"));
@@ -193,23 +307,25 @@ class Parser {
     add(command, "--kind", "dns|probe", "One kind of exchange",
         choice<Kind>({{"dns", Kind::dns}, {"probe", Kind::probe}}, append_to(selection.kinds)));
 
-    std::vector<std::pair<std::string, std::string>> causes;
-    for (const CauseRule* rule : cause_catalogue()) causes.emplace_back(rule->id, rule->id);
-    const Setter ignore = choice(causes, append_to(selection.ignored_causes));
-    add(command, "--ignore", "CAUSE", "An expected failure, which --fail does not count",
-        [ignore](const std::string& text) {
-          if (text.find(':') == std::string::npos) return ignore(text);
-          return Status(Error{fmt::format(
-              "'{}' names a Kubernetes namespace, and this version does not know pods' names", text)});
-        });
+    add_ignore_option(command);
+  }
+
+  void add_verdict_options(CLI::App& command, const std::string& usual_timeout) {
+    AnalysisSettings& analysis = options_.analysis;
+    add(command, "--timeout", "TIME", "How long an answer may take (" + usual_timeout + ")",
+        duration_into(timeout_));
+    add(command, "--slow", "TIME", "What counts as a slow answer (1s)", duration_into(analysis.slow));
+    add(command, "--dns-service", "ADDR", "The cluster's DNS address, in place of the kubelet's",
+        parsed(Address::parse, append_to(analysis.dns_services), "an IP address"));
+    add(command, "--pod-cidr", "CIDR", "The pods' address range",
+        parsed(Prefix::parse, append_to(analysis.pod_prefixes), "a range such as 10.244.0.0/16"));
   }
 
   void add_tracing_options(CLI::App& command) {
     group_ = "Tracing";
     AnalysisSettings& analysis = options_.analysis;
     add(command, "--duration", "TIME", "Stop after this long", duration_into(options_.duration));
-    add(command, "--timeout", "TIME", "How long an answer may take (5s)", duration_into(analysis.timeout));
-    add(command, "--slow", "TIME", "What counts as a slow answer (1s)", duration_into(analysis.slow));
+    add_flag(command, "--until-eof", options_.until_eof, "Stop when standard input ends");
     const auto parse_port = [](const std::string& text) {
       const auto port = parse_number<uint16_t>(text);
       return port == 0 ? std::nullopt : port;
@@ -219,17 +335,20 @@ class Parser {
     add(command, "--probe", "ADDR[:PORT]", "Follow TCP connections to it as probes",
         parsed(Endpoint::parse, append_to(analysis.probe_targets),
                "an address such as 10.0.0.1:80 or [fd00::1]:80"));
-    add(command, "--dns-service", "ADDR", "The cluster's DNS address",
-        parsed(Address::parse, append_to(analysis.dns_services), "an IP address"));
-    add(command, "--pod-cidr", "CIDR", "The pods' address range",
-        parsed(Prefix::parse, append_to(analysis.pod_prefixes), "a range such as 10.244.0.0/16"));
+    add_verdict_options(command, "5s");
+  }
+
+  void add_node_options(CLI::App& command) {
+    group_ = "Mechanism";
+    add(command, "--node-netns", "PATH", "See only this namespace and its pods",
+        netns_into([this](const std::string& path) { options_.node_netns = path; }));
+    add(command, "--host-root", "FOLDER", "Where the host's files are (process 1's root)",
+        path_into(options_.host_root, [](const std::string& path) { return status_of(Root::open(path)); }));
   }
 
   void add_mechanism_options(CLI::App& command) {
-    group_ = "Mechanism";
+    add_node_options(command);
     CaptureSettings& capture = options_.capture;
-    add(command, "--node-netns", "PATH", "See only this namespace and its pods",
-        path_into(options_.node_netns, [](const std::string& path) { return status_of(Netns::open(path)); }));
     add(command, "--attach", "MODE", "auto, fentry or kprobe",
         choice<AttachMode>(
             {{"auto", AttachMode::automatic}, {"fentry", AttachMode::fentry}, {"kprobe", AttachMode::kprobe}},
@@ -262,12 +381,16 @@ class Parser {
   }
 
   CLI::App app_{kDescription, "dnstrace"};
+  CLI::App* check_ = nullptr;
+  CLI::App* pods_ = nullptr;
+  CLI::App* idle_ = nullptr;
   CLI::App* doctor_ = nullptr;
   CLI::App* explain_ = nullptr;
   std::string cause_;
   std::string group_;
   Options options_;
   std::vector<uint16_t> dns_ports_;
+  std::optional<Duration> timeout_;
 };
 
 }  // namespace

@@ -4,11 +4,13 @@
 #include "analysis/settings.h"
 #include "base/result.h"
 #include "capture/settings.h"
+#include "check/settings.h"
 
 namespace dnstrace {
 
 struct Options {
-  enum class Command : uint8_t { trace, doctor, print };
+  enum class Command : uint8_t { trace, check, pods, doctor, idle, print };
+  enum class Format : uint8_t { text, json, junit };
 
   Command command = Command::trace;
   std::string text_to_print;  // the help, the version or an explanation
@@ -16,16 +18,19 @@ struct Options {
   CaptureSettings capture;
   AnalysisSettings analysis;
   Selection selection;
+  CheckSettings check;
   std::string node_netns;
+  std::string host_root;
   std::optional<Duration> duration;
   std::vector<std::string> child;
 
-  bool json = false;
+  Format format = Format::text;
   std::string output_file;
   std::string ready_file;
   bool all = false;
   bool hops = false;
   bool fail = false;
+  bool until_eof = false;
   bool verbose = false;
 };
 

@@ -1,5 +1,6 @@
 #include "app/stop_signals.h"
 
+#include <poll.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -22,6 +23,11 @@ StopSignals::StopSignals() {
   // If it were inherited as ignored, a command's status would be lost.
   std::signal(SIGCHLD, SIG_DFL);
   fd_ = UniqueFd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+}
+
+void StopSignals::wait() {
+  pollfd source{fd_.get(), POLLIN, 0};
+  while (!take()) poll(&source, 1, -1);
 }
 
 bool StopSignals::take() {

@@ -13,6 +13,7 @@ class StopSignals {
   int fd() const { return fd_.get(); }
   // Whether one has come since the last call.
   bool take();
+  void wait();
 
  private:
   UniqueFd fd_;

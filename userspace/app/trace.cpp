@@ -6,14 +6,14 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 
 #include "analysis/correlator.h"
 #include "analysis/data_path.h"
-#include "analysis/view_filter.h"
 #include "app/attached_node.h"
 #include "app/child.h"
 #include "app/commands.h"
+#include "app/pod_filters.h"
+#include "app/results.h"
 #include "app/stop_signals.h"
 #include "base/log.h"
 #include "kernel/host.h"
@@ -27,21 +27,16 @@ namespace {
 constexpr int kPollMilliseconds = 50;
 constexpr int kKeptFreeMemory = 8 << 20;
 
-bool is_set(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0';
+std::unique_ptr<Printer> make_printer(const Options& options, int fd, NodeState& node) {
+  if (options.format == Options::Format::json)
+    return std::make_unique<JsonPrinter>(JsonPrinter::Settings{host_name(), options.hops});
+  return std::make_unique<TextPrinter>(text_settings(options, fd, node));
 }
 
-std::unique_ptr<Printer> make_printer(const Options& options, int fd, NodeState& node) {
-  if (options.json) return std::make_unique<JsonPrinter>(JsonPrinter::Settings{host_name(), options.hops});
-  const char* type = std::getenv("TERM");
-  const bool terminal = isatty(fd) != 0 && (type == nullptr || std::string_view(type) != "dumb");
-  return std::make_unique<TextPrinter>(
-      TextPrinter::Settings{.colour = terminal && !is_set("NO_COLOR"),
-                            // A command's output would run into the count.
-                            .live_count = terminal && options.child.empty(),
-                            .all_hops = options.hops,
-                            .label_of = [&node](NetnsId netns) { return node.name_of(netns).label; }});
+bool input_has_ended() {
+  std::array<char, 4096> discarded{};
+  const ssize_t size = read(STDIN_FILENO, discarded.data(), discarded.size());
+  return size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR);
 }
 
 class Trace {
@@ -51,18 +46,17 @@ class Trace {
         signals_(signals),
         attached_(attached),
         output_fd_(output.get()),
-        printer_(make_printer(options, output_fd_, *attached.node)),
+        printer_(make_printer(options, output_fd_, attached.node)),
         writer_(std::move(output)),
-        correlator_(options.analysis, *attached.node,
+        correlator_(options.analysis, attached.node,
                     {[this](Exchange&& exchange) { report(std::move(exchange)); },
                      [this](const NodeChange& change) { writer_.offer(printer_->change(change)); },
                      [this](const Recovery& recovery) {
                        if (options_.selection.includes(recovery)) writer_.offer(printer_->recovery(recovery));
-                     }}),
-        view_(*attached.node, correlator_) {}
+                     }}) {}
 
   ExitStatus run() {
-    attached_.tracer->go_live(options_.node_netns.empty() ? static_cast<EventSink&>(correlator_) : view_);
+    attached_.go_live(correlator_);
     started_ = monotonic_now();
     announce();
     if (!options_.ready_file.empty()) {
@@ -72,7 +66,8 @@ class Trace {
       }
     }
     if (!options_.child.empty())
-      child_.emplace(options_.child, options_.json && options_.output_file.empty());
+      child_.emplace(options_.child,
+                     options_.format == Options::Format::json && options_.output_file.empty());
     watch();
     return conclude();
   }
@@ -81,10 +76,10 @@ class Trace {
   void announce() {
     const std::string banner =
         fmt::format("Tracing DNS and kubelet probes on {} ({}, {}).{}", printable(host_name()),
-                    printable(join(detect_data_path(*attached_.node, started_), ", ")),
-                    counted(attached_.node->pod_count(), "pod", "pods"),
+                    printable(join(detect_data_path(attached_.node, started_), ", ")),
+                    counted(attached_.node.pod_count(), "pod", "pods"),
                     options_.child.empty() ? " Ctrl-C for a summary." : "");
-    if (options_.json || !options_.output_file.empty()) {
+    if (options_.format == Options::Format::json || !options_.output_file.empty()) {
       log::info(banner);
     } else {
       writer_.write(banner + '\n');
@@ -118,14 +113,15 @@ class Trace {
   void watch() {
     while (true) {
       // The output is polled for errors alone, to notice a closed pipe while all is quiet.
-      std::array<pollfd, 3> sources{
-          {{signals_.fd(), POLLIN, 0}, {output_fd_, 0, 0}, {attached_.tracer->wake_fd(), POLLIN, 0}}};
+      std::array<pollfd, 4> sources{{{signals_.fd(), POLLIN, 0},
+                                     {output_fd_, 0, 0},
+                                     {attached_.tracer->wake_fd(), POLLIN, 0},
+                                     {options_.until_eof ? STDIN_FILENO : -1, POLLIN, 0}}};
       poll(sources.data(), sources.size(), backlog_ ? 0 : kPollMilliseconds);
       interrupted_ = sources[0].revents != 0 && signals_.take();
+      if (sources[3].revents != 0 && input_has_ended()) return;
       const Time now = monotonic_now();
-      attached_.update_devices(now);
-      for (const NodeChange& change : attached_.changes.poll(now)) correlator_.on_change(change);
-      backlog_ = attached_.tracer->poll();
+      backlog_ = attached_.poll(now);
       update_totals(now);
       if (interrupted_ || sources[1].revents != 0 || writer_.error() != 0 || command_is_settled(now)) return;
       if (options_.duration && summary_.elapsed >= *options_.duration) return;
@@ -134,18 +130,13 @@ class Trace {
   }
 
   ExitStatus conclude() {
-    attached_.tracer->pause();
     const Time now = monotonic_now();
-    while (attached_.tracer->poll()) continue;
-    correlator_.finish(now);
+    attached_.finish(summary_);
     update_totals(now);
     if (child_) {
       summary_.command_status = child_->status();
       child_->stop();
     }
-    summary_.advice = correlator_.advice();
-    summary_.blind_spots = attached_.tracer->blind_spots();
-    for (std::string& spot : correlator_.blind_spots()) summary_.blind_spots.push_back(std::move(spot));
     if (unprinted_ > 0) {
       summary_.blind_spots.push_back(
           fmt::format("{} in the output: its reader was too slow (they are in the totals)",
@@ -175,7 +166,6 @@ class Trace {
   std::unique_ptr<Printer> printer_;
   Writer writer_;
   Correlator correlator_;
-  ViewFilter view_;
   Summary summary_;
   std::optional<Child> child_;
   std::optional<Time> child_ended_;
@@ -185,16 +175,10 @@ class Trace {
   bool interrupted_ = false;
 };
 
-Result<UniqueFd> open_output(const std::string& path) {
-  if (!path.empty()) return open_file(path, O_WRONLY | O_CREAT | O_TRUNC);
-  UniqueFd copy(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
-  if (!copy) return system_error("standard output", errno);
-  return copy;
-}
-
 }  // namespace
 
-ExitStatus run_trace(const Options& options) {
+ExitStatus run_trace(const Options& given) {
+  Options options = given;
   StopSignals signals;
   // Exchanges are freed in batches, and memory that went back to the kernel would be faulted in again at
   // once.
@@ -204,17 +188,18 @@ ExitStatus run_trace(const Options& options) {
       lstat(options.ready_file.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0) {
     unlink(options.ready_file.c_str());
   }
-  auto attached = AttachedNode::start(options);
-  if (!attached) {
-    log::error(attached.error().message);
-    return kCannotTrace;
+  const auto node = LiveNode::open(options.node_netns, options.host_root);
+  if (!node) return fail(node.error(), kCannotTrace);
+  // Without root no pod can be found, and that is the better complaint.
+  if (options.analysis.filters_by_pod && may_load_tracing_programs()) {
+    if (const Status status = resolve_pod_filters(options.selection, (*node)->pods().list(), true); !status)
+      return fail(status.error(), kBadUsage);
   }
+  auto attached = AttachedNode::start(options, **node);
+  if (!attached) return fail(attached.error(), kCannotTrace);
   // Opened only now, so that a trace that cannot start leaves an earlier file as it was.
-  auto output = open_output(options.output_file);
-  if (!output) {
-    log::error("--output-file: " + output.error().message);
-    return kBadUsage;
-  }
+  auto output = open_output(options);
+  if (!output) return fail(output.error(), kBadUsage);
   return Trace(options, signals, *attached, std::move(*output)).run();
 }
 

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <array>
@@ -39,6 +40,21 @@ Result<std::string> read_file(const std::string& path) {
   auto text = read_all(fd->get(), kLimit);
   if (!text) return system_error(path, text.error().code);
   return text;
+}
+
+int write_all(int fd, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t size = ::write(fd, text.data(), text.size());
+    if (size >= 0) {
+      text.remove_prefix(size);
+    } else if (errno == EAGAIN) {
+      pollfd writable{fd, POLLOUT, 0};
+      poll(&writable, 1, -1);
+    } else if (errno != EINTR) {
+      return errno;
+    }
+  }
+  return 0;
 }
 
 std::vector<std::string> list_folder(const std::string& path) {

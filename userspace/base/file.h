@@ -30,6 +30,8 @@ Result<UniqueFd> open_file(const std::string& path, int flags);
 // Reads up to the end or to `limit` bytes, whichever comes first.
 Result<std::string> read_all(int fd, size_t limit);
 Result<std::string> read_file(const std::string& path);
+// Returns the errno of the write that failed, or zero.
+int write_all(int fd, std::string_view text);
 // Empty if the folder cannot be read.
 std::vector<std::string> list_folder(const std::string& path);
 

@@ -3,6 +3,9 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
+#include <mutex>
+#include <set>
+
 #include "base/text.h"
 
 namespace dnstrace::log {
@@ -34,6 +37,14 @@ void info(std::string_view message) {
 
 void warn(std::string_view message) {
   logger().warn("warning: " + printable(message));
+}
+
+void warn_once(const std::string& message) {
+  constexpr size_t kMostWarnings = 256;
+  static std::mutex mutex;
+  static std::set<std::string> given;
+  const std::lock_guard lock(mutex);
+  if (given.size() < kMostWarnings && given.insert(message).second) warn(message);
 }
 
 void error(std::string_view message) {

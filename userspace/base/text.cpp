@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <mutex>
 #include <set>
+#include <utility>
 
 namespace dnstrace {
 namespace {
@@ -14,7 +16,8 @@ bool is_harmless(uint32_t code) {
   const bool control = code < 0x20 || (code >= 0x7f && code < 0xa0);
   const bool reorders = code == 0x61c || (code >= 0x200b && code <= 0x200f) ||
                         (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  const bool invalid = (code >= 0xd800 && code <= 0xdfff) || code > 0x10ffff;
+  const bool invalid =
+      (code >= 0xd800 && code <= 0xdfff) || code == 0xfffe || code == 0xffff || code > 0x10ffff;
   return !control && !reorders && !invalid;
 }
 
@@ -87,6 +90,29 @@ std::string with_commas(uint64_t number) {
 
 std::string counted(uint64_t number, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", with_commas(number), number == 1 ? one : many);
+}
+
+std::vector<std::string> near_matches(std::string_view word, const std::vector<std::string>& choices) {
+  constexpr size_t kMostMatches = 5;
+  std::multimap<size_t, std::string> ranked;
+  for (const std::string& choice : choices) {
+    // The edits that make the word a part of the choice.
+    std::vector<size_t> edits(choice.size() + 1, 0);
+    for (const char letter : word) {
+      size_t diagonal = edits[0]++;
+      for (size_t i = 1; i < edits.size(); i++) {
+        const size_t replaced = diagonal + (letter == choice[i - 1] ? 0 : 1);
+        diagonal = std::exchange(edits[i], std::min({replaced, edits[i] + 1, edits[i - 1] + 1}));
+      }
+    }
+    const size_t fewest = *std::min_element(edits.begin(), edits.end());
+    if (fewest * 2 <= word.size() - 1) ranked.emplace(fewest, choice);
+  }
+  std::vector<std::string> matches;
+  for (const auto& [edits, choice] : ranked) {
+    if (matches.size() < kMostMatches && edits <= ranked.begin()->first + 2) matches.push_back(choice);
+  }
+  return matches;
 }
 
 std::string_view intern(std::string_view text) {

@@ -21,11 +21,17 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
 std::string with_commas(uint64_t number);
 // "1 query", "1,204 queries"
 std::string counted(uint64_t number, std::string_view one, std::string_view many);
+// The few choices that `word` may be a slip or a part of, the nearest first.
+std::vector<std::string> near_matches(std::string_view word, const std::vector<std::string>& choices);
 // A copy that lasts as long as the program. For small, closed sets of names, such as kernel functions.
 std::string_view intern(std::string_view text);
 
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
+}
+
+inline std::string_view without_byte_order_mark(std::string_view text) {
+  return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
 }
 
 // The text before the first NUL of a buffer that may have none.

@@ -49,7 +49,7 @@ Leg leg_of(uint8_t role) {
 }
 
 Process process_of(const dt_process& raw) {
-  return {raw.pid, ShortName::of(bounded_string(raw.name, sizeof(raw.name)))};
+  return {raw.pid, ShortName::of(bounded_string(raw.name, sizeof(raw.name))), raw.ipc_namespace};
 }
 
 // The kernel's records are aligned to eight bytes.

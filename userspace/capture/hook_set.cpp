@@ -1,10 +1,13 @@
 #include "capture/hook_set.h"
 
+#include <bpf/libbpf.h>
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <future>
 
 #include "base/log.h"
+#include "kernel/processes.h"
 
 namespace dnstrace {
 namespace {
@@ -37,6 +40,16 @@ HookSet::HookSet(CaptureSettings settings, BpfObject::Plan plan, const BpfObject
   }
 }
 
+void HookSet::detach_by(Time deadline) {
+  while (!attachments_.empty() && monotonic_now() < deadline) attachments_.pop_back();
+  if (attachments_.empty()) return;
+  std::vector<int> links;
+  links.reserve(attachments_.size());
+  for (const Attachment& each : attachments_) links.push_back(bpf_link__fd(each.get()));
+  const UniqueFd release = hold_in_child(links);
+  attachments_.clear();
+}
+
 // Typed programs are checked against the kernel's own BTF, which a file cannot stand in for.
 bool HookSet::can_be_typed(const Hook& hook, const KernelTypes& types) {
   if (settings_.attach == AttachMode::kprobe || !settings_.btf_file.empty()) return false;
@@ -50,8 +63,8 @@ bool HookSet::can_be_typed(const Hook& hook, const KernelTypes& types) {
          (hook.type == Hook::Type::entry || function->arity == hook.arity);
 }
 
-void HookSet::attach_all(const std::vector<HookStatus*>& hooks, State form) {
-  if (hooks.empty()) return;
+Result<BpfObject> HookSet::load(const std::vector<HookStatus*>& hooks, State form) const {
+  if (hooks.empty()) return Error{"no hook needs it"};
   std::set<std::string> programs;
   for (const HookStatus* status : hooks) {
     for (std::string& program : programs_of(*status->hook, form)) programs.insert(std::move(program));
@@ -60,6 +73,10 @@ void HookSet::attach_all(const std::vector<HookStatus*>& hooks, State form) {
   auto loaded = BpfObject::load(plan_, programs, &first_);
   log::debug(fmt::format("loading {} programs took {}", programs.size(),
                          format_duration(monotonic_now() - started)));
+  return loaded;
+}
+
+void HookSet::attach_all(const std::vector<HookStatus*>& hooks, State form, Result<BpfObject> loaded) {
   if (!loaded) {
     for (HookStatus* status : hooks) *status = {status->hook, State::missing, loaded.error().message};
     return;
@@ -98,12 +115,12 @@ void HookSet::attach_available(const KernelTypes& types, const KernelSymbols& sy
     }
   }
 
-  attach_all(typed, State::typed);
-  if (settings_.attach != AttachMode::fentry) {
-    std::copy_if(typed.begin(), typed.end(), std::back_inserter(plain),
-                 [](const HookStatus* status) { return status->state == State::missing; });
-  }
-  attach_all(plain, State::plain);
+  auto plain_programs = std::async([&] { return load(plain, State::plain); });
+  attach_all(typed, State::typed, load(typed, State::typed));
+  attach_all(plain, State::plain, plain_programs.get());
+  if (settings_.attach == AttachMode::fentry) return;
+  std::erase_if(typed, [](const HookStatus* status) { return status->state != State::missing; });
+  attach_all(typed, State::plain, load(typed, State::plain));
 }
 
 bool HookSet::awaits_any_of(const std::set<std::string>& modules) const {

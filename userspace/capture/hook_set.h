@@ -32,6 +32,9 @@ class HookSet {
   void attach_available(const KernelTypes& types, const KernelSymbols& symbols,
                         const std::set<std::string>& modules);
   bool awaits_any_of(const std::set<std::string>& modules) const;
+  // The kernel takes a tenth of a second over each hook. A child process waits for those that miss the
+  // deadline.
+  void detach_by(Time deadline);
 
   const std::vector<HookStatus>& statuses() const { return statuses_; }
   Coverage coverage() const;
@@ -40,7 +43,8 @@ class HookSet {
 
  private:
   bool can_be_typed(const Hook& hook, const KernelTypes& types);
-  void attach_all(const std::vector<HookStatus*>& hooks, HookStatus::State form);
+  Result<BpfObject> load(const std::vector<HookStatus*>& hooks, HookStatus::State form) const;
+  void attach_all(const std::vector<HookStatus*>& hooks, HookStatus::State form, Result<BpfObject> loaded);
 
   CaptureSettings settings_;
   BpfObject::Plan plan_;

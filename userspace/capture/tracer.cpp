@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstring>
+#include <future>
 #include <utility>
 
 #include "base/log.h"
@@ -31,17 +32,12 @@ KernelSymbols read_symbols() {
   return KernelSymbols::read(wanted);
 }
 
-dt_config config_for(const CaptureSettings& settings, const KernelTypes& types,
-                     const KernelSymbols& symbols) {
+dt_config config_for(const CaptureSettings& settings, const KernelTypes& types) {
   static_assert(CaptureSettings::kMostProbeTargets == DT_MAX_PROBE_TARGETS);
   constexpr uint32_t kSpareTicks = 3;
   dt_config config{.wake_bytes = settings.ring_bytes / 4,
                    .flow_ticks = static_cast<uint32_t>(settings.timeout / 1s) + kSpareTicks,
                    .has_drop_reason = types.tracepoint_arity("kfree_skb") >= 3};
-  if (symbols.address_of(kDirectMap) != 0 && !settings.without.contains(std::string(kPageReading))) {
-    config.vmemmap_base_symbol = symbols.address_of(kPageArray);
-    config.page_offset_base_symbol = symbols.address_of(kDirectMap);
-  }
   for (const Endpoint& endpoint : settings.probe_targets) {
     if (config.probe_target_count == DT_MAX_PROBE_TARGETS) break;
     dt_probe_target& target = config.probe_targets[config.probe_target_count++];
@@ -50,6 +46,12 @@ dt_config config_for(const CaptureSettings& settings, const KernelTypes& types,
     target.ipv6 = endpoint.address.is_ipv6();
   }
   return config;
+}
+
+void allow_page_reading(const KernelSymbols& symbols, dt_config& config) {
+  if (symbols.address_of(kDirectMap) == 0) return;
+  config.vmemmap_base_symbol = symbols.address_of(kPageArray);
+  config.page_offset_base_symbol = symbols.address_of(kDirectMap);
 }
 
 void set_ports(dt_control& control, const std::vector<uint16_t>& dns_ports) {
@@ -73,17 +75,24 @@ Tracer::Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject 
 
 Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, const Netns& node) {
   route_libbpf_messages();
+  if (const Status status = KernelTypes::are_present(settings.btf_file); !status) return status.error();
+  std::set<std::string> modules = loaded_modules();
+  // It takes as long as all that can be done without it.
+  std::future<KernelSymbols> reading = std::async(read_symbols);
   const auto types = KernelTypes::load(settings.btf_file);
   if (!types) return types.error();
   if (!types->has_struct("bpf_ringbuf"))
     return Error{"this kernel has no BPF ring buffer; tracing needs Linux 5.10"};
-  std::set<std::string> modules = loaded_modules();
-  KernelSymbols symbols = read_symbols();
 
-  BpfObject::Plan plan{config_for(settings, *types, symbols), settings.btf_file, settings.ring_bytes};
+  BpfObject::Plan plan{config_for(settings, *types), settings.btf_file, settings.ring_bytes};
   plan.config.node_netns = node.inode();
-  auto maps = BpfObject::load(plan, {}, nullptr);
+  // Each object costs a reading of the kernel's types, so the tc programs come with the maps if they can.
+  auto maps = BpfObject::load(plan, {kTcIngress, kTcEgress}, nullptr);
+  const Status tc_programs = maps ? Status() : maps.error();
+  if (!maps) maps = BpfObject::load(plan, {}, nullptr);
   if (!maps) return Error{maps.error().message + " (--verbose shows why)"};
+  KernelSymbols symbols = reading.get();
+  if (!settings.without.contains(std::string(kPageReading))) allow_page_reading(symbols, plan.config);
   set_ports(maps->control(), settings.dns_ports);
 
   std::unique_ptr<Tracer> tracer(new Tracer(settings, plan, std::move(*maps), *types));
@@ -97,7 +106,7 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   }
   tracer->hooks_.attach_available(*types, symbols, modules);
   if (const Status status = tracer->check_hooks(); !status) return status.error();
-  if (const Status status = tracer->start_tc(node, *types); !status) {
+  if (const Status status = tracer->start_tc(node, *types, tc_programs); !status) {
     if (settings.tc != TcMode::automatic && settings.tc != TcMode::off) return status.error();
     tracer->tc_problem_ = status.error().message;
   }
@@ -120,7 +129,7 @@ Status Tracer::check_hooks() const {
                            settings_.attach == AttachMode::fentry ? " with fentry" : "", problem)};
 }
 
-Status Tracer::start_tc(const Netns& node, const KernelTypes& types) {
+Status Tracer::start_tc(const Netns& node, const KernelTypes& types, const Status& programs) {
   auto clsact = Clsact::open(node);
   if (!clsact) return clsact.error();
   clsact->clear_leftovers();
@@ -129,12 +138,10 @@ Status Tracer::start_tc(const Netns& node, const KernelTypes& types) {
   const bool has_tcx = types.has_struct("tcx_link");
   if (settings_.tc == TcMode::tcx && !has_tcx)
     return Error{"this kernel has no tcx; use --tc auto or --tc clsact"};
-  auto programs = BpfObject::load(plan_, {kTcIngress, kTcEgress}, &maps_);
-  if (!programs) return programs.error();
-  tc_programs_ = std::move(*programs);
+  if (!programs) return programs;
   tc_ = std::make_unique<TcHooks>(
       node, std::move(*clsact), settings_.tc == TcMode::automatic && has_tcx ? TcMode::tcx : settings_.tc,
-      TcHooks::Programs{tc_programs_->program_fd(kTcIngress), tc_programs_->program_fd(kTcEgress)});
+      TcHooks::Programs{maps_.program_fd(kTcIngress), maps_.program_fd(kTcEgress)});
   return {};
 }
 
@@ -151,6 +158,11 @@ void Tracer::go_live(EventSink& sink) {
 
 void Tracer::pause() {
   std::atomic_ref(maps_.control().live).store(0);
+}
+
+void Tracer::detach_by(Time deadline) {
+  tc_.reset();
+  hooks_.detach_by(deadline);
 }
 
 int Tracer::on_record(void* self, void* data, size_t size) {

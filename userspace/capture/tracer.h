@@ -17,6 +17,8 @@ class Tracer {
   void update_devices(const std::vector<Link>& links, Time read_at);
   void go_live(EventSink& sink);
   void pause();
+  // For after pause(), if the caller cannot wait for the destructor.
+  void detach_by(Time deadline);
   // Readable when the ring is filling up. Call poll() then, and otherwise a few times a second.
   int wake_fd() const { return wake_.get(); }
   // Passes on a bounded number of events and then a tick. Returns whether more are waiting.
@@ -32,17 +34,16 @@ class Tracer {
  private:
   Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps, const KernelTypes& types);
 
-  Status start_tc(const Netns& node, const KernelTypes& types);
+  Status start_tc(const Netns& node, const KernelTypes& types, const Status& programs);
   Status check_hooks() const;
   void watch_kernel(Time now);
   static int on_record(void* self, void* data, size_t size);
 
   CaptureSettings settings_;
   BpfObject::Plan plan_;
-  BpfObject maps_;
+  BpfObject maps_;  // and the tc programs
   Decoder decoder_;
   HookSet hooks_;
-  std::optional<BpfObject> tc_programs_;
   std::unique_ptr<TcHooks> tc_;
   std::string tc_problem_;
   std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> ring_;

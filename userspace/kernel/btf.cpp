@@ -12,6 +12,10 @@ namespace {
 
 const std::string kKernelFolder = "/sys/kernel/btf/";
 
+std::string path_of(const std::string& file) {
+  return file.empty() ? kKernelFolder + "vmlinux" : file;
+}
+
 const btf_type* find(const btf* types, const std::string& name, uint32_t kind) {
   const int id = btf__find_by_name_kind(types, name.c_str(), kind);
   return id > 0 ? btf__type_by_id(types, id) : nullptr;
@@ -46,12 +50,16 @@ Result<UniqueFd> open_module_types(const std::string& module) {
 
 KernelTypes::KernelTypes() : types_(nullptr, btf__free) {}
 
+Status KernelTypes::are_present(const std::string& file) {
+  if (access(path_of(file).c_str(), R_OK) == 0) return {};
+  if (!file.empty()) return system_error(file, errno);
+  return Error{"this kernel has no BTF (" + path_of(file) +
+               " is missing); pass a BTF file made for it with --btf"};
+}
+
 Result<KernelTypes> KernelTypes::load(const std::string& file) {
-  const std::string path = file.empty() ? kKernelFolder + "vmlinux" : file;
-  if (access(path.c_str(), R_OK) != 0) {
-    if (!file.empty()) return system_error(file, errno);
-    return Error{"this kernel has no BTF (" + path + " is missing); pass a BTF file made for it with --btf"};
-  }
+  if (const Status status = are_present(file); !status) return status.error();
+  const std::string path = path_of(file);
   KernelTypes loaded;
   loaded.types_.reset(btf__parse(path.c_str(), nullptr));
   if (!loaded.types_ || !loaded.has_struct("sk_buff")) return Error{path + " does not hold a kernel's BTF"};

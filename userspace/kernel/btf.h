@@ -24,6 +24,7 @@ class KernelTypes {
  public:
   // From `file`, or from the running kernel if that is empty.
   static Result<KernelTypes> load(const std::string& file);
+  static Status are_present(const std::string& file);
 
   // If the kernel or that module describes it.
   std::optional<KernelFunction> function(const std::string& name, const std::string& module) const;

@@ -8,6 +8,9 @@
 
 namespace dnstrace {
 
+constexpr uint16_t kDnsPort = 53;
+constexpr uint8_t kNameError = 3;  // NXDOMAIN
+
 struct DnsQuestion {
   std::string name;  // in zone-file form, without the last dot; odd bytes are escaped as \DDD
   uint16_t type = 0;

@@ -50,6 +50,7 @@ struct ShortName {
 struct Process {
   uint32_t pid = 0;
   ShortName name;
+  uint32_t ipc_namespace = 0;  // known only on the node's own network
 };
 
 struct Icmp {

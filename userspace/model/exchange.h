@@ -35,6 +35,7 @@ struct Party {
   NetnsId netns = 0;
   std::string process;
   std::string service;  // "kube-system/kube-dns"
+  std::string pod;      // "shop/cart-7d9f"
 };
 
 struct DnsDetails {
@@ -71,8 +72,22 @@ struct Exchange {
   ProbeDetails probe;
   Hop where;  // the last place seen
   std::vector<Hop> hops;
+  std::vector<std::pair<NetnsId, std::string>> pods;  // those that the hops are in
 
   bool failed() const { return finding.has_value(); }
+  // The pod that has the namespace; empty if none has.
+  std::string_view pod_in(NetnsId netns) const {
+    for (const auto& [own, pod] : pods) {
+      if (own == netns) return pod;
+    }
+    return {};
+  }
+  // The end whose socket the hop is at, or null.
+  const Party* party_at(const Hop& hop) const {
+    if ((hop.step != Step::send && hop.step != Step::deliver) || hop.tunnel != Tunnel::none) return nullptr;
+    const Party& party = (hop.step == Step::send) == (hop.leg == Leg::request) ? client : backend;
+    return party.netns == hop.netns ? &party : nullptr;
+  }
 };
 
 // Exchanges that were failing are answered again, after something changed.

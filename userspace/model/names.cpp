@@ -35,6 +35,14 @@ std::string_view name_of(Confidence confidence) {
   return pick(confidence, {"observed", "inferred"});
 }
 
+std::string_view name_of(Check::Role role) {
+  return pick(role, {"server", "backend", "probe"});
+}
+
+std::string_view name_of(CheckResult::Status status) {
+  return pick(status, {"passed", "warning", "failed"});
+}
+
 std::string_view name_of(Engine engine) {
   return pick(engine, {"nft", "legacy"});
 }

@@ -1,7 +1,7 @@
 // The words for enumerations. Those that reach JSON are a contract.
 #pragma once
 
-#include "model/exchange.h"
+#include "model/check.h"
 
 namespace dnstrace {
 
@@ -10,6 +10,8 @@ std::string_view name_of(Leg leg);
 std::string_view name_of(Step step);
 std::string_view name_of(Outcome outcome);
 std::string_view name_of(Confidence confidence);
+std::string_view name_of(Check::Role role);
+std::string_view name_of(CheckResult::Status status);
 std::string_view name_of(Engine engine);
 // "FORWARD"
 std::string_view name_of(NetfilterHook hook);

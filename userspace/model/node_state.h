@@ -28,6 +28,7 @@ struct ResolverRole {
   bool of_client = false;
   bool of_cluster = false;  // the client's file is one that a kubelet wrote for cluster DNS
   bool of_node = false;
+  bool of_kubelet = false;  // its configuration says so
 };
 
 // A list as it was at one moment. Null if it could not be read.
@@ -51,6 +52,12 @@ class NodeState {
   // Whether a packet sent on this device passes out of sight.
   virtual bool leads_outside(NetnsId netns, uint32_t ifindex, Time since) = 0;
   virtual NamespaceName name_of(NetnsId netns) = 0;
+
+  // Each gives the "NS/NAME" of a pod of this node at that time, or nothing.
+  virtual std::string pod_in(NetnsId netns, Time time) = 0;
+  virtual std::string pod_at(const Address& address, Time time) = 0;
+  // For the host's network. Ask as soon as the process is seen, since it may not last.
+  virtual std::string pod_of(const Process& process, Time time) = 0;
 
   virtual std::optional<Pod> find_pod(NetnsId node, const Address& address, Time since) = 0;
   // Without loopback and link-local ones. Empty for a namespace that is no node.

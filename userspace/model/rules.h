@@ -80,6 +80,7 @@ struct RuleMatch {
   std::vector<std::string> comments;    // of the rules and map elements on the way
   std::optional<Address> destination;   // if one of those named the destination address
   std::optional<Endpoint> translation;  // the port is zero if it stays
+  bool certain = false;                 // nothing unknown about the packet could keep it from this rule
   // Legacy only: whether it has ever matched, and whether it has since just before the time asked about.
   std::optional<bool> has_counted;
   std::optional<bool> counted_lately;

@@ -45,6 +45,8 @@ void Summary::add(const Exchange& exchange) {
     return;
   BackendTotals& backend = backends[key];
   backend.exchanges++;
+  if (!exchange.backend.pod.empty() && backend.pod != exchange.backend.pod)
+    backend.pod = exchange.backend.pod;
   // The way that works says where the backend is. A failure may have taken a wrong one.
   if (!exchange.next_hop.is_unspecified() && (backend.answered == 0 || exchange.outcome == Outcome::answered))
     backend.next_hop = exchange.next_hop;

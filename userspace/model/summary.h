@@ -30,6 +30,7 @@ struct CauseTotals {
 struct BackendTotals {
   uint64_t exchanges = 0;
   uint64_t answered = 0;
+  std::string pod;
   Address next_hop;
   LatencyHistogram latencies;
 };

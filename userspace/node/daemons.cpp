@@ -1,12 +1,11 @@
 #include "node/daemons.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include <ctime>
+#include <utility>
 
 #include "base/lists.h"
-#include "kernel/netns.h"
+#include "kernel/processes.h"
 
 namespace dnstrace {
 namespace {
@@ -18,39 +17,12 @@ constexpr Duration kTimeToSettle = 3s;
 constexpr auto kDaemons = std::to_array<std::string_view>(
     {"kubelet", "kubelite", "k3s-server", "k3s-agent", "containerd", "crio", "dockerd", "kube-proxy"});
 
-struct ProcessStatus {
-  std::string name;
-  bool alive = false;
-  Duration age{};
-};
-
-// "PID (NAME) STATE ...", where the name may hold anything. The start is on the clock that counts suspends.
-ProcessStatus status_of(uint32_t pid) {
-  constexpr size_t kStartField = 19;
-  const auto text = read_file(fmt::format("/proc/{}/stat", pid));
-  if (!text) return {};
-  const size_t open = text->find('(');
-  const size_t close = text->rfind(')');
-  if (open >= close || close == std::string::npos) return {};
-  const auto fields = split(std::string_view(*text).substr(close + 1), " ");
-  if (fields.size() <= kStartField) return {};
-  timespec uptime{};
-  clock_gettime(CLOCK_BOOTTIME, &uptime);
-  const Duration started =
-      Duration(1s) / sysconf(_SC_CLK_TCK) * parse_number<int64_t>(fields[kStartField]).value_or(0);
-  return {text->substr(open + 1, close - open - 1), fields[0] != "Z",
-          uptime.tv_sec * 1s + Duration(uptime.tv_nsec) - started};
-}
-
 }  // namespace
 
 void DaemonWatch::look_at(uint32_t pid, Sighting& sighting, std::vector<NodeChange>& changes) {
-  const ProcessStatus status = status_of(pid);
+  const ProcessStatus status = status_of_process(pid);
   if (!status.alive || !holds(kDaemons, status.name)) return;
-  if (netns_ != 0) {
-    const auto netns = Netns::open(fmt::format("/proc/{}/ns/net", pid));
-    if (!netns || netns->inode() != netns_) return;
-  }
+  if (netns_ != 0 && namespace_of_process(pid, "net") != netns_) return;
   sighting.daemon = status.name;
   if (!polled_at_ && status.age > kShortlyBefore) return;
   const Time started = monotonic_now() - status.age;
@@ -66,14 +38,12 @@ void DaemonWatch::look_at(uint32_t pid, Sighting& sighting, std::vector<NodeChan
 void DaemonWatch::poll(Time now, std::vector<NodeChange>& changes) {
   if (polled_at_ && now - *polled_at_ < kInterval) return;
   std::map<uint32_t, Sighting> gone = std::exchange(processes_, {});
-  for (const std::string& name : list_folder("/proc")) {
-    const auto pid = parse_number<uint32_t>(name);
-    if (!pid) continue;
-    auto known = gone.extract(*pid);
-    if (known && !known.mapped().daemon.empty() && !status_of(*pid).alive) {
+  for (const uint32_t pid : list_processes()) {
+    auto known = gone.extract(pid);
+    if (known && !known.mapped().daemon.empty() && !status_of_process(pid).alive) {
       gone.insert(std::move(known));
     } else {
-      processes_[*pid] =
+      processes_[pid] =
           known ? std::move(known.mapped()) : Sighting{"", polled_at_ ? now : now - kTimeToSettle};
     }
   }

@@ -8,7 +8,7 @@
 #include "base/lists.h"
 #include "base/log.h"
 #include "kernel/host.h"
-#include "node/resolv_conf.h"
+#include "node/pods/kubelet_config.h"
 #include "node/rtnetlink.h"
 #include "node/sockets.h"
 
@@ -24,7 +24,9 @@ constexpr Duration kSearchAgain = 100ms;
 
 }  // namespace
 
-Result<std::unique_ptr<LiveNode>> LiveNode::open(const std::string& path) {
+Result<std::unique_ptr<LiveNode>> LiveNode::open(const std::string& path, const std::string& host_root) {
+  auto host = Root::of_host(host_root);
+  if (!host) return host.error();
   const auto own = Netns::current();
   if (!own) return own.error();
   auto node = path.empty() ? Netns::current() : Netns::open(path);
@@ -32,7 +34,7 @@ Result<std::unique_ptr<LiveNode>> LiveNode::open(const std::string& path) {
   auto changes = Netlink::open(*node, NETLINK_ROUTE, RTMGRP_LINK | RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE);
   if (!changes) return changes.error();
   return std::unique_ptr<LiveNode>(
-      new LiveNode(std::move(*node), std::move(*changes), own->inode(), !path.empty()));
+      new LiveNode(std::move(*node), std::move(*host), std::move(*changes), own->inode(), !path.empty()));
 }
 
 const Topology& LiveNode::topology(Time since) {
@@ -108,6 +110,8 @@ NamespaceName LiveNode::name_of(NetnsId netns) {
   NamespaceName name{fmt::format("netns {}", netns), entry != nullptr ? entry->path : "", netns == own_};
   if (entry != nullptr && !entry->name.empty()) name.label = "netns " + entry->name;
   if (netns == node_.inode()) name.label = "node";
+  // Commands are for the host.
+  if (name.path.starts_with(host_.prefix() + "/")) name.path.erase(0, host_.prefix().size());
   return name;
 }
 
@@ -172,24 +176,56 @@ std::optional<FarEnd> LiveNode::far_end(NetnsId netns, const Link& veth, Time si
 }
 
 ResolverRole LiveNode::resolver_role(NetnsId netns, uint32_t pid, const Address& address) {
-  constexpr size_t kMostReaders = 5;
-  ResolverRole role{.of_node = holds(read_resolv_conf("/").servers, address)};
-  // The process may be gone, and the others of its pod share its resolv.conf.
-  std::vector<uint32_t> readers;
-  if (in_first_pid_namespace()) readers.push_back(pid);
-  namespaces_.all(monotonic_now() - 1s);
-  const Namespaces::Entry* entry = namespaces_.find(netns);
-  if (entry != nullptr) readers.insert(readers.end(), entry->pids.begin(), entry->pids.end());
-  readers.resize(std::min(readers.size(), kMostReaders));
+  ResolverRole role{.of_node = own_resolv_conf().names(address)};
+  role.of_kubelet = holds(cluster_dns().addresses, address);
   const auto take = [&](const ResolvConf& conf) {
-    role.of_client |= holds(conf.servers, address);
-    role.of_cluster |= conf.searches_cluster && !conf.servers.empty() && conf.servers.front() == address;
+    role.of_client |= conf.names(address);
+    role.of_cluster |= !conf.cluster_domain().empty() && !conf.servers.empty() &&
+                       conf.servers.front().endpoint.address == address;
   };
-  for (const uint32_t reader : readers) take(read_resolv_conf(fmt::format("/proc/{}/root", reader)));
-  // `ip netns exec` puts this one in place.
-  if (entry != nullptr && !entry->name.empty())
-    take(read_resolv_conf("/", "etc/netns/" + entry->name + "/resolv.conf"));
+  if (const auto root = Root::of_process(pid); root && in_first_pid_namespace())
+    take(read_resolv_conf(*root));
+  // The process may be gone, and the others of its pod share its resolv.conf.
+  if (const auto conf = pods_.resolv_conf_of({.netns = netns})) take(*conf);
   return role;
+}
+
+const ClusterDns& LiveNode::cluster_dns() {
+  const Time now = monotonic_now();
+  if (cluster_dns_read_at_ > now - kKeepUnused) return cluster_dns_;
+  cluster_dns_read_at_ = now;
+  namespaces_.all(now - 1s);
+  const Namespaces::Entry* own = namespaces_.find(node_.inode());
+  cluster_dns_ = read_kubelet_config(host_, own != nullptr ? own->pids : std::vector<uint32_t>());
+  if (!cluster_dns_.addresses.empty() && !cluster_dns_.domain.empty()) return cluster_dns_;
+
+  // A pod may have a resolver of its own, so the most common one is taken.
+  std::map<Address, size_t> votes;
+  ClusterDns common;
+  for (const LocalPod& pod : pods_.list()) {
+    const auto conf = pods_.resolv_conf_of(pod);
+    if (!conf || conf->servers.empty() || conf->cluster_domain().empty()) continue;
+    const Address& address = conf->servers.front().endpoint.address;
+    votes[address]++;
+    if (common.addresses.empty() || votes[address] > votes[common.addresses.front()])
+      common = {{address}, conf->cluster_domain(), "the resolv.conf of pod " + pod.name};
+  }
+  if (cluster_dns_.addresses.empty()) cluster_dns_ = common;
+  if (cluster_dns_.domain.empty()) cluster_dns_.domain = common.domain;
+  return cluster_dns_;
+}
+
+std::vector<std::string> LiveNode::blind_spots() {
+  if (cluster_dns().addresses.empty()) return {};
+  const Time now = monotonic_now();
+  std::vector<NetnsId> joined;
+  for (const auto& [netns, link] : topology(now).pods) joined.push_back(netns);
+  std::erase_if(joined, [&](NetnsId netns) {
+    return !pods_.in(netns, now).empty() || namespaces_.find(netns) == nullptr;
+  });
+  if (joined.empty()) return {};
+  return {fmt::format("the pod's name for {}: no runtime's file or cgroup gives one",
+                      counted(joined.size(), "network namespace", "network namespaces"))};
 }
 
 Snapshot<Link> LiveNode::links(NetnsId netns, Time since) {

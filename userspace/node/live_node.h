@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "kernel/netlink.h"
+#include "node/pods/pod_directory.h"
 #include "node/proc_net.h"
 #include "node/rules/ruleset.h"
 #include "node/topology.h"
@@ -14,12 +15,20 @@ class LiveNode final : public NodeState {
  public:
   // `path` names the node's namespace, and hides all but it and its pods. If it is empty the node is the
   // current namespace, and the whole kernel is in view.
-  static Result<std::unique_ptr<LiveNode>> open(const std::string& path);
+  static Result<std::unique_ptr<LiveNode>> open(const std::string& path, const std::string& host_root);
 
   const Netns& netns() const { return node_; }
   // Up to date with every change that the kernel announced before `since`.
   const Topology& topology(Time since);
   size_t pod_count();
+  PodDirectory& pods() { return pods_; }
+  // By the kubelet's configuration, or else by the pods' resolv.conf.
+  const ClusterDns& cluster_dns();
+  ResolvConf own_resolv_conf() const { return read_resolv_conf(host_); }
+  // What is missing from pods' names, in sentences.
+  std::vector<std::string> blind_spots();
+  void add_netns(const std::string& path) { namespaces_.add(path); }
+  std::optional<Netns> open_netns(NetnsId netns, Time since);
   // Drops what is cached about namespaces that are no longer asked about.
   void forget_old(Time now);
 
@@ -27,6 +36,9 @@ class LiveNode final : public NodeState {
   bool in_view(NetnsId netns, Time since) override;
   bool leads_outside(NetnsId netns, uint32_t ifindex, Time since) override;
   NamespaceName name_of(NetnsId netns) override;
+  std::string pod_in(NetnsId netns, Time time) override { return pods_.in(netns, time); }
+  std::string pod_at(const Address& address, Time time) override { return pods_.at(address, time); }
+  std::string pod_of(const Process& process, Time time) override { return pods_.of(process, time); }
   std::optional<Pod> find_pod(NetnsId node, const Address& address, Time since) override;
   std::vector<Address> pod_addresses(NetnsId node, Time since) override;
   std::optional<FarEnd> far_end(NetnsId netns, const Link& veth, Time since) override;
@@ -73,20 +85,27 @@ class LiveNode final : public NodeState {
     Topology topology;  // for another node in the same kernel
   };
 
-  LiveNode(Netns node, Netlink changes, NetnsId own, bool narrow)
-      : node_(std::move(node)), changes_(std::move(changes)), own_(own), narrow_(narrow) {}
+  LiveNode(Netns node, Root host, Netlink changes, NetnsId own, bool narrow)
+      : node_(std::move(node)),
+        host_(std::move(host)),
+        changes_(std::move(changes)),
+        own_(own),
+        narrow_(narrow) {}
 
   Known& known(NetnsId netns);
   const Topology& topology_of(NetnsId node, Time since);
-  std::optional<Netns> open_netns(NetnsId netns, Time since);
   template <typename T, typename Read>
   std::shared_ptr<const T> refresh(Cached<T>& cached, NetnsId netns, Time since, Read read);
 
   Netns node_;
+  Root host_;
   Netlink changes_;
   NetnsId own_;
   bool narrow_;
-  Namespaces namespaces_;
+  Namespaces namespaces_{host_};
+  PodDirectory pods_{host_, namespaces_, node_.inode()};
+  ClusterDns cluster_dns_;
+  Time cluster_dns_read_at_ = Time::min();
   Topology topology_;
   bool topology_stale_ = true;
   Time changes_read_at_ = Time::min();

@@ -2,30 +2,47 @@
 
 #include <sys/stat.h>
 
+#include "kernel/processes.h"
+
 namespace dnstrace {
 
 const std::map<NetnsId, Namespaces::Entry>& Namespaces::all(Time since) {
   if (scanned_at_ >= since) return entries_;
   scanned_at_ = monotonic_now();
   entries_.clear();
+  bound_.clear();
   struct stat status {};
   if (stat("/proc/self/ns/net", &status) != 0) return entries_;
-  const dev_t namespace_device = status.st_dev;
-  const auto add = [&](const std::string& path) -> Entry* {
-    if (stat(path.c_str(), &status) != 0 || status.st_dev != namespace_device) return nullptr;
+  device_ = status.st_dev;
+  const auto note = [&](const std::string& path) -> Entry* {
+    if (stat(path.c_str(), &status) != 0 || status.st_dev != device_) return nullptr;
     return &entries_.try_emplace(status.st_ino, Entry{path}).first->second;
   };
 
   for (const std::string folder : {"/run/netns/", "/var/run/netns/", "/run/docker/netns/"}) {
-    for (const std::string& name : list_folder(folder)) {
-      if (Entry* entry = add(folder + name); entry != nullptr && entry->name.empty()) entry->name = name;
+    for (const std::string& name : host_.list(folder)) {
+      if (Entry* entry = note((host_.prefix() + folder).append(name));
+          entry != nullptr && entry->name.empty())
+        entry->name = name;
     }
   }
-  for (const std::string& name : list_folder("/proc")) {
-    const auto pid = parse_number<uint32_t>(name);
-    if (Entry* entry = pid ? add("/proc/" + name + "/ns/net") : nullptr) entry->pids.push_back(*pid);
+  for (const uint32_t pid : list_processes()) {
+    if (Entry* entry = note("/proc/" + std::to_string(pid) + "/ns/net")) entry->pids.push_back(pid);
   }
+  for (const std::string& path : added_) note(path);
   return entries_;
+}
+
+void Namespaces::add(const std::string& path) {
+  added_.push_back(path);
+  all(monotonic_now());
+}
+
+NetnsId Namespaces::bound_at(const std::string& path) {
+  const auto [entry, added] = bound_.try_emplace(path);
+  if (const auto status = added ? host_.status(path) : std::nullopt; status && status->st_dev == device_)
+    entry->second = status->st_ino;
+  return entry->second;
 }
 
 const Namespaces::Entry* Namespaces::find(NetnsId id) const {

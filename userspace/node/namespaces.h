@@ -4,6 +4,7 @@
 #include <map>
 
 #include "kernel/netns.h"
+#include "kernel/root.h"
 #include "model/event.h"
 
 namespace dnstrace {
@@ -16,13 +17,24 @@ class Namespaces {
     std::vector<uint32_t> pids;  // the processes in it
   };
 
+  // `host` must outlive it.
+  explicit Namespaces(const Root& host) : host_(host) {}
+
+  // For one that no process is in and no runtime keeps.
+  void add(const std::string& path);
   // Looks again, unless the last look came after `since`.
   const std::map<NetnsId, Entry>& all(Time since);
   // As last seen, or null.
   const Entry* find(NetnsId id) const;
   std::optional<Netns> open(NetnsId id, Time since);
+  // The namespace that is mounted on a file of the host's, or zero.
+  NetnsId bound_at(const std::string& path);
 
  private:
+  const Root& host_;
+  std::vector<std::string> added_;
+  dev_t device_ = 0;                      // of every namespace's file
+  std::map<std::string, NetnsId> bound_;  // as of the last look
   std::map<NetnsId, Entry> entries_;
   Time scanned_at_ = Time::min();
 };

@@ -60,7 +60,7 @@ Json party_json(const Party& party) {
   return {{"address", or_null(party.endpoint.address)},
           {"port", or_null(party.endpoint.port)},
           {"netns", or_null(party.netns)},
-          {"pod", nullptr},
+          {"pod", or_null(party.pod)},
           {"process", or_null(party.process)},
           {"service", or_null(party.service)}};
 }
@@ -74,9 +74,12 @@ Json dns_json(const Exchange& exchange) {
           {"rcode", dns.rcode ? Json(dns_rcode_name(*dns.rcode)) : Json()}};
 }
 
-Json place_json(const Hop& hop) {
+Json place_json(const Exchange& exchange, const Hop& hop) {
+  const Party* party = exchange.party_at(hop);
   return {{"leg", name_of(hop.leg)},
           {"netns", or_null(hop.netns)},
+          {"pod", or_null(party != nullptr ? std::string_view(party->pod) : exchange.pod_in(hop.netns))},
+          {"process", party != nullptr ? or_null(party->process) : Json()},
           {"device", or_null(hop.device.view())},
           {"function", or_null(hop.function)},
           {"reason", or_null(hop.reason)}};
@@ -87,7 +90,7 @@ Json hops_json(const Exchange& exchange) {
   for (const Hop& hop : exchange.hops) {
     Json& item = hops.emplace_back(
         Json{{"offset_us", microseconds(hop.time - exchange.start)}, {"step", name_of(hop.step)}});
-    item.update(place_json(hop));
+    item.update(place_json(exchange, hop));
     item.update(Json{{"src", hop.tuple.src.to_string()},
                      {"dst", hop.tuple.dst.to_string()},
                      {"mark", hop.mark},
@@ -111,6 +114,52 @@ Json evidence_json(const Exchange& exchange) {
     }
   }
   return items;
+}
+
+Json addresses_json(const std::vector<Address>& addresses) {
+  Json list = Json::array();
+  for (const Address& address : addresses) list.push_back(address.to_string());
+  return list;
+}
+
+Json summary_json(const JsonPrinter::Settings& settings, const Summary& summary, Time now) {
+  Json outcomes = Json::object();
+  for (const auto& [outcome, count] : summary.outcomes) outcomes[std::string(name_of(outcome))] = count;
+  Json causes = Json::object();
+  for (const auto& [cause, totals] : summary.causes) causes[std::string(cause)] = totals.count;
+  Json backends = Json::array();
+  for (const auto& [key, totals] : summary.backends) {
+    backends.push_back({{"kind", name_of(key.first)},
+                        {"address", key.second.address.to_string()},
+                        {"port", key.second.port},
+                        {"pod", or_null(totals.pod)},
+                        {"next_hop", or_null(totals.next_hop)},
+                        {"exchanges", totals.exchanges},
+                        {"answered", totals.answered},
+                        {"p50_us", micros_or_null(totals.latencies.percentile(50))},
+                        {"p99_us", micros_or_null(totals.latencies.percentile(99))}});
+  }
+  Json next_hops = Json::array();
+  for (const auto& [address, totals] : summary.next_hops()) {
+    next_hops.push_back({{"address", address.to_string()},
+                         {"backends", totals.backends},
+                         {"exchanges", totals.exchanges},
+                         {"answered", totals.answered}});
+  }
+  Json json = record(settings, "summary", now);
+  json.update(Json{{"duration_us", microseconds(summary.elapsed)},
+                   {"exchanges", summary.exchanges()},
+                   {"failed", summary.failed},
+                   {"ignored", summary.ignored},
+                   {"outcomes", outcomes},
+                   {"causes", causes},
+                   {"backends", backends},
+                   {"next_hops", next_hops},
+                   {"lost_events", summary.lost_events},
+                   {"blind_spots", summary.blind_spots},
+                   {"advice", summary.advice},
+                   {"command_status", or_null(summary.command_status)}});
+  return json;
 }
 
 }  // namespace
@@ -142,7 +191,7 @@ std::string JsonPrinter::exchange(const Exchange& exchange) {
       {"probe",
        is_dns ? Json()
               : Json{{"path", or_null(exchange.probe.path)}, {"status", or_null(exchange.probe.status)}}},
-      {"where", place_json(exchange.where)},
+      {"where", place_json(exchange, exchange.where)},
       {"evidence", evidence_json(exchange)},
   });
   if (exchange.failed() || unknown || settings_.all_hops) json["hops"] = hops_json(exchange);
@@ -173,41 +222,55 @@ std::string JsonPrinter::recovery(const Recovery& recovery) {
 }
 
 std::string JsonPrinter::summary(const Summary& summary, Time now) {
-  Json outcomes = Json::object();
-  for (const auto& [outcome, count] : summary.outcomes) outcomes[std::string(name_of(outcome))] = count;
-  Json causes = Json::object();
-  for (const auto& [cause, totals] : summary.causes) causes[std::string(cause)] = totals.count;
-  Json backends = Json::array();
-  for (const auto& [key, totals] : summary.backends) {
-    backends.push_back({{"kind", name_of(key.first)},
-                        {"address", key.second.address.to_string()},
-                        {"port", key.second.port},
-                        {"next_hop", or_null(totals.next_hop)},
-                        {"exchanges", totals.exchanges},
-                        {"answered", totals.answered},
-                        {"p50_us", micros_or_null(totals.latencies.percentile(50))},
-                        {"p99_us", micros_or_null(totals.latencies.percentile(99))}});
+  return line_of(summary_json(settings_, summary, now));
+}
+
+std::string JsonPrinter::check_report(const CheckReport& report, bool all) {
+  std::string text;
+  for (const CheckResult& result : report.results) {
+    const auto& [check, own, addresses] = result;
+    Json json = record(settings_, "check", own.start);
+    json.update(Json{{"status", name_of(result.status())},
+                     {"cause", own.finding ? Json(own.finding->cause) : Json()},
+                     {"from", check.from},
+                     {"sampled", check.sampled},
+                     {"role", name_of(check.role)},
+                     {"transport", name_of(check.protocol)},
+                     {"subject", check.subject},
+                     {"client", party_json(own.client)},
+                     {"target", party_json(check.target)},
+                     {"dns", own.kind == Kind::dns ? dns_json(own) : Json()},
+                     {"addresses", addresses_json(addresses)},
+                     {"latency_us", micros_or_null(own.latency)},
+                     {"exchange", own.id}});
+    text += line_of(json);
+    if (own.failed() || all) text += exchange(own);
   }
-  Json next_hops = Json::array();
-  for (const auto& [address, totals] : summary.next_hops()) {
-    next_hops.push_back({{"address", address.to_string()},
-                         {"backends", totals.backends},
-                         {"exchanges", totals.exchanges},
-                         {"answered", totals.answered}});
-  }
-  Json json = record(settings_, "summary", now);
-  json.update(Json{{"duration_us", microseconds(summary.elapsed)},
-                   {"exchanges", summary.exchanges()},
-                   {"failed", summary.failed},
-                   {"ignored", summary.ignored},
-                   {"outcomes", outcomes},
-                   {"causes", causes},
-                   {"backends", backends},
-                   {"next_hops", next_hops},
-                   {"lost_events", summary.lost_events},
-                   {"blind_spots", summary.blind_spots},
-                   {"advice", summary.advice},
-                   {"command_status", or_null(summary.command_status)}});
+  for (const Exchange& other : report.related) text += exchange(other);
+  using enum CheckResult::Status;
+  Json json = summary_json(settings_, report.summary, report.end);
+  json.update(Json{{"checks",
+                    {{"passed", report.count(passed)},
+                     {"warning", report.count(warning)},
+                     {"failed", report.count(failed)}}},
+                   {"traced", report.traced},
+                   {"notes", report.notes}});
+  return text + line_of(json);
+}
+
+std::string JsonPrinter::pod(const LocalPod& pod, const ResolvConf& resolver, const std::string& netns_path,
+                             Time now) {
+  Json servers = Json::array();
+  for (const Nameserver& server : resolver.servers) servers.push_back(server.to_string());
+  Json json = record(settings_, "pod", now);
+  json.update(Json{{"pod", pod.name},
+                   {"host_network", pod.on_host_network},
+                   {"addresses", addresses_json(pod.addresses)},
+                   {"netns", pod.netns},
+                   {"netns_path", or_null(netns_path)},
+                   {"nameservers", servers},
+                   {"search", resolver.search},
+                   {"ndots", resolver.ndots}});
   return line_of(json);
 }
 

@@ -1,6 +1,9 @@
 // One JSON object a line. The fields are a contract: see docs/reference.md.
 #pragma once
 
+#include "model/check.h"
+#include "model/pod.h"
+#include "model/resolv_conf.h"
 #include "output/printer.h"
 
 namespace dnstrace {
@@ -20,6 +23,9 @@ class JsonPrinter final : public Printer {
   std::string recovery(const Recovery& recovery) override;
   std::string tick(Time, const Summary&) override { return {}; }
   std::string summary(const Summary& summary, Time now) override;
+  // With `all`, the exchanges of checks that passed too.
+  std::string check_report(const CheckReport& report, bool all);
+  std::string pod(const LocalPod& pod, const ResolvConf& resolver, const std::string& netns_path, Time now);
 
  private:
   Settings settings_;

@@ -13,10 +13,6 @@
 namespace dnstrace {
 namespace {
 
-constexpr std::string_view kRed = "1;31";
-constexpr std::string_view kYellow = "33";
-constexpr std::string_view kGreen = "32";
-constexpr std::string_view kBold = "1";
 constexpr std::string_view kClearLine = "\r\x1b[K";
 
 constexpr Duration kRepeatInterval = 5s;
@@ -45,19 +41,18 @@ std::string subject_of(const Exchange& exchange) {
 }
 
 std::string route_of(const Exchange& exchange) {
-  const Endpoint& backend = exchange.backend.endpoint;
-  return (exchange.target.service.empty() ? "" : printable(exchange.target.service) + " ") +
-         exchange.target.endpoint.to_string() +
-         (exchange.target.endpoint == backend ? "" : " -> " + backend.to_string());
+  return server_name(exchange.target) + (exchange.target.endpoint == exchange.backend.endpoint
+                                             ? ""
+                                             : " -> " + server_name(exchange.backend));
 }
 
 // Failures are alike if they differ only in the name asked, the client's port and the time.
 std::string fold_key(const Exchange& exchange, const Finding& finding) {
   std::string key =
       fmt::format("{} {} {} {} {} {} {} {} {} {}", exchange.ignored, finding.cause, name_of(exchange.outcome),
-                  exchange.client.netns, exchange.client.endpoint.address.to_string(), route_of(exchange),
-                  exchange.where.netns, exchange.where.function, exchange.dns.rcode.value_or(0),
-                  exchange.probe.status.value_or(0));
+                  exchange.client.netns, exchange.client.pod + exchange.client.endpoint.address.to_string(),
+                  route_of(exchange), exchange.where.netns, exchange.where.function,
+                  exchange.dns.rcode.value_or(0), exchange.probe.status.value_or(0));
   if (finding.evidence.empty()) return key;
   // The culprit comes first. Counts, client ports and the handles of rewritten rules make it no other.
   constexpr std::array<std::string_view, 8> kTelling{"table",   "chain",  "comment", "prefix",
@@ -109,6 +104,7 @@ std::string backend_lines(const Summary& summary) {
     text +=
         fmt::format("  {} {:<21} {} of {} answered", key.first == Kind::dns ? "backend" : "probed ",
                     key.second.to_string(), with_commas(backend.answered), with_commas(backend.exchanges));
+    if (!backend.pod.empty()) text += "   " + printable(backend.pod);
     if (!backend.next_hop.is_unspecified()) text += "   via " + backend.next_hop.to_string();
     if (const auto median = backend.latencies.percentile(50)) {
       text += fmt::format("   p50 {}  p99 {}", format_duration(*median),
@@ -128,10 +124,6 @@ std::string backend_lines(const Summary& summary) {
 
 }  // namespace
 
-std::string TextPrinter::paint(std::string_view style, const std::string& text) const {
-  return settings_.colour ? fmt::format("\x1b[{}m{}\x1b[0m", style, text) : text;
-}
-
 std::string TextPrinter::clock(Time time) const {
   const time_t seconds = (time + settings_.wall_offset()) / 1s;
   tm parts{};
@@ -142,8 +134,8 @@ std::string TextPrinter::clock(Time time) const {
 std::string TextPrinter::client_name(const Party& client) const {
   const Address& address = client.endpoint.address;
   if (client.netns == 0) return address.to_string() + " (another node)";
-  std::string name = settings_.label_of(client.netns);
-  if (!address.is_unspecified()) name += " " + address.to_string();
+  std::string name = client.pod.empty() ? settings_.label_of(client.netns) : client.pod;
+  if (client.pod.empty() && !address.is_unspecified()) name += " " + address.to_string();
   return printable(client.process.empty() ? name : fmt::format("{} ({})", name, client.process));
 }
 
@@ -163,8 +155,12 @@ std::string TextPrinter::path(const Exchange& exchange) const {
   const std::vector<PathLine> lines = describe_path(exchange, settings_.all_hops);
   std::vector<std::string> labels;
   size_t width = 0;
-  for (const PathLine& line : lines)
-    width = std::max(width, labels.emplace_back(printable(settings_.label_of(line.netns))).size());
+  for (const PathLine& line : lines) {
+    const std::string pod(exchange.pod_in(line.netns));
+    width = std::max(
+        width,
+        labels.emplace_back(printable(pod.empty() ? settings_.label_of(line.netns) : "pod " + pod)).size());
+  }
   std::string text;
   for (size_t i = 0; i < lines.size(); i++) {
     const std::string words = printable(lines[i].words);
@@ -231,11 +227,11 @@ std::string TextPrinter::recovery(const Recovery& recovery) {
         fmt::format("{}, {} to", recovery.failure.finding->cause, client_name(recovery.failure.client)));
   });
   last_block_.clear();
-  return above_live_count(fmt::format(
-      "{}\n{} {}  {} to {} is answered again ({} with {})\n{}", text, clock(recovery.time),
-      paint(kGreen, "RECOVERED"), client_name(recovery.failure.client),
-      recovery.failure.target.endpoint.to_string(), counted(recovery.failures, "failure", "failures"),
-      recovery.failure.finding->cause, changes_before(recovery.changes, recovery.time)));
+  return above_live_count(
+      fmt::format("{}\n{} {}  {} to {} is answered again ({} with {})\n{}", text, clock(recovery.time),
+                  paint(kGreen, "RECOVERED"), client_name(recovery.failure.client),
+                  server_name(recovery.failure.target), counted(recovery.failures, "failure", "failures"),
+                  recovery.failure.finding->cause, changes_before(recovery.changes, recovery.time)));
 }
 
 std::string TextPrinter::above_live_count(std::string text) {
@@ -299,7 +295,7 @@ std::string TextPrinter::summary(const Summary& summary, Time now) {
   });
   for (const auto& [id, cause] : causes) {
     text += fmt::format("{:>7}  {:<20} {} -> {}{}\n", with_commas(cause.count), id, client_name(cause.client),
-                        cause.target.endpoint.to_string(), cause.other_ends ? ", and others" : "");
+                        server_name(cause.target), cause.other_ends ? ", and others" : "");
   }
   text += backend_lines(summary);
   if (summary.count(Outcome::unknown) > 0) {

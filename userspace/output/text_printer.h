@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "output/printer.h"
+#include "output/words.h"
 
 namespace dnstrace {
 
@@ -24,6 +25,8 @@ class TextPrinter final : public Printer {
   std::string recovery(const Recovery& recovery) override;
   std::string tick(Time now, const Summary& so_far) override;
   std::string summary(const Summary& summary, Time now) override;
+  // One exchange in full, with no folding.
+  std::string block(const Exchange& exchange) const;
 
  private:
   struct Fold {
@@ -33,12 +36,13 @@ class TextPrinter final : public Printer {
     Time last_printed{};
   };
 
-  std::string paint(std::string_view style, const std::string& text) const;
+  std::string paint(std::string_view style, const std::string& text) const {
+    return painted(settings_.colour, style, text);
+  }
   std::string clock(Time time) const;
   std::string client_name(const Party& client) const;
   std::string headline(const Exchange& exchange) const;
   std::string path(const Exchange& exchange) const;
-  std::string block(const Exchange& exchange) const;
   std::string changes_before(const std::vector<NodeChange>& changes, Time time) const;
   std::string flush_changes(Time now, Duration least_interval);
   std::string flush_repeats(Time now, Duration least_interval);

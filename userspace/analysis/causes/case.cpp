@@ -109,11 +109,11 @@ Endpoint Case::backend() const {
   return journey.request ? journey.request->last().tuple.dst : journey.asked.dst;
 }
 
-std::optional<Listener> Case::server() const {
+std::optional<Listener> Case::server(Duration allowed_age) const {
   const Hop* arrival = journey.request ? journey.request->find_last(Step::deliver) : nullptr;
   if (arrival == nullptr) return std::nullopt;
   std::optional<Listener> found;
-  const auto listeners = node.listeners(arrival->netns, journey.protocol, arrival->time);
+  const auto listeners = node.listeners(arrival->netns, journey.protocol, arrival->time - allowed_age);
   for (const Listener& listener : items(listeners)) {
     if (listener.endpoint == arrival->tuple.dst) return listener;
     if (listener.endpoint.port == arrival->tuple.dst.port && listener.endpoint.address.is_unspecified())
@@ -138,10 +138,13 @@ std::string_view Case::packet_name() const {
 
 std::string Case::server_name() const {
   const std::string process = server_process();
-  return fmt::format("{} at {}", process.empty() ? "the server" : process, backend().to_string());
+  const std::string pod = node.pod_at(backend().address, journey.start);
+  return fmt::format("{}{} at {}", process.empty() ? "the server" : process,
+                     pod.empty() ? "" : " in pod " + pod, backend().to_string());
 }
 
 std::string Case::place(NetnsId netns) const {
+  if (const std::string pod = node.pod_in(netns, journey.start); !pod.empty()) return "in pod " + pod;
   const std::string label = node.name_of(netns).label;
   return label == "node" ? "on the node" : "in " + label;
 }

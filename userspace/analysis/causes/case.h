@@ -38,8 +38,8 @@ struct Case {
   bool reply_found_client_gone() const;
   std::optional<Duration> latency() const;
   Endpoint backend() const;
-  // The socket that took the request.
-  std::optional<Listener> server() const;
+  // The socket that took the request, by a list that may be that much older than it.
+  std::optional<Listener> server(Duration allowed_age = 0s) const;
   // The name of the process whose socket took the request; empty if unknown.
   std::string server_process() const;
 
@@ -47,7 +47,7 @@ struct Case {
   std::string_view packet_name() const;
   // "dnsmasq at 10.244.2.9:53"
   std::string server_name() const;
-  // "on the node", "in netns web"
+  // "on the node", "in pod shop/web", "in netns web"
   std::string place(NetnsId netns) const;
   // "at eth0 on the node"
   std::string place(const Hop& hop) const;

@@ -22,9 +22,9 @@ std::span<const CauseRule* const> cause_catalogue() {
                                      &kQueueDrop,       &kBadChecksum,
                                      &kTooBig,          &kNoListener,
                                      &kSocketFull,      &kServerError,
-                                     &kSlowAnswer,      &kRejectedOutside,
-                                     &kLostOutside,     &kServerSilent,
-                                     &kKernelDrop};
+                                     &kNameNotFound,    &kSlowAnswer,
+                                     &kRejectedOutside, &kLostOutside,
+                                     &kServerSilent,    &kKernelDrop};
   return kRules;
 }
 

@@ -38,6 +38,7 @@ extern const CauseRule kKernelDrop;
 extern const CauseRule kLinkDown;
 extern const CauseRule kLostOutside;
 extern const CauseRule kMissingPodRoute;
+extern const CauseRule kNameNotFound;
 extern const CauseRule kNeighbourFailed;
 extern const CauseRule kNeighbourTableFull;
 extern const CauseRule kNetworkPolicy;

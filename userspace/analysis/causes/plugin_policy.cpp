@@ -1,4 +1,6 @@
 // The rule that dropped the packet belongs to Calico or kube-router.
+#include "analysis/causes/plugin_policy.h"
+
 #include <fmt/core.h>
 
 #include "analysis/causes/catalogue.h"
@@ -27,19 +29,6 @@ bool is_policy_chain(std::string_view chain) {
 
 bool is_pod_chain(std::string_view chain) {
   return starts_with_any(chain, {"cali-fw-", "cali-tw-", "KUBE-POD-FW-"});
-}
-
-// A pod's chain also drops invalid packets, tunnels from the pod, and floods.
-bool enforces_policy(const DecidingRule& culprit, const Hop& drop) {
-  if (is_policy_chain(culprit.rule.chain)) return true;
-  const std::string& comment = culprit.rule.comment;
-  // kube-router marks what its policies allow, and a shared chain may refuse the rest.
-  if (!is_pod_chain(culprit.rule.chain)) return culprit.rule.chain.starts_with("KUBE-ROUTER-");
-  if (contains(comment, "no policies passed") || contains(comment, "no profiles matched")) return true;
-  constexpr std::array<std::string_view, 4> kOtherReasons{"encapped", "encapsulated", "admin disabled",
-                                                          "rate limit"};
-  return drop.conntrack != Conntrack::none &&
-         !any_of(kOtherReasons, [&](std::string_view part) { return contains(comment, part); });
 }
 
 std::string_view word_after(std::string_view text, std::string_view lead) {
@@ -88,13 +77,16 @@ Direction direction_of(const Case& facts, const DecidingRule& culprit, const Hop
 
 std::optional<Finding> network_policy(const Case& facts) {
   const DecidingRule* culprit = dropping_rule(facts);
-  if (culprit == nullptr || !enforces_policy(*culprit, facts.dropped()->last())) return std::nullopt;
+  if (culprit == nullptr ||
+      !enforces_policy(culprit->rule, facts.dropped()->last().conntrack != Conntrack::none))
+    return std::nullopt;
   const Hop& drop = facts.dropped()->last();
   const Direction direction = direction_of(facts, *culprit, drop);
   const bool known = direction != Direction::unknown;
   const std::string side = !known ? "" : direction == Direction::egress ? "egress" : "ingress";
-  const std::string pod =
-      known ? (direction == Direction::egress ? drop.tuple.src : drop.tuple.dst).address.to_string() : "";
+  const Address& address = (direction == Direction::egress ? drop.tuple.src : drop.tuple.dst).address;
+  std::string pod = known ? facts.node.pod_at(address, drop.time) : "";
+  if (known && pod.empty()) pod = address.to_string();
   const std::vector<std::string> policies = policies_of(facts, *culprit);
   const std::string traffic = fmt::format("{} from {} to {}", name_of(facts.journey.protocol),
                                           drop.tuple.src.address.to_string(), drop.tuple.dst.to_string());
@@ -157,3 +149,20 @@ const CauseRule kCniNotReady{
     "Check calico-node on this node, and make the CNI wait for policy before a pod starts.", cni_not_ready};
 
 }  // namespace dnstrace::causes
+
+namespace dnstrace {
+
+// A pod's chain also drops invalid packets, tunnels from the pod, and floods.
+bool enforces_policy(const Rule& rule, bool tracked) {
+  using namespace causes;
+  if (is_policy_chain(rule.chain)) return true;
+  const std::string& comment = rule.comment;
+  // kube-router marks what its policies allow, and a shared chain may refuse the rest.
+  if (!is_pod_chain(rule.chain)) return rule.chain.starts_with("KUBE-ROUTER-");
+  if (contains(comment, "no policies passed") || contains(comment, "no profiles matched")) return true;
+  constexpr std::array<std::string_view, 4> kOtherReasons{"encapped", "encapsulated", "admin disabled",
+                                                          "rate limit"};
+  return tracked && !any_of(kOtherReasons, [&](std::string_view part) { return contains(comment, part); });
+}
+
+}  // namespace dnstrace

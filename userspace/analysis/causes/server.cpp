@@ -159,6 +159,25 @@ std::optional<Finding> server_error(const Case& facts) {
       "read the application's log to see why it reports itself unhealthy, and check the probe's path");
 }
 
+std::optional<Finding> name_not_found(const Case& facts) {
+  const Journey& journey = facts.journey;
+  if (!journey.name_must_exist || journey.dns.rcode != kNameError || !journey.dns.question)
+    return std::nullopt;
+  const std::string& name = journey.dns.question->name;
+  const Endpoint& server = journey.asked.dst;
+  return Finding{.explanation = fmt::format("the server at {} says that {} does not exist (NXDOMAIN)",
+                                            server.to_string(), name),
+                 .confirm = facts.command_in(journey.client_netns,
+                                             fmt::format("dig -p {} @{} -q {}", server.port,
+                                                         server.address.to_string(), shell_quote(name))),
+                 .fix = name.starts_with("kubernetes.default.svc.")
+                            ? "make the DNS server's zone agree with the kubelet's clusterDomain, and check "
+                              "that it can list Services"
+                            : "check the spelling, the Service's namespace, and the zones that the server "
+                              "serves or forwards",
+                 .evidence = {{"name", {{"name", name}, {"server", server.to_string()}}}}};
+}
+
 std::optional<Finding> slow_answer(const Case& facts) {
   const std::optional<Duration> latency = facts.latency();
   if (!latency || *latency <= facts.settings.slow) return std::nullopt;
@@ -220,6 +239,11 @@ const CauseRule kServerError{
     "server-error", "The server answered SERVFAIL, REFUSED, FORMERR or NOTIMP, or a failing HTTP status.",
     "the code, and the server's own failed upstream query if it was seen",
     "Read the server's log, and check its way to its upstream servers.", server_error};
+
+const CauseRule kNameNotFound{
+    "name-not-found", "A name that should exist gave NXDOMAIN. Only 'dnstrace check' knows which should.",
+    "the name and the server",
+    "Check the name, and that the server's zone agrees with the kubelet's clusterDomain.", name_not_found};
 
 const CauseRule kSlowAnswer{"slow-answer", "The answer took longer than --slow.", "where the time went",
                             "Look where the time went: for a server, at its CPU limit and what it waits for.",

@@ -130,6 +130,7 @@ std::string_view why_a_service(const Case& facts, const Turn& turn) {
   if (!turn.route.is_default() || is_dns_backend(facts, turn.exit.netns, journey.asked.dst)) return {};
   const ResolverRole role = facts.node.resolver_role(journey.client_netns, journey.process.pid, address);
   if (role.of_cluster) return "the pod's resolv.conf names it as the cluster's DNS";
+  if (role.of_kubelet && !role.of_node) return "it is the cluster's DNS address";
   if (facts.knowledge.history.backend_answered(address) || looks_like_pod(facts, turn, address) ||
       asks_outside_resolver(facts, turn))
     return {};
@@ -186,6 +187,9 @@ std::optional<Finding> no_service_rule(const Case& facts) {
     finding.fix =
         "conntrack did not track the packet, so NAT passed it by: look for a NOTRACK rule in the raw table, "
         "such as NodeLocal DNSCache leaves";
+  } else if (target.address.is_link_local()) {
+    finding.fix =
+        "start NodeLocal DNSCache on this node, or correct the kubelet's clusterDNS and recreate the pod";
   } else if (has_rule || others.empty() || facts.knowledge.history.was_translated(target.address)) {
     finding.fix = "repair kube-proxy on this node: its log says why the rule was missing";
   } else {

@@ -1,6 +1,7 @@
 #include "node/rules/walk.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/lists.h"
 
@@ -45,12 +46,17 @@ Packet packet_of(const RuleQuery& query) {
 class Walker {
  public:
   Walker(RuleSource& source, const Table& table, const RuleQuery& query, RuleWalk& walk)
-      : source_(source), query_(query), packet_(packet_of(query)), walk_(walk), way_{.table = table} {}
+      : source_(source),
+        query_(query),
+        packet_(packet_of(query)),
+        walk_(walk),
+        way_{.table = table, .certain = true} {}
 
   // Returns whether the packet is sure to be decided in there.
   bool enter(const std::string& chain) {
     const auto rules = way_.chains.size() < kDeepest ? source_.chain(way_.table, chain) : nullptr;
     walk_.whole &= rules != nullptr;
+    may_have_escaped_ |= !rules;
     if (!rules) return false;
     way_.chains.push_back(chain);
     Flow flow = Flow::goes_on;
@@ -62,7 +68,10 @@ class Walker {
       }
       const Fit fit = fit_of(*rule);
       if (fit == Fit::no) continue;
+      const bool was_certain = std::exchange(way_.certain, way_.certain && fit == Fit::yes);
       const Flow taken = take(*rule);
+      way_.certain = was_certain;
+      may_have_escaped_ |= fit == Fit::maybe && taken == Flow::returns;
       if (fit == Fit::yes) flow = taken;
       may_have_left |= taken == Flow::returns;
     }
@@ -183,6 +192,7 @@ class Walker {
           apply(rule, rule.verdict,
                 rule.new_address ? std::optional(Endpoint{*rule.new_address, rule.new_port}) : std::nullopt);
     } else {
+      way_.certain &= !any_of(rule.map->key, [&](const Operand& operand) { return !read(operand); });
       const Fit fit = select(*rule.map, [&](const SetElement& element) {
         way_.comments.push_back(element.comment);
         note_destination(*rule.map, element);
@@ -191,6 +201,7 @@ class Walker {
                    : apply(rule, element.verdict, std::nullopt);
         way_.comments.pop_back();
       });
+      may_have_escaped_ |= fit == Fit::maybe && flow;
       if (fit != Fit::yes) flow.reset();
     }
     way_.comments.pop_back();
@@ -213,6 +224,7 @@ class Walker {
     if (verdict.kind == leave_chain) return Flow::returns;
     if (verdict.kind == jump) return enter(verdict.chain) ? Flow::decided : Flow::goes_on;
     if (verdict.kind == go_to) return enter(verdict.chain) ? Flow::decided : Flow::returns;
+    may_have_escaped_ |= verdict.kind == accept;
     if (verdict.kind == accept) return Flow::decided;
 
     RuleMatch& match = walk_.matches.emplace_back(way_);
@@ -221,6 +233,7 @@ class Walker {
                    : verdict.kind == dnat   ? Action::dnat
                                             : Action::snat;
     match.rule = {way_.chains.back(), rule.number, rule.comment};
+    match.certain &= !may_have_escaped_;
     match.translation = translation;
     std::erase(match.comments, "");
     if (rule.packets) match.has_counted = *rule.packets > 0;
@@ -234,6 +247,7 @@ class Walker {
   Packet packet_;
   RuleWalk& walk_;
   RuleMatch way_;
+  bool may_have_escaped_ = false;  // by a rule that accepts or returns
   size_t steps_ = 0;
 };
 

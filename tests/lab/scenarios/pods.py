@@ -1,0 +1,133 @@
+"""Pods' names, from the node's files alone."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+from .. import messages
+from ..cluster import ALT, CLIENT, DNS1, DNS2, LOCAL_SERVICE, SERVICE, WEB, Pod
+from ..expect import answered, failed
+from ..faults import iptables, new_pod, together
+from ..runtimes import K3S, MICROK8S, Sandbox, file
+from ..scenario import Lab, scripted
+from ..servers import NAME
+from ..system import inside, run
+from ..tracer import Record
+from ..traffic import getaddrinfo, in_turn, probe, query
+
+CART, COREDNS = Sandbox("shop/cart", CLIENT.name), Sandbox("kube-system/coredns", DNS1.name)
+
+
+def list_pods(lab: Lab, *options: str) -> tuple[dict[str, Record], str]:
+    with inside("node1"):
+        done = subprocess.run([lab.binary, "pods", "-o", "json", *options], capture_output=True, text=True, timeout=60,
+                              check=True)
+    warnings = "".join(line for line in done.stderr.splitlines(keepends=True) if "warning" in line)
+    return {each["pod"]: each for each in map(json.loads, done.stdout.splitlines())}, warnings
+
+
+@scripted("each runtime's files are enough to name a pod, and so is a cgroup of either version", core=True)
+def pod_sources(lab: Lab) -> None:
+    assert list_pods(lab) == ({}, "")
+    for source in (CART.cni_result(CLIENT.address), CART.containerd(), CART.containerd(K3S), CART.containerd(MICROK8S),
+                   CART.crio(), CART.container(1), CART.container(2)):
+        with source():
+            pods, log = list_pods(lab)
+        assert list(pods) == [CART.pod] and not log, (pods, log)
+        assert pods[CART.pod]["addresses"] == [CLIENT.address, CLIENT.address6] and pods[CART.pod]["nameservers"] == [SERVICE]
+
+
+@scripted("a stale file names no pod, and a half-written one is named in a warning")
+def pod_files_stale(lab: Lab) -> None:
+    broken = "/var/lib/cni/results/k8s-pod-network-half-eth0"
+    with together(CART.crio(), Sandbox("old/gone", "no-such").cni_result(WEB.address),
+                  Sandbox("old/replaced", WEB.name).cni_result("10.244.1.99"), file(broken, '{"cniArgs": [["K8S_'))():
+        pods, log = list_pods(lab)
+    assert list(pods) == [CART.pod] and broken in log and log.count("\n") == 1, (pods, log)
+
+
+@scripted("a pod's symlink stays inside the pod, and its FIFO or device is not opened", core=True)
+def pod_files_hostile(lab: Lab) -> None:
+    own = CART.root / "etc/resolv.conf"
+    with CART.container()(), file("/run/secret", "nameserver 192.0.2.66\nsecret\n")():
+        for command in ("ln -s /run/secret {}", f"ln -s {'../' * 9}run/secret {{}}", "ln -s resolv.conf {}", "mkfifo {}",
+                        "mknod {} c 1 5", "truncate -s 1T {}"):
+            own.unlink()
+            run(None, command.format(own))
+            pods, log = list_pods(lab)
+            assert pods[CART.pod]["nameservers"] == [] and "/etc/resolv.conf" in log and "secret" not in log, (pods, log)
+        own.unlink()
+        own.symlink_to("/inner")
+        (CART.root / "inner").write_text("# ours\r\nnameserver\tfe80::1%eth0")
+        assert list_pods(lab)[0][CART.pod]["nameservers"] == ["fe80::1%eth0"]
+
+
+@scripted("a nameserver line that ends with CR LF, which glibc passes over, gets a warning")
+def pod_files_crlf(lab: Lab) -> None:
+    with new_pod(Pod("dos", 1, 21))():
+        for ending, works in (("\n", True), ("\r\n", False)):
+            text = f"nameserver {SERVICE}{ending}"
+            Path("/etc/netns/dos/resolv.conf").write_text(text)
+            assert getaddrinfo("dos")() == works
+            with Sandbox("shop/dos", "dos", text).crio()():
+                pods, log = list_pods(lab)
+            assert pods["shop/dos"]["nameservers"] == [SERVICE] and ("glibc" in log) != works, log
+
+
+@scripted("the host's files may be under another root")
+def host_root(lab: Lab) -> None:
+    hide = ('mkdir -p /run/lab/host && mount --rbind / /run/lab/host && mount --make-rprivate / && '
+            'mount -t tmpfs none /run/containers && exec "$@"')
+    with CART.crio()():
+        for root, count in (("/run/lab/host", 1), ("/", 0)):
+            text = run("node1", f"unshare -m sh -c '{hide}' sh {lab.binary} pods -o json --host-root {root}")
+            assert text.count(CART.pod) == count, text
+
+
+@scripted("both ends and each hop are named, for pods that start or die meanwhile and on the host's network", core=True)
+def pod_names(lab: Lab) -> None:
+    with CART.containerd()(), COREDNS.crio()(), lab.trace() as tracer:
+        lab.observe(query(server=LOCAL_SERVICE), [answered(
+            client__pod=CART.pod, target__pod=None, backend__pod=COREDNS.pod, backend__process="dnsmasq",
+            hops__pod=COREDNS.pod, hops__process="dnsmasq")], True, tracer)
+        lab.observe(query("node1"), [answered(client__pod=None)], True, tracer)
+
+        # The second has the first one's address, and as a rule its inode number.
+        job = Pod("job", 1, 22)
+        for name in ("batch/first", "batch/second"):
+            with new_pod(job)(), Sandbox(name, job.name).cni_result(job.address)():
+                time.sleep(0.5)
+                since = time.time()
+                assert not query(job.name, "203.0.113.1", patience=0.5)()
+            lab.expect(since, [{"client__pod": name, "outcome": "dropped"}], tracer)
+
+        def ask_from_child() -> None:
+            if os.fork() == 0:
+                with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as client:
+                    client.sendto(messages.question(NAME, 1), (SERVICE, 53))
+                os._exit(0)
+            os.wait()
+            signal.pause()
+        since = time.time()
+        with Sandbox("kube-system/agent", "node1").container(1, ask_from_child)():
+            lab.expect(since, [{"client__pod": "kube-system/agent", "client__process": "app"}], tracer)
+
+
+@scripted("--pod and -n match either end, --ignore takes a namespace, and an unknown pod is an error")
+def pod_filters(lab: Lab) -> None:
+    with together(CART.containerd(), COREDNS.crio(), Sandbox("default/web", WEB.name).crio(),
+                  Sandbox("shop/till", ALT.name).crio())():
+        with inside("node1"):
+            done = subprocess.run(lab.command("--pod", "shop/crat"), capture_output=True, text=True)
+        assert done.returncode == 2 and "did you mean shop/cart" in done.stderr, done
+        with lab.trace("--pod", COREDNS.pod, "--pod", "shop/c*", "-n", "shop", "--ignore", "firewall-rule:shop",
+                       "--kind", "dns") as tracer:
+            others = in_turn(query(WEB.name), query(WEB.name, LOCAL_SERVICE), query(ALT.name), probe())
+            lab.observe(in_turn(others, query(), query(ALT.name, LOCAL_SERVICE)),
+                        [answered(client__pod=CART.pod), answered(client__pod="shop/till")], True, tracer)
+            with iptables("node1", f"-A FORWARD -d {DNS2.address} -j DROP")():
+                lab.observe(query(), [failed("dropped", "firewall-rule", ignored=True)], False, tracer)

@@ -1,0 +1,58 @@
+#include <gmock/gmock.h>
+
+#include "app/pod_filters.h"
+#include "node/pods/tenancies.h"
+#include "samples.h"
+
+namespace dnstrace {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr NetnsId kNetns = 7;
+const Time kStart(1h);
+
+LocalPod pod(const std::string& name) {
+  return {.name = name, .netns = kNetns, .addresses = {ip("10.0.0.1")}};
+}
+
+std::string name_in(const Tenancies& tenancies, Duration offset) {
+  const LocalPod* found = tenancies.in(kNetns, kStart + offset);
+  return found != nullptr ? found->name : "";
+}
+
+TEST(Tenancies, ADeadPodKeepsItsNameForTheTimeThatItLived) {
+  Tenancies tenancies;
+  tenancies.update(kStart, {}, {});
+  tenancies.update(kStart + 1s, {}, {kNetns});
+  tenancies.update(kStart + 2s, {pod("a/old")}, {kNetns});
+  tenancies.update(kStart + 3s, {}, {});
+  EXPECT_EQ(name_in(tenancies, -1s), "");
+  EXPECT_EQ(name_in(tenancies, 500ms), "a/old");
+  EXPECT_EQ(name_in(tenancies, 4s), "");
+  EXPECT_EQ(tenancies.at(ip("10.0.0.1"), kStart + 2s)->name, "a/old");
+}
+
+TEST(Tenancies, NobodyIsNamedWhileAnInodeNumberChangesHands) {
+  Tenancies tenancies;
+  tenancies.update(kStart, {pod("a/old")}, {kNetns});
+  tenancies.update(kStart + 2s, {pod("a/new")}, {kNetns});
+  EXPECT_EQ(name_in(tenancies, -1s), "a/old");
+  EXPECT_EQ(name_in(tenancies, 1s), "");
+  EXPECT_EQ(name_in(tenancies, 3s), "a/new");
+}
+
+TEST(PodFilters, AnUnknownPodIsAnErrorThatListsNearOnes) {
+  const std::vector pods{pod("shop/cart-7d9f"), pod("kube-system/coredns-1")};
+  for (const char* typed : {"shop/cart", "default/cart-7d9f", "shop/crat-7d9f"}) {
+    Selection selection{.pod_globs = {typed}};
+    const Status status = resolve_pod_filters(selection, pods, true);
+    ASSERT_FALSE(status) << typed;
+    EXPECT_THAT(status.error().message, HasSubstr("did you mean shop/cart-7d9f?"));
+  }
+  Selection bare{.pod_globs = {"coredns-*"}};
+  EXPECT_TRUE(resolve_pod_filters(bare, pods, false));
+}
+
+}  // namespace
+}  // namespace dnstrace

@@ -1,0 +1,69 @@
+#include "kernel/processes.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <ctime>
+
+#include "base/lists.h"
+#include "base/text.h"
+
+namespace dnstrace {
+
+std::vector<uint32_t> list_processes() {
+  std::vector<uint32_t> pids;
+  for (const std::string& name : list_folder("/proc")) {
+    if (const auto pid = parse_number<uint32_t>(name)) pids.push_back(*pid);
+  }
+  return pids;
+}
+
+// "PID (NAME) STATE ...", where the name may hold anything. The start is on the clock that counts suspends.
+ProcessStatus status_of_process(uint32_t pid) {
+  constexpr size_t kStartField = 19;
+  const auto text = read_file(fmt::format("/proc/{}/stat", pid));
+  if (!text) return {};
+  const size_t open = text->find('(');
+  const size_t close = text->rfind(')');
+  if (open >= close || close == std::string::npos) return {};
+  const auto fields = split(std::string_view(*text).substr(close + 1), " ");
+  if (fields.size() <= kStartField) return {};
+  timespec uptime{};
+  clock_gettime(CLOCK_BOOTTIME, &uptime);
+  const Duration started =
+      Duration(1s) / sysconf(_SC_CLK_TCK) * parse_number<int64_t>(fields[kStartField]).value_or(0);
+  return {text->substr(open + 1, close - open - 1), fields[0] != "Z",
+          uptime.tv_sec * 1s + Duration(uptime.tv_nsec) - started};
+}
+
+std::vector<std::string> arguments_of_process(uint32_t pid) {
+  const auto text = read_file(fmt::format("/proc/{}/cmdline", pid));
+  if (!text) return {};
+  const auto words = split(*text, std::string_view("\0", 1));
+  return {words.begin(), words.end()};
+}
+
+uint32_t namespace_of_process(uint32_t pid, std::string_view kind) {
+  struct stat status {};
+  return stat(fmt::format("/proc/{}/ns/{}", pid, kind).c_str(), &status) == 0 ? status.st_ino : 0;
+}
+
+UniqueFd hold_in_child(const std::vector<int>& descriptors) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return {};
+  const UniqueFd watched(ends[0]);
+  UniqueFd release(ends[1]);
+  const std::vector<std::string> open = list_folder("/proc/self/fd");
+  if (fork() != 0) return release;
+  for (const std::string& name : open) {
+    const int fd = parse_number<int>(name).value_or(-1);
+    if (fd != watched.get() && !holds(descriptors, fd)) close(fd);
+  }
+  char nothing = 0;
+  _exit(static_cast<int>(read(watched.get(), &nothing, 1)));
+}
+
+}  // namespace dnstrace

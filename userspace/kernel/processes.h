@@ -1,0 +1,28 @@
+// What /proc says about processes. Each function gives an empty answer for one that has gone.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "base/time.h"
+
+namespace dnstrace {
+
+struct ProcessStatus {
+  std::string name;
+  bool alive = false;
+  Duration age{};
+};
+
+std::vector<uint32_t> list_processes();
+ProcessStatus status_of_process(uint32_t pid);
+std::vector<std::string> arguments_of_process(uint32_t pid);
+// The inode of its namespace of one kind, such as "net".
+uint32_t namespace_of_process(uint32_t pid, std::string_view kind);
+
+// A child keeps these descriptors open, and no others, until the one that is returned is closed. It then
+// ends, and so it is the one that waits for the kernel to release them.
+UniqueFd hold_in_child(const std::vector<int>& descriptors);
+
+}  // namespace dnstrace

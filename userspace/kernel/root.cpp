@@ -1,0 +1,83 @@
+#include "kernel/root.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/text.h"
+
+namespace dnstrace {
+namespace {
+
+std::string path_of(const UniqueFd& fd) {
+  return fmt::format("/proc/self/fd/{}", fd.get());
+}
+
+}  // namespace
+
+Result<Root> Root::open(const std::string& folder) {
+  auto fd = open_file(folder, O_PATH | O_DIRECTORY);
+  if (!fd) return fd.error();
+  return Root(std::move(*fd), folder.substr(0, folder.find_last_not_of('/') + 1));
+}
+
+Result<Root> Root::of_host(const std::string& folder) {
+  if (!folder.empty()) return open(folder);
+  auto own = open("/");
+  auto first = of_process(1);
+  return own && first && !first->is_same_as(*own) ? std::move(first) : std::move(own);
+}
+
+// O_PATH opens neither a device nor a FIFO.
+UniqueFd Root::find(const std::string& path) const {
+  constexpr int kAttempts = 8;
+  open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+  for (int attempt = 1;; attempt++) {
+    const auto fd = static_cast<int>(syscall(SYS_openat2, fd_.get(), path.c_str(), &how, sizeof(how)));
+    // A rename or a mount anywhere makes the kernel doubt a "..".
+    if (fd >= 0 || errno != EAGAIN || attempt == kAttempts) return UniqueFd(fd);
+  }
+}
+
+std::optional<struct stat> Root::status(const std::string& path) const {
+  struct stat found {};
+  const UniqueFd place = find(path);
+  return place && fstat(place.get(), &found) == 0 ? std::optional(found) : std::nullopt;
+}
+
+Result<std::string> Root::read(const std::string& path, size_t limit) const {
+  const std::string name = prefix_ + path;
+  struct stat found {};
+  const UniqueFd place = find(path);
+  if (!place || fstat(place.get(), &found) != 0) return system_error(name, errno);
+  if (!S_ISREG(found.st_mode)) return Error{name + " is not a regular file"};
+  if (static_cast<size_t>(found.st_size) > limit)
+    return Error{fmt::format("{} is larger than {} bytes", name, with_commas(limit))};
+  // Files of /proc claim to be empty, and reading one such as kmsg would consume it.
+  if (found.st_size == 0) return std::string();
+  const auto file = open_file(path_of(place), O_RDONLY | O_NONBLOCK);
+  if (!file) return system_error(name, file.error().code);
+  auto text = read_all(file->get(), limit);
+  if (!text) return system_error(name, text.error().code);
+  return text;
+}
+
+std::vector<std::string> Root::list(const std::string& path) const {
+  const UniqueFd place = find(path);
+  std::vector<std::string> names = place ? list_folder(path_of(place)) : std::vector<std::string>();
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+bool Root::is_same_as(const Root& other) const {
+  const auto own = status("/");
+  const auto theirs = other.status("/");
+  return own && theirs && own->st_dev == theirs->st_dev && own->st_ino == theirs->st_ino;
+}
+
+}  // namespace dnstrace

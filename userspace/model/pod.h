@@ -1,0 +1,32 @@
+#pragma once
+
+#include "base/time.h"
+#include "model/rules.h"
+
+namespace dnstrace {
+
+// A pod of this node.
+struct LocalPod {
+  std::string name;  // "NS/NAME"
+  NetnsId netns = 0;
+  bool on_host_network = false;
+  std::vector<Address> addresses;
+  std::vector<uint32_t> pids;
+  // Paths on the host, where the runtime's files give them.
+  std::string netns_file;
+  std::string resolv_conf_file;
+};
+
+// Where the cluster's DNS is.
+struct ClusterDns {
+  std::vector<Address> addresses;
+  std::string domain;
+  std::string source;  // the file that says so
+};
+
+// "shop" of "shop/cart".
+inline std::string_view namespace_of_pod(std::string_view pod) {
+  return pod.substr(0, pod.find('/'));
+}
+
+}  // namespace dnstrace

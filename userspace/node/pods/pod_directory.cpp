@@ -1,0 +1,215 @@
+#include "node/pods/pod_directory.h"
+
+#include <fmt/core.h>
+
+#include "base/lists.h"
+#include "kernel/host.h"
+#include "kernel/processes.h"
+#include "node/rtnetlink.h"
+
+namespace dnstrace {
+namespace {
+
+// A pod's files are written a moment after its veth is made.
+constexpr Duration kTimeToStart = 20s;
+constexpr Duration kWhileStarting = 250ms;
+// A pod without a veth comes and goes unannounced.
+constexpr Duration kWhileUnknown = 1s;
+constexpr Duration kWhileQuiet = 5s;
+constexpr Duration kSenderMemory = 30s;
+constexpr size_t kMostSenders = 4096;
+constexpr size_t kMostProcessesAsked = 32;
+
+Sandbox owner_of(uint32_t pid) {
+  const auto text = read_file(fmt::format("/proc/{}/cgroup", pid));
+  return text ? parse_cgroups(*text) : Sandbox();
+}
+
+// A visitor, such as nsenter from a debugging pod, is younger than the pod's own first process.
+Sandbox owner_of_oldest(const std::vector<uint32_t>& pids) {
+  std::pair<Duration, uint32_t> oldest{};
+  for (size_t i = 0; i < std::min(pids.size(), kMostProcessesAsked); i++) {
+    if (const Duration age = status_of_process(pids[i]).age; age > oldest.first + 5ms || i == 0)
+      oldest = {age, pids[i]};
+  }
+  return pids.empty() ? Sandbox() : owner_of(oldest.second);
+}
+
+std::vector<Address> addresses_in(const Namespaces::Entry& entry) {
+  const auto netns = Netns::open(entry.path);
+  auto addresses = netns ? read_addresses(*netns) : netns.error();
+  if (!addresses) return {};
+  std::erase_if(*addresses, [](const Address& each) { return each.is_loopback() || each.is_link_local(); });
+  return *addresses;
+}
+
+}  // namespace
+
+ResolvConf read_resolv_conf(const Root& root, const std::string& path) {
+  constexpr size_t kLargest = 65536;
+  const auto text = root.read(path, kLargest);
+  if (!text) return {.file = root.prefix() + path, .problems = {text.error().message}};
+  return ResolvConf::parse(*text, root.prefix() + path);
+}
+
+bool PodDirectory::is_still_there(const LocalPod& pod, const Namespaces::Entry& entry) {
+  if (!pod.netns_file.empty()) return namespaces_.bound_at(pod.netns_file) == pod.netns;
+  return any_of(pod.pids, [&](uint32_t pid) { return holds(entry.pids, pid); });
+}
+
+std::optional<LocalPod> PodDirectory::identify(NetnsId netns, const Namespaces::Entry& entry, Time now) {
+  const Sandbox owner = owner_of_oldest(entry.pids);
+  LocalPod pod{.netns = netns};
+  for (const Sandbox& sandbox : sandboxes_.all(now)) {
+    // A path through /proc outlives its process, and then leads to a stranger.
+    if (sandbox.netns.empty() || sandbox.netns.starts_with("/proc/") ||
+        namespaces_.bound_at(sandbox.netns) != netns)
+      continue;
+    if (pod.addresses.empty()) pod.addresses = addresses_in(entry);
+    const bool has_other_owner = !owner.uid.empty() && !sandbox.uid.empty() && sandbox.uid != owner.uid;
+    const bool has_other_addresses =
+        !sandbox.addresses.empty() && !pod.addresses.empty() &&
+        !any_of(sandbox.addresses, [&](const Address& each) { return holds(pod.addresses, each); });
+    if (has_other_owner || has_other_addresses || (!pod.name.empty() && pod.name != sandbox.pod)) continue;
+    pod.name = sandbox.pod;
+    pod.netns_file = sandbox.netns;
+    if (pod.resolv_conf_file.empty()) pod.resolv_conf_file = sandbox.resolv_conf;
+  }
+  if (pod.name.empty()) pod.name = sandboxes_.name_of(owner, now);
+  return pod.name.empty() ? std::nullopt : std::optional(pod);
+}
+
+void PodDirectory::look() {
+  const Time now = monotonic_now();
+  std::vector<LocalPod> pods;
+  std::set<NetnsId> present;
+  std::set<NetnsId> unnamed;
+  for (const auto& [netns, entry] : namespaces_.all(now)) {
+    present.insert(netns);
+    if (netns == node_) continue;
+    const LocalPod* known = tenancies_.in(netns, now);
+    auto pod = known != nullptr && is_still_there(*known, entry) ? *known : identify(netns, entry, now);
+    if (!pod) {
+      unnamed.insert(netns);
+      continue;
+    }
+    pod->pids = entry.pids;
+    if (pod->addresses.empty()) pod->addresses = addresses_in(entry);
+    pods.push_back(std::move(*pod));
+  }
+  if (!never_pods_) never_pods_ = unnamed;
+  std::erase_if(*never_pods_, [&](NetnsId netns) { return !unnamed.contains(netns); });
+  awaits_names_ = unnamed.size() > never_pods_->size();
+  tenancies_.update(now, std::move(pods), present);
+}
+
+void PodDirectory::watch(Time now, Time links_changed_at) {
+  const bool changed = std::exchange(links_changed_at_, links_changed_at) != links_changed_at;
+  const bool is_starting = awaits_names_ && now - links_changed_at < kTimeToStart;
+  if (changed || (is_starting && now - tenancies_.looked_at() > kWhileStarting)) look();
+}
+
+std::string PodDirectory::in(NetnsId netns, Time time) {
+  if (netns == 0 || netns == node_) return {};
+  if (tenancies_.looked_at() < time - (tenancies_.has_seen(netns) ? kWhileQuiet : kWhileUnknown)) look();
+  const LocalPod* pod = tenancies_.in(netns, time);
+  return pod != nullptr ? pod->name : std::string();
+}
+
+std::string PodDirectory::at(const Address& address, Time time) {
+  if (tenancies_.looked_at() < time - kWhileQuiet) look();
+  const LocalPod* pod = tenancies_.at(address, time);
+  return pod != nullptr ? pod->name : std::string();
+}
+
+std::string PodDirectory::pod_of_process(uint32_t pid, Time since) {
+  return sandboxes_.name_of(owner_of(pid), since);
+}
+
+// A client such as dig is gone before it can be asked. Its pod's other processes share its IPC namespace.
+std::string PodDirectory::identify(const Process& process) {
+  const Time now = monotonic_now();
+  const bool is_there =
+      process.ipc_namespace == 0 ||
+      (in_first_pid_namespace() && namespace_of_process(process.pid, "ipc") == process.ipc_namespace);
+  if (const Sandbox owner = is_there ? owner_of(process.pid) : Sandbox(); !owner.uid.empty())
+    return sandboxes_.name_of(owner, now - kWhileStarting);
+  if (process.ipc_namespace == 0 || process.ipc_namespace == namespace_of_process(1, "ipc")) return {};
+
+  const auto find_member = [&] {
+    const auto member = ipc_members_.find(process.ipc_namespace);
+    return member != ipc_members_.end() && namespace_of_process(member->second, "ipc") == member->first
+               ? member->second
+               : 0;
+  };
+  if (find_member() == 0 && ipc_members_read_at_ < now - kWhileStarting) {
+    ipc_members_read_at_ = now;
+    ipc_members_.clear();
+    for (const uint32_t pid : list_processes())
+      ipc_members_.try_emplace(namespace_of_process(pid, "ipc"), pid);
+  }
+  return pod_of_process(find_member(), now - kWhileStarting);
+}
+
+std::string PodDirectory::of(const Process& process, Time time) {
+  if (process.pid == 0) return {};
+  if (senders_.size() >= kMostSenders) {
+    std::erase_if(senders_, [&](const auto& entry) { return time - entry.second.first > kSenderMemory; });
+    if (senders_.size() >= kMostSenders / 2) senders_.clear();
+  }
+  const auto [entry, added] = senders_.try_emplace({process.pid, process.ipc_namespace});
+  if (added || time - entry->second.first > kSenderMemory) entry->second = {time, identify(process)};
+  return entry->second.second;
+}
+
+std::vector<LocalPod> PodDirectory::list() {
+  look();
+  std::map<std::string, LocalPod> on_host;
+  if (const Namespaces::Entry* node = namespaces_.find(node_)) {
+    for (const uint32_t pid : node->pids) {
+      const std::string name = pod_of_process(pid, tenancies_.looked_at());
+      if (!name.empty())
+        on_host.try_emplace(name, LocalPod{name, node_, true}).first->second.pids.push_back(pid);
+    }
+  }
+  std::vector<LocalPod> pods = tenancies_.living();
+  for (const LocalPod& pod : pods) on_host.erase(pod.name);
+  for (auto& [name, pod] : on_host) pods.push_back(std::move(pod));
+  std::sort(pods.begin(), pods.end(),
+            [](const LocalPod& left, const LocalPod& right) { return left.name < right.name; });
+  return pods;
+}
+
+std::optional<ResolvConf> PodDirectory::resolv_conf_of(const LocalPod& pod) {
+  if (pod.netns == node_ && !pod.on_host_network) return std::nullopt;
+  namespaces_.all(monotonic_now() - kWhileUnknown);
+  const Namespaces::Entry* entry = pod.on_host_network ? nullptr : namespaces_.find(pod.netns);
+  std::vector<uint32_t> pids = entry != nullptr ? entry->pids : pod.pids;
+  pids.resize(std::min(pids.size(), kMostProcessesAsked));
+  // The sandbox's own process comes first, and resolves nothing.
+  std::reverse(pids.begin(), pids.end());
+
+  std::optional<ResolvConf> unusable;
+  for (const uint32_t pid : pids) {
+    const auto root = Root::of_process(pid);
+    if (!root || root->is_same_as(host_)) continue;
+    ResolvConf conf = read_resolv_conf(*root);
+    if (!conf.servers.empty()) {
+      if (unusable)
+        conf.problems.insert(conf.problems.end(), unusable->problems.begin(), unusable->problems.end());
+      return conf;
+    }
+    if (!unusable) unusable = std::move(conf);
+  }
+  if (unusable) return unusable;
+  const LocalPod* known = tenancies_.in(pod.netns, monotonic_now());
+  // `ip netns exec` puts the second in place.
+  for (const std::string& file :
+       {known != nullptr ? known->resolv_conf_file : "",
+        entry != nullptr && !entry->name.empty() ? "/etc/netns/" + entry->name + "/resolv.conf" : ""}) {
+    if (!file.empty() && host_.status(file)) return read_resolv_conf(host_, file);
+  }
+  return std::nullopt;
+}
+
+}  // namespace dnstrace

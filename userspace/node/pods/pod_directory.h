@@ -1,0 +1,55 @@
+// Names pods from the node alone, with no API server.
+#pragma once
+
+#include "model/resolv_conf.h"
+#include "node/namespaces.h"
+#include "node/pods/sandboxes.h"
+#include "node/pods/tenancies.h"
+
+namespace dnstrace {
+
+class PodDirectory {
+ public:
+  // Both must outlive it.
+  PodDirectory(const Root& host, Namespaces& namespaces, NetnsId node)
+      : host_(host), namespaces_(namespaces), node_(node), sandboxes_(host) {}
+
+  // Call it often: a pod has to be named while it is there. `links_changed_at` is when a device last came or
+  // went.
+  void watch(Time now, Time links_changed_at);
+
+  // Each gives "NS/NAME", or nothing.
+  std::string in(NetnsId netns, Time time);
+  std::string at(const Address& address, Time time);
+  // For a process on the host's network.
+  std::string of(const Process& process, Time time);
+
+  // Those that run now, by name; the ones on the host's network too.
+  std::vector<LocalPod> list();
+  // The one that a namespace's programs read, if it has its own. `pod` needs only `netns`.
+  std::optional<ResolvConf> resolv_conf_of(const LocalPod& pod);
+
+ private:
+  void look();
+  bool is_still_there(const LocalPod& pod, const Namespaces::Entry& entry);
+  std::optional<LocalPod> identify(NetnsId netns, const Namespaces::Entry& entry, Time now);
+  std::string pod_of_process(uint32_t pid, Time since);
+  std::string identify(const Process& process);
+
+  const Root& host_;
+  Namespaces& namespaces_;
+  NetnsId node_;
+  Sandboxes sandboxes_;
+  Tenancies tenancies_;
+  Time links_changed_at_ = Time::min();
+  bool awaits_names_ = false;
+  std::optional<std::set<NetnsId>> never_pods_;  // those that had no name at the first look
+  std::map<std::pair<uint32_t, uint32_t>, std::pair<Time, std::string>> senders_;  // by pid and IPC namespace
+  std::map<uint32_t, uint32_t> ipc_members_;  // a process of each IPC namespace
+  Time ipc_members_read_at_ = Time::min();
+};
+
+// One that cannot be read has no servers, and says why in `problems`.
+ResolvConf read_resolv_conf(const Root& root, const std::string& path = "/etc/resolv.conf");
+
+}  // namespace dnstrace

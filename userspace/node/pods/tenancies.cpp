@@ -1,0 +1,62 @@
+#include "node/pods/tenancies.h"
+
+#include "base/lists.h"
+
+namespace dnstrace {
+namespace {
+
+constexpr Duration kMemory = 2min;
+
+}  // namespace
+
+void Tenancies::update(Time now, std::vector<LocalPod> pods, const std::set<NetnsId>& namespaces) {
+  std::erase_if(tenancies_, [&](const auto& entry) { return entry.second.until < now - kMemory; });
+  std::erase_if(present_since_, [&](const auto& entry) { return !namespaces.contains(entry.first); });
+  for (const NetnsId netns : namespaces) present_since_.try_emplace(netns, looked_at_);
+
+  std::map<NetnsId, LocalPod> found;
+  for (LocalPod& pod : pods) found.emplace(pod.netns, std::move(pod));
+  for (auto& [netns, tenancy] : tenancies_) {
+    if (tenancy.until != Time::max()) continue;
+    if (const auto same = found.find(netns); same != found.end() && same->second.name == tenancy.pod.name) {
+      tenancy.pod = std::move(found.extract(same).mapped());
+    } else if (namespaces.contains(netns)) {
+      // The number changed hands at some time between two looks, so that time is nobody's.
+      tenancy.until = looked_at_;
+      present_since_[netns] = now;
+    } else {
+      tenancy.until = now;
+    }
+  }
+  for (auto& [netns, pod] : found)
+    tenancies_.emplace(netns,
+                       Tenancy{std::move(pod), present_since_.try_emplace(netns, looked_at_).first->second});
+  looked_at_ = now;
+}
+
+const LocalPod* Tenancies::in(NetnsId netns, Time time) const {
+  for (auto [entry, end] = tenancies_.equal_range(netns); entry != end; ++entry) {
+    if (entry->second.covers(time)) return &entry->second.pod;
+  }
+  return nullptr;
+}
+
+const LocalPod* Tenancies::at(const Address& address, Time time) const {
+  const LocalPod* found = nullptr;
+  for (const auto& [netns, tenancy] : tenancies_) {
+    if (!tenancy.covers(time) || !holds(tenancy.pod.addresses, address)) continue;
+    if (found != nullptr) return nullptr;
+    found = &tenancy.pod;
+  }
+  return found;
+}
+
+std::vector<LocalPod> Tenancies::living() const {
+  std::vector<LocalPod> pods;
+  for (const auto& [netns, tenancy] : tenancies_) {
+    if (tenancy.until == Time::max()) pods.push_back(tenancy.pod);
+  }
+  return pods;
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,151 @@
+#include "output/check_text.h"
+
+#include <fmt/core.h>
+
+#include <span>
+
+#include "base/lists.h"
+#include "model/names.h"
+
+namespace dnstrace {
+namespace {
+
+using Status = CheckResult::Status;
+using Results = std::span<const CheckResult>;
+
+constexpr size_t kCellWidth = 20;  // "udp FAIL  tcp FAIL", and a gap
+
+// Cuts off the results at the front that are alike.
+template <typename Alike>
+Results take_run(Results& results, Alike alike) {
+  const auto end = std::find_if(results.begin(), results.end(), [&](const CheckResult& each) {
+    return !alike(results.front().check, each.check);
+  });
+  const Results run(results.begin(), end);
+  results = Results(end, results.end());
+  return run;
+}
+
+std::string row_title(const Check& check) {
+  const std::string_view role = check.role == Check::Role::server    ? "server "
+                                : check.role == Check::Role::backend ? "backend"
+                                                                     : "probe  ";
+  return fmt::format("  {} {}", role, server_name(check.target));
+}
+
+std::string cell(Results row, const std::string& subject, size_t width, bool colour) {
+  std::string text;
+  for (const CheckResult& result : row) {
+    if (result.check.subject != subject) continue;
+    const Status status = result.status();
+    const std::string word = status == Status::passed ? "ok  " : status == Status::warning ? "warn" : "FAIL";
+    text += fmt::format("{} {}  ", name_of(result.check.protocol),
+                        painted(colour,
+                                status == Status::passed    ? kGreen
+                                : status == Status::warning ? kYellow
+                                                            : kRed,
+                                word));
+    width -= std::min(width, kCellWidth / 2);
+  }
+  return text + std::string(width, ' ');
+}
+
+void end_line(std::string& text) {
+  text.erase(text.find_last_not_of(' ') + 1);
+  text += '\n';
+}
+
+std::string table(Results results, bool colour) {
+  size_t indent = 0;
+  for (const CheckResult& each : results)
+    indent = std::max({indent, row_title(each.check).size() + 3, each.check.from.size() + 8});
+  std::string text;
+  while (!results.empty()) {
+    Results section = take_run(results, [](const Check& first, const Check& other) {
+      return first.from == other.from &&
+             (first.role == Check::Role::probe) == (other.role == Check::Role::probe);
+    });
+    std::vector<std::string> subjects;
+    for (const CheckResult& each : section) add_once(subjects, each.check.subject);
+    const auto width_of = [](const std::string& subject) {
+      return std::max(kCellWidth, printable(subject).size() + 2);
+    };
+    text += fmt::format("\n{:<{}}", printable("from " + section.front().check.from), indent);
+    for (const std::string& subject : subjects)
+      text += fmt::format("{:<{}}", printable(subject), width_of(subject));
+    end_line(text);
+    while (!section.empty()) {
+      const Results row = take_run(section, [](const Check& first, const Check& other) {
+        return first.target.endpoint == other.target.endpoint && first.role == other.role;
+      });
+      text += fmt::format("{:<{}}", row_title(row.front().check), indent);
+      for (const std::string& subject : subjects) text += cell(row, subject, width_of(subject), colour);
+      end_line(text);
+    }
+  }
+  return text;
+}
+
+// One fault fails many checks. They are taken for the same if the cause and the command that shows it are.
+std::string verdicts(const CheckReport& report, const TextPrinter& printer) {
+  std::vector<std::pair<const Exchange*, size_t>> kinds;
+  const auto add = [&](const Exchange& exchange) {
+    for (auto& [first, count] : kinds) {
+      if (first->finding->cause != exchange.finding->cause || first->ignored != exchange.ignored ||
+          first->finding->confirm != exchange.finding->confirm)
+        continue;
+      count++;
+      return;
+    }
+    kinds.emplace_back(&exchange, 0);
+  };
+  for (const Status status : {Status::failed, Status::warning}) {
+    for (const CheckResult& result : report.results) {
+      if (result.status() == status) add(result.exchange);
+    }
+  }
+  const size_t own = kinds.size();
+  for (const Exchange& exchange : report.related) add(exchange);
+  std::string text;
+  for (size_t i = 0; i < kinds.size(); i++) {
+    if (i == own) text += "\nBehind that:\n";
+    text += printer.block(*kinds[i].first);
+    if (kinds[i].second > 0) text += fmt::format("  and {} more like it\n", kinds[i].second);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string check_text(const CheckReport& report, const TextPrinter::Settings& settings, bool all) {
+  std::string text =
+      printable(fmt::format("DNS on {} ({})", report.node, join(report.data_path, ", "))) + '\n';
+  for (const std::string& note : report.notes) text += fmt::format("  note: {}\n", printable(note));
+  const TextPrinter printer(settings);
+  text += table(report.results, settings.colour) + (all ? "\n" : "");
+  for (const CheckResult& result : report.results) {
+    if (all && result.status() == Status::passed) text += printer.block(result.exchange);
+  }
+  text += verdicts(report, printer);
+
+  std::string totals =
+      fmt::format("{}: {} passed, {} failed", counted(report.results.size(), "check", "checks"),
+                  report.count(Status::passed), report.count(Status::failed));
+  if (const size_t warnings = report.count(Status::warning))
+    totals += ", " + counted(warnings, "warning", "warnings");
+  if (const uint64_t lost = report.summary.lost_events)
+    totals += "; " + counted(lost, "event", "events") + " lost";
+  text += '\n' + painted(settings.colour, kBold, totals) + '\n';
+  if (any_of(report.results, [](const CheckResult& each) {
+        return each.check.sampled && each.status() == Status::warning &&
+               each.exchange.finding->cause == "network-policy";
+      }))
+    text += "  a sampled pod's policy may be meant; name the pod with --pod to count it as a failure\n";
+  for (const std::string& spot : report.summary.blind_spots)
+    text += fmt::format("  not seen: {}\n", printable(spot));
+  for (const std::string& advice : report.summary.advice)
+    text += fmt::format("  advice: {}\n", printable(advice));
+  return text;
+}
+
+}  // namespace dnstrace
