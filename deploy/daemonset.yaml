@@ -1,0 +1,48 @@
+# Traces every Linux node, and logs each failed query or probe as a line of JSON.
+# Set `image` to where you put the one from tools/build-image.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: dnstrace
+  namespace: kube-system
+  labels: {app.kubernetes.io/name: dnstrace}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: dnstrace, app.kubernetes.io/instance: daemon}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: dnstrace, app.kubernetes.io/instance: daemon}
+    spec:
+      nodeSelector: {kubernetes.io/os: linux}
+      tolerations: [{operator: Exists}]
+      # It has to start where the pod network and the cluster's DNS are broken.
+      hostNetwork: true
+      dnsPolicy: Default
+      # Pods are found by their processes, and the node's files under /proc/1/root, so it mounts nothing.
+      hostPID: true
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      containers:
+        - name: dnstrace
+          image: localhost/dnstrace:latest
+          imagePullPolicy: IfNotPresent
+          args: [trace, --output, json]
+          resources:
+            requests: {cpu: 20m, memory: 64Mi}
+            limits: {memory: 512Mi}
+          securityContext:
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            seccompProfile: {type: RuntimeDefault}
+            # The runtimes' own profiles keep a container out of other processes' folders in /proc.
+            appArmorProfile: {type: Unconfined}
+            seLinuxOptions: {type: spc_t}
+            capabilities:
+              drop: [ALL]
+              add:
+                - SYS_ADMIN # BPF, and entering pods' network namespaces
+                - NET_ADMIN # tc hooks, and reading rules and conntrack
+                - SYS_PTRACE # other processes' namespaces, roots and sockets
+                - DAC_READ_SEARCH # the same, for processes of other users
+                - SYSLOG # the addresses in /proc/kallsyms
+                - SYS_RESOURCE # locked memory for BPF maps on Linux 5.10
