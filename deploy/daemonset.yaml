@@ -14,6 +14,7 @@ spec:
       labels: {app.kubernetes.io/name: dnstrace, app.kubernetes.io/instance: daemon}
     spec:
       nodeSelector: {kubernetes.io/os: linux}
+      # A full node, or one under disk pressure, takes it only with `priorityClassName: system-node-critical`.
       tolerations: [{operator: Exists}]
       # It has to start where the pod network and the cluster's DNS are broken.
       hostNetwork: true

@@ -1,5 +1,6 @@
 """Starts Kubernetes. The VM's own namespace is the node, and its uplink leads to a router with the upstream resolver."""
 
+import atexit
 import json
 import subprocess
 from pathlib import Path
@@ -74,7 +75,7 @@ def build_network() -> None:
                      address add {UPSTREAM}/32 dev lo
                      route add blackhole default""")
     run(None, "iptables-restore", f"*nat\n{MASQUERADE}\nCOMMIT\n")
-    Mock("upstream", "router", serve_upstream)
+    atexit.register(Mock("upstream", "router", serve_upstream).stop)
     write("/etc/cni/net.d/10-lab.conflist", json.dumps({"cniVersion": "0.4.0", "name": "lab", "plugins": [
         {"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.244.1.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}))
 

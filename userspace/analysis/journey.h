@@ -35,7 +35,9 @@ struct Journey {
   Process process;
   DnsDetails dns;
   ProbeDetails probe;
-  bool name_must_exist = false;  // only `dnstrace check` knows that
+  // Only `dnstrace check` knows these two.
+  bool name_must_exist = false;
+  bool lacks_address = false;
   uint64_t question_hash = 0;
   SelfQuery self_query;
   SharedRulePath nat;                      // the first rule that changed the request's destination

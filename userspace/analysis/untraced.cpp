@@ -46,7 +46,10 @@ class Way {
 
   // What in the node's state is enough to lose it.
   std::optional<Finding> fault() const {
-    if (const auto rules = dropping_rules(true); !rules.empty()) return blame_rule(rules.front());
+    // A silent drop cannot be what refused it.
+    for (const DecidingRule& rule : dropping_rules(true).rules) {
+      if (attempt_.error != ECONNREFUSED || rule.verdict == "reject") return blame_rule(rule);
+    }
     if (auto finding = blame_forwarding()) return finding;
     if (auto finding = blame_route()) return finding;
     return blame_listener();
@@ -60,9 +63,11 @@ class Way {
                     refused ? fmt::format("was refused ({})", errno_name(attempt_.error))
                             : "got no answer within " + format_duration(journey_.end - journey_.start));
     const std::string way = facts_.command_in(host_, "ip route get " + backend_.address.to_string());
-    const std::vector<DecidingRule> suspects = dropping_rules(false);
-    if (!suspects.empty() || (refused && server_netns_ != 0)) {
+    const auto [suspects, all_read] = dropping_rules(false);
+    const bool saw_the_way = all_read && (crosses_node() || backend_.address.is_loopback());
+    if (!suspects.empty() || !saw_the_way || (refused && server_netns_ != 0)) {
       explanation += "; it was not traced, so where it was lost is not known";
+      if (!saw_the_way) explanation += "; not all the rules and routes on its way could be read";
       if (!suspects.empty())
         explanation += fmt::format("; {} may drop it, such as {}", counted(suspects.size(), "rule", "rules"),
                                    suspects.back().describe());
@@ -92,8 +97,20 @@ class Way {
     return crosses_node() && journey_.client_netns != host_ && server_netns_ != host_;
   }
 
-  std::vector<DecidingRule> dropping_rules(bool only_certain) const {
-    std::vector<DecidingRule> found;
+  // Straight across a bridge, where the node's own hooks see it only with br_netfilter.
+  bool is_bridged() const { return route_ && route_->device == entrance_ && backend_ == journey_.asked.dst; }
+  bool meets_node_rules() const {
+    const std::string setting = backend_.address.is_ipv6() ? "ip6tables" : "iptables";
+    return !is_bridged() || node_.sysctl(host_, "net/bridge/bridge-nf-call-" + setting, journey_.start) == 1;
+  }
+
+  struct Suspects {
+    std::vector<DecidingRule> rules;
+    bool all_read = true;
+  };
+
+  Suspects dropping_rules(bool only_certain) const {
+    Suspects found;
     const auto walk = [&](NetnsId netns, NetfilterHook hook, const Endpoint& destination) {
       RuleQuery query{.hook = hook,
                       .ipv6 = destination.address.is_ipv6(),
@@ -106,22 +123,24 @@ class Way {
       if (netns == host_ && !entrance_.empty()) query.in_device = entrance_;
       if (hook == NetfilterHook::forward && route_ && !route_->device.empty())
         query.out_device = route_->device;
-      for (const RuleMatch& match : node_.walk_rules(netns, query, journey_.start).matches) {
+      const RuleWalk tried = node_.walk_rules(netns, query, journey_.start);
+      found.all_read &= tried.whole;
+      for (const RuleMatch& match : tried.matches) {
         const bool rejects = match.action == RuleMatch::Action::reject;
         if ((!rejects && match.action != RuleMatch::Action::drop) || (only_certain && !match.certain))
           continue;
-        found.push_back({netns, match.table, match.rule, !match.rule.number, Confidence::inferred,
-                         match.chains,
-                         !match.rule.number ? "policy"
-                         : rejects          ? "reject"
-                                            : "drop"});
+        found.rules.push_back({netns, match.table, match.rule, !match.rule.number, Confidence::inferred,
+                               match.chains,
+                               !match.rule.number ? "policy"
+                               : rejects          ? "reject"
+                                                  : "drop"});
       }
     };
     walk(journey_.client_netns, NetfilterHook::output,
          journey_.client_netns == host_ ? backend_ : journey_.asked.dst);
-    if (crosses_node() && journey_.client_netns != host_)
+    if (crosses_node() && journey_.client_netns != host_ && meets_node_rules())
       walk(host_, NetfilterHook::prerouting, journey_.asked.dst);
-    if (is_forwarded()) walk(host_, NetfilterHook::forward, backend_);
+    if (is_forwarded() && meets_node_rules()) walk(host_, NetfilterHook::forward, backend_);
     if (server_netns_ != 0) walk(server_netns_, NetfilterHook::input, backend_);
     return found;
   }
@@ -143,8 +162,8 @@ class Way {
     const std::string path = backend_.address.is_ipv6()
                                  ? "net/ipv6/conf/all/forwarding"
                                  : fmt::format("net/ipv4/conf/{}/forwarding", entrance_);
-    const bool is_bridged = route_ && route_->device == entrance_ && backend_ == journey_.asked.dst;
-    if (!is_forwarded() || is_bridged || node_.sysctl(host_, path, journey_.start) != 0) return std::nullopt;
+    if (!is_forwarded() || is_bridged() || node_.sysctl(host_, path, journey_.start) != 0)
+      return std::nullopt;
     return Finding{kForwardingOff.id,
                    {},
                    fmt::format("forwarding is off on {} on the node ({} is 0)", entrance_, sysctl_name(path)),
@@ -247,7 +266,19 @@ Finding explain_loss(const Attempt& attempt, const Case& facts) {
           fmt::format("; that is one of {} backends, and which was chosen is not known", backends.size());
     return std::move(*finding);
   }
-  return Way(attempt, facts, backends.size() == 1 ? backends.front() : attempt.journey.asked.dst).doubt();
+  Finding doubt = Way(attempt, facts, backends.front()).doubt();
+  if (backends.size() == 1) return doubt;
+  doubt.explanation =
+      fmt::format("{} to {} failed; it was not traced, so which of its {} backends was chosen is not known",
+                  facts.packet_name(), attempt.journey.asked.dst.to_string(), backends.size());
+  const auto differs = [&](const Endpoint& each) {
+    return Way(attempt, facts, each).doubt().cause != doubt.cause;
+  };
+  if (backends.size() > kMostBackendsTried || any_of(backends, differs)) {
+    doubt.cause = kKernelDrop.id;
+    doubt.fix = kTraceIt;
+  }
+  return doubt;
 }
 
 std::optional<Finding> first_fitting(const Case& facts, std::initializer_list<const CauseRule*> rules) {

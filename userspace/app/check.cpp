@@ -40,7 +40,7 @@ class CheckRun {
       report_.notes.push_back("the packets could not be traced, so every verdict is inferred: " +
                               attached.error().message);
     if (const Status status = open_clients(); !status) return fail(status.error(), kCannotTrace);
-    const auto output = open_output(options_);
+    auto output = open_output(options_);
     if (!output) return fail(output.error(), kBadUsage);
 
     CheckVerdicts verdicts(clients_, options_.selection, knowledge_);
@@ -59,11 +59,18 @@ class CheckRun {
     report_.data_path = detect_data_path(node_, report_.end);
     report_.data_path.push_back(counted(node_.pod_count(), "pod", "pods"));
 
-    const bool written = write_results(output->get(), text_for(output->get()));
+    // These go first, since the results' reader may take its time.
+    if (attached) attached->tracer->detach_tc();
+    const std::string text = text_for(output->get());
+    Writer writer(std::move(*output));
+    writer.write(text);
+    const bool written = finish_writing(writer, signals_, interrupted);
     if (attached) attached->tracer->detach_by(began_ + kTimeBesidesWaiting + options_.analysis.timeout);
     if (!written) return kBadUsage;
     if (report_.count(CheckResult::Status::failed) > 0) return kFailuresFound;
-    return interrupted || report_.results.empty() || report_.summary.lost_events > 0 ? kInconclusive : kDone;
+    const bool asked = any_of(report_.results,
+                              [](const CheckResult& each) { return each.check.role == Check::Role::server; });
+    return interrupted || was_cut_ || !asked || report_.summary.lost_events > 0 ? kInconclusive : kDone;
   }
 
  private:
@@ -89,6 +96,7 @@ class CheckRun {
       report_.notes.push_back(fmt::format("only the first {} of {} queries were sent",
                                           CheckSettings::kMostChecks, checks_.size()));
       checks_.resize(CheckSettings::kMostChecks);
+      was_cut_ = true;
     }
     for (Check& probe : planner.probes_of(pods)) checks_.push_back(std::move(probe));
 
@@ -158,6 +166,7 @@ class CheckRun {
   CheckReport report_{host_name()};
   std::vector<Check> checks_;
   std::vector<Client> clients_;
+  bool was_cut_ = false;
 };
 
 }  // namespace

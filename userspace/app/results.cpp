@@ -16,11 +16,17 @@ bool is_set(const char* variable) {
   return value != nullptr && *value != '\0';
 }
 
+bool succeeded(int error) {
+  if (error == 0 || error == EPIPE) return true;
+  log::error(system_error("cannot write the results", error).message);
+  return false;
+}
+
 }  // namespace
 
 Result<UniqueFd> open_output(const Options& options) {
   if (!options.output_file.empty()) {
-    auto file = open_file(options.output_file, O_WRONLY | O_CREAT | O_TRUNC);
+    auto file = create_file(options.output_file);
     if (!file) return Error{"--output-file: " + file.error().message};
     return file;
   }
@@ -39,11 +45,19 @@ TextPrinter::Settings text_settings(const Options& options, int fd, NodeState& n
           .label_of = [&node](NetnsId netns) { return node.name_of(netns).label; }};
 }
 
+bool finish_writing(Writer& writer, StopSignals& signals, bool interrupted) {
+  // A pager may take its time, but whoever sent a signal is waiting.
+  const Time deadline = interrupted ? monotonic_now() + 2s : Time::max();
+  while (!writer.wait_until_written(100ms)) {
+    if (!signals.take() && monotonic_now() < deadline) continue;
+    log::warn("the output's reader has stalled, so the end of the results is missing");
+    break;
+  }
+  return succeeded(writer.error());
+}
+
 bool write_results(int fd, std::string_view text) {
-  const int error = write_all(fd, text);
-  if (error == 0 || error == EPIPE) return true;
-  log::error(system_error("cannot write the results", error).message);
-  return false;
+  return succeeded(write_all(fd, text));
 }
 
 }  // namespace dnstrace

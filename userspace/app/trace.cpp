@@ -145,18 +145,8 @@ class Trace {
     writer_.write(printer_->summary(summary_, now));
     attached_.tracer.reset();
 
-    // A pager may take its time, but whoever sent a signal is waiting.
-    const Time deadline = interrupted_ ? monotonic_now() + 2s : Time::max();
-    while (!writer_.wait_until_written(100ms)) {
-      if (!signals_.take() && monotonic_now() < deadline) continue;
-      log::warn("the output's reader has stalled, so the end of the results is missing");
-      break;
-    }
-    if (const int error = writer_.error(); error != 0 && error != EPIPE) {
-      log::error(system_error("cannot write the results", error).message);
-      return kBadUsage;
-    }
-    return exit_status_of(summary_, options_.fail);
+    return finish_writing(writer_, signals_, interrupted_) ? exit_status_of(summary_, options_.fail)
+                                                           : kBadUsage;
   }
 
   const Options& options_;

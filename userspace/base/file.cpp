@@ -21,6 +21,19 @@ Result<UniqueFd> open_file(const std::string& path, int flags) {
   return fd;
 }
 
+Result<UniqueFd> create_file(const std::string& path, mode_t mode) {
+  // The reader of a FIFO may be starting at the same time.
+  constexpr int kAttempts = 20;
+  constexpr useconds_t kPause = 100000;
+  for (int attempt = 1;; attempt++) {
+    UniqueFd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_CLOEXEC, mode));
+    if (file && fcntl(file.get(), F_SETFL, 0) == 0) return file;
+    if (errno != ENXIO) return system_error(path, errno);
+    if (attempt == kAttempts) return Error{path + ": nothing reads from it", ENXIO};
+    usleep(kPause);
+  }
+}
+
 Result<std::string> read_all(int fd, size_t limit) {
   std::string text;
   std::array<char, 16384> block;

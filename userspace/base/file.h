@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 #include <utility>
 #include <vector>
@@ -27,6 +29,8 @@ class UniqueFd {
 };
 
 Result<UniqueFd> open_file(const std::string& path, int flags);
+// Empty and ready for writing. A FIFO without a reader is an error, since opening it could hang.
+Result<UniqueFd> create_file(const std::string& path, mode_t mode = 0666);
 // Reads up to the end or to `limit` bytes, whichever comes first.
 Result<std::string> read_all(int fd, size_t limit);
 Result<std::string> read_file(const std::string& path);

@@ -160,11 +160,6 @@ void Tracer::pause() {
   std::atomic_ref(maps_.control().live).store(0);
 }
 
-void Tracer::detach_by(Time deadline) {
-  tc_.reset();
-  hooks_.detach_by(deadline);
-}
-
 int Tracer::on_record(void* self, void* data, size_t size) {
   Tracer& tracer = *static_cast<Tracer*>(self);
   tracer.decoder_.decode({static_cast<const uint8_t*>(data), size}, *tracer.sink_);

@@ -17,8 +17,9 @@ class Tracer {
   void update_devices(const std::vector<Link>& links, Time read_at);
   void go_live(EventSink& sink);
   void pause();
-  // For after pause(), if the caller cannot wait for the destructor.
-  void detach_by(Time deadline);
+  // These two are for after pause(), if the caller cannot wait for the destructor.
+  void detach_tc() { tc_.reset(); }
+  void detach_by(Time deadline) { hooks_.detach_by(deadline); }
   // Readable when the ring is filling up. Call poll() then, and otherwise a few times a second.
   int wake_fd() const { return wake_.get(); }
   // Passes on a bounded number of events and then a tick. Returns whether more are waiting.

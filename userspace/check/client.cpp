@@ -109,9 +109,9 @@ void Client::fail_to_send(int error, Time now) {
 void Client::send_query(Time now) {
   if (check_->role == Check::Role::probe) return finish(Attempt::End::answered, now);
   Journey& journey = attempt_.journey;
-  if (next_name_ > 0) journey.start = now;
+  if (journey.dns.id) journey.start = now;
   const auto id = static_cast<uint16_t>(std::random_device()());
-  auto query = build_query(check_->names.at(next_name_++), check_->target.endpoint.address.is_ipv6(), id);
+  auto query = build_query(check_->names.at(name_), asks_for_ipv6(), id);
   if (!query) return fail_to_send(EINVAL, now);
   journey.dns = {DnsMessage::parse(*query).value_or(DnsMessage()).question, id};
   if (check_->protocol == Protocol::tcp)
@@ -152,9 +152,13 @@ void Client::take_reply(Bytes reply, Time now) {
   // The right answer may still follow.
   saw_garbage_ = !is_reply_to(reply, dns.id.value_or(0));
   if (saw_garbage_) return;
-  const auto answer = decode_answer(reply, check_->target.endpoint.address.is_ipv6());
+  const auto answer = decode_answer(reply, asks_for_ipv6());
   if (!answer) return finish(Attempt::End::garbled, now);
-  if (answer->rcode == kNameError && next_name_ < check_->names.size()) return send_query(now);
+  const bool is_empty = answer->rcode == 0 && !answer->truncated && answer->addresses.empty();
+  other_family_ = is_empty && check_->name_must_exist && !other_family_;
+  if (other_family_) return send_query(now);
+  if ((is_empty || answer->rcode == kNameError) && ++name_ < check_->names.size()) return send_query(now);
+  attempt_.journey.lacks_address = is_empty;
   dns.rcode = answer->rcode;
   dns.truncated = answer->truncated;
   attempt_.addresses = answer->addresses;

@@ -33,6 +33,7 @@ class Client {
   Client(const Check& check, UniqueFd socket, uint16_t port, uint32_t scope)
       : check_(&check), socket_(std::move(socket)), port_(port), scope_(scope) {}
 
+  bool asks_for_ipv6() const { return check_->target.endpoint.address.is_ipv6() != other_family_; }
   void send_query(Time now);
   void receive(Time now);
   void take_reply(Bytes reply, Time now);
@@ -43,7 +44,8 @@ class Client {
   UniqueFd socket_;
   uint16_t port_;
   uint32_t scope_;
-  size_t next_name_ = 0;
+  size_t name_ = 0;
+  bool other_family_ = false;  // the name has no address of the server's own family
   std::vector<uint8_t> stream_;
   bool saw_garbage_ = false;
   bool started_ = false;

@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <climits>
 
 #include "base/text.h"
 
@@ -33,12 +35,46 @@ Result<Root> Root::of_host(const std::string& folder) {
   return own && first && !first->is_same_as(*own) ? std::move(first) : std::move(own);
 }
 
+// The kernel follows no link here, and ".." goes back along the way that was taken.
+UniqueFd Root::find_step_by_step(const std::string& path) const {
+  constexpr int kMostLinks = 40;
+  std::vector<std::string> ahead;
+  const auto go_through = [&](std::string_view names) {
+    const auto parts = split(names, "/");
+    ahead.insert(ahead.end(), parts.rbegin(), parts.rend());
+  };
+  std::vector<UniqueFd> way;
+  int links = 0;
+  for (go_through(path); !ahead.empty();) {
+    const std::string name = std::move(ahead.back());
+    ahead.pop_back();
+    if (name == ".." && !way.empty()) way.pop_back();
+    if (name == ".." || name == ".") continue;
+    UniqueFd step(
+        openat((way.empty() ? fd_ : way.back()).get(), name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    if (!step) return {};
+    std::array<char, PATH_MAX> target{};
+    const ssize_t size = readlinkat(step.get(), "", target.data(), target.size());
+    if (size <= 0) {
+      way.push_back(std::move(step));
+      continue;
+    }
+    errno = ELOOP;
+    if (++links > kMostLinks) return {};
+    if (target[0] == '/') way.clear();
+    go_through({target.data(), static_cast<size_t>(size)});
+  }
+  return way.empty() ? UniqueFd(fcntl(fd_.get(), F_DUPFD_CLOEXEC, 0)) : std::move(way.back());
+}
+
 // O_PATH opens neither a device nor a FIFO.
 UniqueFd Root::find(const std::string& path) const {
   constexpr int kAttempts = 8;
   open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
   for (int attempt = 1;; attempt++) {
     const auto fd = static_cast<int>(syscall(SYS_openat2, fd_.get(), path.c_str(), &how, sizeof(how)));
+    // Before Linux 5.6, or under a seccomp profile of that age.
+    if (fd < 0 && (errno == ENOSYS || errno == EPERM)) return find_step_by_step(path);
     // A rename or a mount anywhere makes the kernel doubt a "..".
     if (fd >= 0 || errno != EAGAIN || attempt == kAttempts) return UniqueFd(fd);
   }

@@ -31,6 +31,7 @@ class Root {
   Root(UniqueFd fd, std::string prefix) : fd_(std::move(fd)), prefix_(std::move(prefix)) {}
 
   UniqueFd find(const std::string& path) const;
+  UniqueFd find_step_by_step(const std::string& path) const;
 
   UniqueFd fd_;
   std::string prefix_;

@@ -10,7 +10,7 @@ from ..faults import Fault, behaves, dnsmasq_dead, iptables, sysctl, together, w
 from ..report import Report
 from ..runtimes import Sandbox, file, node_resolver
 from ..scenario import Lab, scripted, try_command
-from ..servers import NAME, OUTSIDE_NAME, UPSTREAM
+from ..servers import BIG_NAME, NAME, OUTSIDE_NAME, UPSTREAM
 from ..system import inside, netns_path, run, wait_for
 
 PODS = together(Sandbox("shop/cart", CLIENT.name).containerd(), Sandbox("default/web", WEB.name).crio(),
@@ -118,6 +118,8 @@ def check_without_bpf(lab: Lab) -> None:
     with PODS():
         report = check(lab, *options, status=0, prefix=WITHOUT_BPF)
         assert not report.summary["traced"] and "no BTF" in report.summary["notes"][0], report.summary
+        empty = check(lab, *options[:-1], BIG_NAME + ".", status=1, prefix=WITHOUT_BPF)
+        empty.assert_verdicts(empty.checks(role="server"), {"cause": "name-not-found", "explanation": has("has no address")})
         for cause, fault in faults.items():
             with fault():
                 report = check(lab, *options, status=1, prefix=WITHOUT_BPF)

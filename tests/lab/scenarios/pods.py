@@ -15,16 +15,19 @@ from ..faults import iptables, new_pod, together
 from ..runtimes import K3S, MICROK8S, Sandbox, file
 from ..scenario import Lab, scripted
 from ..servers import NAME
-from ..system import inside, run
+from ..system import CLONE_NEWNET, inode, inside, libc, run, wait_for
 from ..tracer import Record
 from ..traffic import getaddrinfo, in_turn, probe, query
 
+PR_SET_PDEATHSIG = 1
+# As on a kernel before 5.6.
+WITHOUT_OPENAT2 = ("strace", "-o", "/dev/null", "--trace=openat2", "--inject=openat2:error=ENOSYS")
 CART, COREDNS = Sandbox("shop/cart", CLIENT.name), Sandbox("kube-system/coredns", DNS1.name)
 
 
-def list_pods(lab: Lab, *options: str) -> tuple[dict[str, Record], str]:
+def list_pods(lab: Lab, *prefix: str) -> tuple[dict[str, Record], str]:
     with inside("node1"):
-        done = subprocess.run([lab.binary, "pods", "-o", "json", *options], capture_output=True, text=True, timeout=60,
+        done = subprocess.run([*prefix, lab.binary, "pods", "-o", "json"], capture_output=True, text=True, timeout=60,
                               check=True)
     warnings = "".join(line for line in done.stderr.splitlines(keepends=True) if "warning" in line)
     return {each["pod"]: each for each in map(json.loads, done.stdout.splitlines())}, warnings
@@ -41,6 +44,24 @@ def pod_sources(lab: Lab) -> None:
         assert pods[CART.pod]["addresses"] == [CLIENT.address, CLIENT.address6] and pods[CART.pod]["nameservers"] == [SERVICE]
 
 
+@scripted("a namespace that a pod makes for itself is not the pod's, nor is a visitor's resolv.conf")
+def pod_visitors(lab: Lab) -> None:
+    def make_namespace() -> None:
+        if os.fork() == 0:
+            libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+            time.sleep(0.1)
+            if os.fork() == 0:
+                libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+                libc.unshare(CLONE_NEWNET)
+                Path("/nested").touch()
+        signal.pause()
+    with CART.container(2, make_namespace)():
+        wait_for((CART.root / "nested").exists, "the nested namespace")
+        with Sandbox("default/debugger", CLIENT.name, "nameserver 192.0.2.66").container()():
+            [pod] = map(json.loads, run("node1", f"{lab.binary} pods -o json").splitlines())
+    assert (pod["pod"], pod["netns"], pod["nameservers"]) == (CART.pod, inode(CLIENT.name), [SERVICE]), pod
+
+
 @scripted("a stale file names no pod, and a half-written one is named in a warning")
 def pod_files_stale(lab: Lab) -> None:
     broken = "/var/lib/cni/results/k8s-pod-network-half-eth0"
@@ -50,7 +71,7 @@ def pod_files_stale(lab: Lab) -> None:
     assert list(pods) == [CART.pod] and broken in log and log.count("\n") == 1, (pods, log)
 
 
-@scripted("a pod's symlink stays inside the pod, and its FIFO or device is not opened", core=True)
+@scripted("a pod's symlink stays inside the pod, and its FIFO or device is not opened")
 def pod_files_hostile(lab: Lab) -> None:
     own = CART.root / "etc/resolv.conf"
     with CART.container()(), file("/run/secret", "nameserver 192.0.2.66\nsecret\n")():
@@ -58,12 +79,13 @@ def pod_files_hostile(lab: Lab) -> None:
                         "mknod {} c 1 5", "truncate -s 1T {}"):
             own.unlink()
             run(None, command.format(own))
-            pods, log = list_pods(lab)
-            assert pods[CART.pod]["nameservers"] == [] and "/etc/resolv.conf" in log and "secret" not in log, (pods, log)
+            for pods, log in (list_pods(lab), list_pods(lab, *WITHOUT_OPENAT2)):
+                assert pods[CART.pod]["nameservers"] == [] and "/etc/resolv.conf" in log and "secret" not in log, (pods, log)
         own.unlink()
         own.symlink_to("/inner")
         (CART.root / "inner").write_text("# ours\r\nnameserver\tfe80::1%eth0")
-        assert list_pods(lab)[0][CART.pod]["nameservers"] == ["fe80::1%eth0"]
+        for pods, _ in (list_pods(lab), list_pods(lab, *WITHOUT_OPENAT2)):
+            assert pods[CART.pod]["nameservers"] == ["fe80::1%eth0"]
 
 
 @scripted("a nameserver line that ends with CR LF, which glibc passes over, gets a warning")

@@ -25,14 +25,19 @@ Sandbox owner_of(uint32_t pid) {
   return text ? parse_cgroups(*text) : Sandbox();
 }
 
-// A visitor, such as nsenter from a debugging pod, is younger than the pod's own first process.
-Sandbox owner_of_oldest(const std::vector<uint32_t>& pids) {
+// Its age and its pid.
+std::pair<Duration, uint32_t> oldest_of(const std::vector<uint32_t>& pids) {
   std::pair<Duration, uint32_t> oldest{};
   for (size_t i = 0; i < std::min(pids.size(), kMostProcessesAsked); i++) {
     if (const Duration age = status_of_process(pids[i]).age; age > oldest.first + 5ms || i == 0)
       oldest = {age, pids[i]};
   }
-  return pids.empty() ? Sandbox() : owner_of(oldest.second);
+  return oldest;
+}
+
+// A visitor, such as nsenter from a debugging pod, is younger than the pod's own first process.
+Sandbox owner_of_oldest(const std::vector<uint32_t>& pids) {
+  return pids.empty() ? Sandbox() : owner_of(oldest_of(pids).second);
 }
 
 std::vector<Address> addresses_in(const Namespaces::Entry& entry) {
@@ -164,19 +169,26 @@ std::string PodDirectory::of(const Process& process, Time time) {
 
 std::vector<LocalPod> PodDirectory::list() {
   look();
-  std::map<std::string, LocalPod> on_host;
+  std::map<std::string, LocalPod> by_name;
   if (const Namespaces::Entry* node = namespaces_.find(node_)) {
     for (const uint32_t pid : node->pids) {
       const std::string name = pod_of_process(pid, tenancies_.looked_at());
       if (!name.empty())
-        on_host.try_emplace(name, LocalPod{name, node_, true}).first->second.pids.push_back(pid);
+        by_name.try_emplace(name, LocalPod{name, node_, true}).first->second.pids.push_back(pid);
     }
   }
-  std::vector<LocalPod> pods = tenancies_.living();
-  for (const LocalPod& pod : pods) on_host.erase(pod.name);
-  for (auto& [name, pod] : on_host) pods.push_back(std::move(pod));
-  std::sort(pods.begin(), pods.end(),
-            [](const LocalPod& left, const LocalPod& right) { return left.name < right.name; });
+  // A pod may make more namespaces for itself. Its own is the one that a runtime's file names, or else the
+  // one that it began in.
+  const auto claim = [](const LocalPod& pod) {
+    return std::pair(!pod.netns_file.empty(), oldest_of(pod.pids).first);
+  };
+  for (LocalPod& pod : tenancies_.living()) {
+    const auto [other, added] = by_name.try_emplace(pod.name, pod);
+    if (!added && claim(pod) > claim(other->second)) other->second = std::move(pod);
+  }
+  std::vector<LocalPod> pods;
+  pods.reserve(by_name.size());
+  for (auto& [name, pod] : by_name) pods.push_back(std::move(pod));
   return pods;
 }
 
@@ -186,6 +198,7 @@ std::optional<ResolvConf> PodDirectory::resolv_conf_of(const LocalPod& pod) {
   const Namespaces::Entry* entry = pod.on_host_network ? nullptr : namespaces_.find(pod.netns);
   std::vector<uint32_t> pids = entry != nullptr ? entry->pids : pod.pids;
   pids.resize(std::min(pids.size(), kMostProcessesAsked));
+  std::erase_if(pids, [uid = owner_of_oldest(pids).uid](uint32_t pid) { return owner_of(pid).uid != uid; });
   // The sandbox's own process comes first, and resolves nothing.
   std::reverse(pids.begin(), pids.end());
 
