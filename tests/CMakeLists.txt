@@ -16,3 +16,18 @@ compile_bpf(lab/bpf/strangers.bpf.c 0 lab_objects)
 
 # What a lab VM runs.
 add_custom_target(lab_programs ALL DEPENDS dnstrace round_trips ${lab_objects})
+
+add_executable(make_recording bench/make_recording.cpp)
+target_link_libraries(make_recording PRIVATE dnstrace_recording)
+
+# The example sees only what is installed.
+set(installed ${PROJECT_BINARY_DIR}/installed)
+set(example ${PROJECT_BINARY_DIR}/example)
+add_custom_command(OUTPUT ${example}/embed
+  COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${installed} > /dev/null
+  COMMAND ${CMAKE_COMMAND} -S ${PROJECT_SOURCE_DIR}/examples/embed -B ${example} -G ${CMAKE_GENERATOR} --log-level=WARNING
+          -DCMAKE_PREFIX_PATH=${installed} "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror" > /dev/null
+  COMMAND ${CMAKE_COMMAND} --build ${example} --clean-first > /dev/null
+  DEPENDS dnstrace dnstrace_library ${PROJECT_SOURCE_DIR}/examples/embed/embed.cpp)
+add_custom_target(example DEPENDS ${example}/embed)
+add_dependencies(lab_programs example)

@@ -27,6 +27,12 @@ static __always_inline const struct dst_entry* route_of(const struct sk_buff* sk
   return (void*)(READ(skb, _skb_refdst) & DST_POINTER_MASK);
 }
 
+static __always_inline __u8 conntrack_state_of(const struct sk_buff* skb) {
+  if (!bpf_core_field_exists(skb->_nfct)) return 0;
+  const __u64 entry = READ(skb, _nfct);
+  return entry > CONNTRACK_INFO_MASK ? (entry & CONNTRACK_INFO_MASK) + 1 : 0;
+}
+
 // Starts a record with what all sites share. The caller adds the place and submits it.
 static __always_inline struct dt_packet_record* start_marked_report(const struct sk_buff* skb,
                                                                     const struct sighting* seen,
@@ -52,11 +58,7 @@ static __always_inline struct dt_packet_record* start_marked_report(const struct
   slot->notes = 0;
   slot->nat_path = 0;
   record->headers = seen->parsed.headers;
-  record->conntrack = 0;
-  if (bpf_core_field_exists(skb->_nfct)) {
-    const __u64 entry = READ(skb, _nfct);
-    if (entry > CONNTRACK_INFO_MASK) record->conntrack = (entry & CONNTRACK_INFO_MASK) + 1;
-  }
+  record->conntrack = conntrack_state_of(skb);
   return record;
 }
 

@@ -1,4 +1,5 @@
 // A packet enters or leaves a device, or is dropped.
+#include "lib/details.h"
 #include "lib/report.h"
 
 enum { MAX_VLAN_TAGS = 2, FRAME_FOR_OTHER_HOST = 3, CONNTRACK_CONFIRMED = 8 };
@@ -26,6 +27,10 @@ ON_TRACEPOINT(netif_receive_skb) {
     struct cpu_notes* notes = notes_of_cpu();
     if (notes) notes->xdp_candidate = address_of(skb);
   }
+  if (settings.wants_headers) {
+    const bool ethernet = has_ethernet(dev);
+    send_headers(skb, &seen, address_of(READ(skb, data)) - (ethernet ? ETHERNET_SIZE : 0), ethernet);
+  }
   struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_RECEIVE);
   if (!record) return 0;
   place_on_device(record, dev);
@@ -48,6 +53,8 @@ ON_TRACEPOINT(net_dev_start_xmit) {
   }
   struct sighting seen;
   if (!sight_any(skb, header, ethertype, &seen, DT_SITE_TRANSMIT)) return 0;
+  if (settings.wants_headers)
+    send_headers(skb, &seen, address_of(READ(skb, data)), has_ethernet((void*)ctx[1]));
   struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_TRANSMIT);
   if (!record) return 0;
   place_on_device(record, (void*)ctx[1]);
@@ -85,6 +92,8 @@ ON_TRACEPOINT(kfree_skb) {
   const __u8 notes = take_cpu_notes(skb);
   struct sighting seen;
   if (!sight_any(skb, network_header_of(skb), bpf_ntohs(READ(skb, protocol)), &seen, DT_SITE_DROP)) return 0;
+  if (settings.wants_headers) send_headers(skb, &seen, network_header_of(skb), false);
+  if (settings.wants_stacks) send_stack(ctx, skb, &seen);
   struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_DROP);
   if (!record) return 0;
   place_of_packet(record, skb);

@@ -1,4 +1,5 @@
 // XDP programs send packets on past the usual hooks, and abort them.
+#include "lib/details.h"
 #include "lib/report.h"
 
 // Since Linux 6.9 the kernel may move the packet to a new sk_buff just before this.
@@ -23,6 +24,7 @@ ON_ENTRY(generic_xdp_tx) {
   const __u16 ethertype = bpf_ntohs(PEEK(__be16, frame, ETHERNET_SIZE - 2));
   struct sighting seen;
   if (!sight_any(skb, frame + ETHERNET_SIZE, ethertype, &seen, DT_SITE_XDP_TRANSMIT)) return 0;
+  if (settings.wants_headers) send_headers(skb, &seen, frame, true);
   struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_XDP_TRANSMIT);
   if (!record) return 0;
   place_on_device(record, READ(skb, dev));

@@ -24,7 +24,8 @@ struct dt_config {
   __u32 probe_target_count;
   __u32 has_drop_reason;
   __u32 node_netns;  // where the tc programs are
-  __u32 unused;
+  __u16 wants_headers;
+  __u16 wants_stacks;
   struct dt_probe_target probe_targets[DT_MAX_PROBE_TARGETS];
 };
 

@@ -11,6 +11,7 @@ enum dt_record_type {
   DT_RECORD_SOCKET,
   DT_RECORD_RULE_PATH,
   DT_RECORD_FILTER,
+  DT_RECORD_DETAIL,
 };
 
 // Where a packet was seen.
@@ -30,6 +31,7 @@ enum dt_site {
   DT_SITE_REJECT4,
   DT_SITE_REJECT6,
   DT_SITE_DROP,
+  DT_SITE_HOOK,  // a function that the user chose
   DT_SITE_COUNT,
 };
 
@@ -123,7 +125,7 @@ struct dt_packet_record {
   struct dt_headers headers;
   union {
     union dt_address next_hop;  // send, forward and neighbour sites
-    struct dt_drop drop;
+    struct dt_drop drop;        // hook sites have its location too
   };
   union {
     struct dt_process process;  // send sites
@@ -143,6 +145,20 @@ struct dt_bytes_record {
   __u32 offset;
   __u64 packet;
   __u8 bytes[DT_CHUNK_SIZE];
+};
+
+enum dt_detail { DT_DETAIL_ETHERNET_HEADERS, DT_DETAIL_IP_HEADERS, DT_DETAIL_STACK };
+enum { DT_DETAIL_SIZE = 256 };
+
+// More about the sighting of that packet at that time, which is sent only on request.
+struct dt_detail_record {
+  __u8 type;
+  __u8 detail;  // dt_detail
+  __u16 size;
+  __u32 payload_size;
+  __u64 packet;
+  __u64 time;
+  __u64 bytes[DT_DETAIL_SIZE / 8];  // the headers up to the payload, or return addresses
 };
 
 enum dt_socket_action { DT_SOCKET_CONNECT, DT_SOCKET_CLOSE, DT_SOCKET_CONNECT_FAILED, DT_SOCKET_SEND_FAILED };
@@ -199,3 +215,4 @@ DT_ASSERT_SIZE(dt_bytes_record, 288);
 DT_ASSERT_SIZE(dt_socket_record, 136);
 DT_ASSERT_SIZE(dt_rule_record, 536);
 DT_ASSERT_SIZE(dt_filter_record, 16);
+DT_ASSERT_SIZE(dt_detail_record, 280);

@@ -82,18 +82,19 @@ def plugin_interrupted(cluster: Cluster) -> None:
     assert not own_pods()
 
 
-@scenario("the plugin joins several nodes' results, and says which node gave none")
+@scenario("the plugin records on several nodes, reports the recordings, and says which node gave none")
 def plugin_many_nodes(cluster: Cluster) -> None:
     api.call("POST", "/api/v1/nodes", {"metadata": {"name": "dead", "labels": {"kubernetes.io/os": "linux"}}})
     try:
-        plugin = start_kubectl("dnstrace", "check", "--all-nodes", "--start-timeout", "30s", "-o", "junit", *LENIENT)
+        plugin = start_kubectl("dnstrace", "trace", "--all-nodes", "--start-timeout", "40s", "--duration", "8s", "-o", "junit",
+                               "--pod", cluster.pods.web.name, "-w", f"{STATE}/recordings", *LENIENT)
         output, log = finish(plugin, 3)
     finally:
         api.call("DELETE", "/api/v1/nodes/dead")
     [suite] = ElementTree.fromstring(output)
-    assert (suite.get("hostname"), suite.get("failures")) == (NODE_NAME, "0") and suite.findall("testcase"), output
-    assert "dead: the pod did not start" in log and "may be left" not in log, log
-    assert not own_pods()
+    assert suite.get("hostname") == NODE_NAME and f"default/web {cluster.pods.web.address}:8080" in output, output
+    assert "dead: the pod did not start" in log and "may be left" not in log and not own_pods(), log
+    assert "default/web" in run(None, f"{cluster.lab.binary} report {STATE}/recordings/{NODE_NAME}.dnstrace.gz")
 
 
 @scenario("the DaemonSet's pod, which mounts nothing, names pods and rules in its log")

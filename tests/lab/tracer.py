@@ -30,6 +30,7 @@ class Tracer:
     def __init__(self, command: Sequence[str], netns: str | None, output: IO[Any] | int | None = None) -> None:
         stem = STATE / f"trace{next(numbers)}"
         self.results, self.log, ready = (Path(f"{stem}.{suffix}") for suffix in ("out", "log", "ready"))
+        ready.unlink(missing_ok=True)
         self.offset = 0
         self.on_screen = output is not None
         self.companion: Tracer | None = None  # ends with this one

@@ -22,6 +22,8 @@ TEST(Options, ABadValueIsNamedWithItsOption) {
                                                                {"--dns-service", "kube-dns"},
                                                                {"--attach", "magic"},
                                                                {"--tc", "on"},
+                                                               {"--max-size", "10K"},
+                                                               {"--metrics", "9753"},
                                                                {"--pod", "a/b/c"},
                                                                {"--namespace", "a/b"},
                                                                {"--host-root", "/no/such"},

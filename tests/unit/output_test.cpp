@@ -2,7 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "output/html/html_printer.h"
 #include "output/json_printer.h"
+#include "output/junit.h"
 #include "output/text_printer.h"
 #include "samples.h"
 
@@ -29,7 +31,7 @@ Exchange failure(const std::string& text = "plain") {
 }
 
 TextPrinter text_printer() {
-  return TextPrinter({.label_of = [](NetnsId) { return "pod"; }, .wall_offset = no_offset});
+  return TextPrinter({.wall_offset = no_offset});
 }
 
 TEST(Json, HasEveryFieldOfTheContract) {
@@ -50,6 +52,28 @@ TEST(Output, OtherPeoplesTextCannotDriveATerminal) {
   EXPECT_EQ(line.find_first_of("\x1b\xff\n"), line.size() - 1);
   EXPECT_EQ(nlohmann::json::parse(line)["fix"], "\x1b[2J\n\"\uFFFD");
   EXPECT_EQ(text_printer().exchange(hostile).find_first_of("\x1b\xff"), std::string::npos);
+}
+
+TEST(Output, OtherPeoplesTextIsNoMarkup) {
+  const std::string text = "<b>\"'&]]>\x1b\xff";
+  Exchange hostile = failure(text);
+  hostile.finding->cause = hostile.hops[0].function = text;
+  hostile.client.pod = hostile.target.service = hostile.dns.question->name = text;
+  hostile.nodes = {text};
+  hostile.places = {{0, 0, text, text}};
+  Summary summary{.blind_spots = {text}, .advice = {text}};
+  summary.add(hostile);
+  HtmlPrinter page(text);
+  JunitPrinter suite(text, {});
+  for (Printer* printer : std::initializer_list<Printer*>{&page, &suite}) {
+    printer->change({.object = text, .detail = text, .node = text});
+    printer->state({.label = text, .what = text, .lines = {text}, .node = text});
+    printer->exchange(hostile);
+    const std::string markup = printer->summary(summary, 100s);
+    EXPECT_THAT(markup, Not(HasSubstr("<b>\"")));
+    EXPECT_EQ(markup.find_first_of("\x1b\xff"), std::string::npos);
+    EXPECT_THAT(markup, HasSubstr("\\x1b\\xff"));
+  }
 }
 
 TEST(Text, FoldsRepeatsButNotOtherCauses) {

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "app/pod_filters.h"
 #include "node/pods/tenancies.h"
 #include "samples.h"
+#include "session/pod_filters.h"
 
 namespace dnstrace {
 namespace {
@@ -43,7 +43,7 @@ TEST(Tenancies, NobodyIsNamedWhileAnInodeNumberChangesHands) {
 }
 
 TEST(PodFilters, AnUnknownPodIsAnErrorThatListsNearOnes) {
-  const std::vector pods{pod("shop/cart-7d9f"), pod("kube-system/coredns-1")};
+  const std::vector<std::string> pods{"shop/cart-7d9f", "kube-system/coredns-1"};
   for (const char* typed : {"shop/cart", "default/cart-7d9f", "shop/crat-7d9f"}) {
     Selection selection{.pod_globs = {typed}};
     const Status status = resolve_pod_filters(selection, pods, true);

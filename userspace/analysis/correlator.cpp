@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/probe_policy.h"
 #include "base/lists.h"
@@ -35,6 +36,7 @@ void Correlator::note_sender(const Process& process, Time time) {
 
 void Correlator::on_packet(const PacketEvent& event) {
   note_sender(event.process, event.hop.time);
+  if (settings_.keeps_bytes && !event.payload.empty()) details_.add_payload(event);
   if (event.protocol == Protocol::udp) {
     udp_.on_packet(event);
   } else {
@@ -124,6 +126,7 @@ void Correlator::settle(Journey& journey) {
 void Correlator::report(Exchange&& exchange) {
   advisor_.add(exchange);
   timeline_.add(exchange);
+  if (settings_.has_details) details_.move_to(exchange);
   output_.exchange(std::move(exchange));
 }
 
@@ -152,6 +155,9 @@ void Correlator::on_tick(Time now) {
   udp_.on_tick(now);
   tcp_.on_tick(now);
   release_held(now, false);
+  details_.forget_old(now);
+  if (const uint64_t evicted = tcp_.evicted(); std::exchange(evicted_, evicted) != evicted)
+    last_eviction_ = now;
 }
 
 void Correlator::finish(Time now) {
@@ -163,6 +169,21 @@ void Correlator::finish(Time now) {
 
 bool Correlator::has_pending_before(Time time) const {
   return udp_.has_pending_before(time) || tcp_.has_pending_before(time) || related_.holds_any_before(time);
+}
+
+std::vector<Exchange> Correlator::open_exchanges(Time from, Time until) {
+  std::vector<Exchange> open = related_.held_between(from, until);
+  const OpenJourneys sketch_each{
+      from, until, [&](Journey journey) { open.push_back(sketch(std::move(journey), context_.node)); }};
+  udp_.show(sketch_each);
+  tcp_.show(sketch_each);
+  for (Exchange& exchange : open) details_.add_to(exchange);
+  return open;
+}
+
+Time Correlator::last_gap() const {
+  return !coverage_.whole_path ? now_
+                               : std::max({last_loss_, last_skip_, last_eviction_, udp_.unreadable().first});
 }
 
 std::vector<std::string> Correlator::blind_spots() const {

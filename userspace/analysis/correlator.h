@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis/advice.h"
+#include "analysis/details.h"
 #include "analysis/related.h"
 #include "analysis/tcp_tracker.h"
 #include "analysis/timeline.h"
@@ -26,6 +27,7 @@ class Correlator final : public EventSink {
   void on_socket(const SocketEvent& event) override;
   void on_rule_path(RulePathId id, const RulePath& path) override;
   void on_filter(const FilterEvent& event) override;
+  void on_detail(const DetailEvent& event) override { details_.add(event); }
   void on_change(const NodeChange& change) override;
   void on_loss(Time until, uint64_t count) override;
   void on_skipped_hooks(Time until) override;
@@ -35,6 +37,12 @@ class Correlator final : public EventSink {
   void finish(Time now);
 
   bool has_pending_before(Time time) const;
+  // What is known so far of the exchanges that began after `from`, up to `until`, and are not yet reported.
+  std::vector<Exchange> open_exchanges(Time from, Time until);
+  // The latest time at which a packet may have come and left no exchange.
+  Time last_gap() const;
+  // Every event before this has come.
+  Time now() const { return now_; }
   uint64_t lost_events() const { return lost_events_; }
   std::vector<std::string> blind_spots() const;
   std::vector<std::string> advice();
@@ -56,12 +64,16 @@ class Correlator final : public EventSink {
   RelatedExchanges related_;
   Timeline timeline_{settings_.timeout};
   Advisor advisor_;
+  // A verdict may wait one timeout for its answer, and another for the failures behind it.
+  PacketDetails details_{settings_.timeout * 2 + 1s};
 
   std::set<Address> unproven_resolvers_;
   Time now_{};
   Coverage coverage_;
   Time last_loss_ = Time::min();
   Time last_skip_ = Time::min();
+  Time last_eviction_ = Time::min();
+  uint64_t evicted_ = 0;
   uint64_t lost_events_ = 0;
 };
 

@@ -93,16 +93,6 @@ void name_the_ends(const Case& facts, Exchange& exchange) {
   if (exchange.backend.endpoint == exchange.target.endpoint) exchange.target = exchange.backend;
 }
 
-void name_the_places(NodeState& node, Exchange& exchange) {
-  const auto name = [&](const Hop& hop) {
-    if (!exchange.pod_in(hop.netns).empty()) return;
-    if (std::string pod = node.pod_in(hop.netns, exchange.start); !pod.empty())
-      exchange.pods.emplace_back(hop.netns, std::move(pod));
-  };
-  name(exchange.where);
-  for (const Hop& hop : exchange.hops) name(hop);
-}
-
 void name_the_service(const Case& facts, Exchange& exchange) {
   const Journey& journey = facts.journey;
   Service observed;
@@ -139,6 +129,44 @@ std::shared_ptr<const Service> service_for(const Journey& journey, const Fate* r
   const NetnsId node = passage ? passage->netns() : knowledge.node.node_netns();
   return knowledge.services.find(node, node == journey.client_netns, journey.protocol, journey.asked.dst,
                                  since);
+}
+
+void name_the_places(NodeState& node, Exchange& exchange) {
+  const auto name = [&](const Hop& hop) {
+    if (exchange.place_of(hop) != nullptr) return;
+    NamespaceName own = node.name_of(hop.netns);
+    std::string pod = node.pod_in(hop.netns, exchange.start);
+    if (hop.netns == exchange.client.netns) exchange.client.label = own.label;
+    if (!pod.empty()) own.label = "pod " + pod;
+    exchange.places.push_back({0, hop.netns, std::move(pod), std::move(own.label), std::move(own.path)});
+  };
+  name(exchange.where);
+  if (exchange.client.netns != 0) name({.netns = exchange.client.netns});
+  for (const Hop& hop : exchange.hops) name(hop);
+}
+
+Exchange sketch(Journey journey, NodeState& node) {
+  std::optional<Fate>& request = journey.request;
+  Exchange exchange{
+      .id = journey.id,
+      .retry_of = journey.retry_of,
+      .kind = journey.kind,
+      .protocol = journey.protocol,
+      .start = journey.start,
+      .end = journey.start,
+      .client = {journey.asked.src, journey.client_netns, std::string(journey.process.name.view()), "",
+                 node.pod_in(journey.client_netns, journey.start)},
+      .target = {journey.asked.dst},
+      .backend = {request ? request->last().tuple.dst : journey.asked.dst},
+      .dns = journey.dns,
+      .where = request ? request->last() : Hop{.netns = journey.client_netns}};
+  if (request) exchange.hops = std::move(request->path);
+  if (journey.reply) {
+    exchange.outcome = Outcome::answered;
+    exchange.hops.insert(exchange.hops.end(), journey.reply->path.begin(), journey.reply->path.end());
+  }
+  name_the_places(node, exchange);
+  return exchange;
 }
 
 Exchange diagnose(Journey& journey, Visibility visibility, Knowledge& knowledge) {

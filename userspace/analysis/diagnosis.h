@@ -31,4 +31,8 @@ std::shared_ptr<const Service> service_for(const Journey& journey, const Fate* r
 // The request's passage through the first node on its way, if it got that far.
 std::optional<Passage> first_node_passage(const Fate& request, NodeState& node);
 
+// An exchange whose end is not known yet, or a handshake that has its reply.
+Exchange sketch(Journey journey, NodeState& node);
+void name_the_places(NodeState& node, Exchange& exchange);
+
 }  // namespace dnstrace

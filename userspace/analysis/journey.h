@@ -58,6 +58,15 @@ struct Journey {
   bool cut_short = false;      // more was to come, or part of it could not be read
 };
 
+// A visit to the unsettled exchanges that began after `from`, up to `until`.
+struct OpenJourneys {
+  Time from{};
+  Time until{};
+  std::function<void(Journey)> visit;
+
+  bool include(const Journey& journey) const { return from < journey.start && journey.start <= until; }
+};
+
 // What the trackers share.
 struct TrackerContext {
   // How long after a drop or a delivery another copy, a verdict or a refusal may still turn up.

@@ -105,6 +105,14 @@ void RelatedExchanges::on_tick(Time now, bool last_call) {
   });
 }
 
+std::vector<Exchange> RelatedExchanges::held_between(Time from, Time until) const {
+  std::vector<Exchange> found;
+  for (const Held& held : held_) {
+    if (from < held.exchange.start && held.exchange.start <= until) found.push_back(held.exchange);
+  }
+  return found;
+}
+
 bool RelatedExchanges::holds_any_before(Time time) const {
   return any_of(held_, [&](const Held& held) { return held.exchange.start < time; });
 }

@@ -21,6 +21,7 @@ class RelatedExchanges {
   void add(Exchange&& exchange, Time now);
   void on_tick(Time now, bool last_call);
   bool holds_any_before(Time time) const;
+  std::vector<Exchange> held_between(Time from, Time until) const;
 
  private:
   struct Failure {

@@ -23,14 +23,29 @@ bool has_end_in(const Exchange& exchange, const std::string& pod_namespace) {
          namespace_of_pod(exchange.backend.pod) == pod_namespace;
 }
 
+bool has_end_at(const Exchange& exchange, const std::string& netns) {
+  return any_of(exchange.places, [&](const Place& place) {
+    const bool is_end = place.netns == exchange.client.netns || place.netns == exchange.backend.netns;
+    // /var/run is /run.
+    return is_end && (netns == std::to_string(place.netns) || place.path.ends_with("/netns/" + netns) ||
+                      (!place.path.empty() && (netns == place.path || netns == "/var" + place.path)));
+  });
+}
+
 }  // namespace
 
 bool pod_matches(const std::string& glob, const std::string& pod) {
   return !pod.empty() && fnmatch(glob.c_str(), pod.c_str(), 0) == 0;
 }
 
+bool Selection::has_filters() const {
+  return !pod_globs.empty() || !pod_namespaces.empty() || !kinds.empty() || !namespaces.empty() ||
+         !namespace_names.empty() || !servers.empty() || !name_globs.empty();
+}
+
 bool Selection::includes(const Exchange& exchange) const {
-  return allows(pod_globs,
+  return allows(namespace_names, [&](const std::string& name) { return has_end_at(exchange, name); }) &&
+         allows(pod_globs,
                 [&](const std::string& glob) {
                   return pod_matches(glob, exchange.client.pod) || pod_matches(glob, exchange.backend.pod);
                 }) &&

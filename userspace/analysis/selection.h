@@ -20,6 +20,10 @@ struct Selection {
   std::vector<Kind> kinds;
   std::vector<Ignored> ignored;
 
+  // For a recording, whose namespaces are not here to be opened: paths, or names from `ip netns`.
+  std::vector<std::string> namespace_names;
+
+  bool has_filters() const;
   bool includes(const Exchange& exchange) const;
   bool includes(const Recovery& recovery) const;
   bool ignores(const Exchange& exchange) const;

@@ -282,6 +282,22 @@ std::optional<Time> TcpConnection::pending_since() const {
   return std::nullopt;
 }
 
+void TcpConnection::show(const OpenJourneys& open) const {
+  const auto show_from = [&](Journey journey, int64_t offset, bool is_answered) {
+    journey.request = fate_of(requests_, offset, Time::max());
+    if (is_answered) journey.reply = fate_of(replies_, offset, Time::max());
+    open.visit(std::move(journey));
+  };
+  // A remote client's handshake counts as done once its answer has left, which may yet be lost.
+  const bool is_bare =
+      use_ == Use::dns && template_.client_netns == 0 && connected_at_ && requests_.sent_until() <= 0;
+  if ((is_bare || (opening_ && use_ != Use::possible_probe)) && open.include(template_))
+    show_from(template_, -1, is_bare);
+  for (const Query& query : queries_) {
+    if (open.include(query.journey)) show_from(query.journey, query.begin, false);
+  }
+}
+
 bool TcpConnection::is_over(Time now) const {
   // A closed socket still retransmits, and that must not pass for a new query.
   const bool may_retransmit =

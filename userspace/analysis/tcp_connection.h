@@ -34,6 +34,7 @@ class TcpConnection {
   }
   // When the oldest unsettled exchange began.
   std::optional<Time> pending_since() const;
+  void show(const OpenJourneys& open) const;
   bool is_over(Time now) const;
   // The packets that it no longer needs to hear about.
   std::vector<PacketId> take_released_packets(bool all);

@@ -22,6 +22,9 @@ class TcpTracker {
   void on_filter(const FilterEvent& event);
   void on_tick(Time now);
   void finish(Time now);
+  void show(const OpenJourneys& open) const {
+    for (const Entry& entry : entries_) entry.connection.show(open);
+  }
 
   bool has_pending_before(Time time) const;
   uint64_t evicted() const { return evicted_; }

@@ -298,6 +298,17 @@ void UdpTracker::on_tick(Time now) {
   retries_.forget_old(now);
 }
 
+void UdpTracker::show(const OpenJourneys& open) const {
+  // They are in the order of their events, which is nearly that of time.
+  for (auto query = queries_.rbegin(); query != queries_.rend() && query->journey.start > open.from - 1s;
+       ++query) {
+    if (!open.include(query->journey)) continue;
+    Journey journey = query->journey;
+    journey.request = query->request.fate(context_.node);
+    open.visit(std::move(journey));
+  }
+}
+
 void UdpTracker::finish(Time now) {
   while (!queries_.empty()) settle(queries_.front(), now, !is_conclusive(queries_.front()));
   checks_.clear();

@@ -23,6 +23,7 @@ class UdpTracker {
   bool absorb_failed_call(const SocketEvent& event);
   void on_tick(Time now);
   void finish(Time now);
+  void show(const OpenJourneys& open) const;
 
   bool has_pending_before(Time time) const {
     return !queries_.empty() && queries_.front().journey.start < time;

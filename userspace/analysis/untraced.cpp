@@ -349,6 +349,7 @@ Exchange diagnose_untraced(const Attempt& attempt, Knowledge& knowledge) {
   exchange.backend = backends.size() != 1 ? exchange.target
                                           : Party{.endpoint = backends[0],
                                                   .pod = node.pod_at(backends[0].address, journey.start)};
+  name_the_places(node, exchange);
   return exchange;
 }
 

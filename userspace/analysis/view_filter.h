@@ -18,6 +18,8 @@ class ViewFilter final : public EventSink {
   void on_socket(const SocketEvent& event) override;
   void on_filter(const FilterEvent& event) override;
   void on_rule_path(RulePathId id, const RulePath& path) override { next_.on_rule_path(id, path); }
+  // Details are found by the hops that they belong to, so those out of view are never used.
+  void on_detail(const DetailEvent& event) override { next_.on_detail(event); }
   void on_change(const NodeChange& change) override { next_.on_change(change); }
   void on_loss(Time until, uint64_t count) override { next_.on_loss(until, count); }
   void on_skipped_hooks(Time until) override { next_.on_skipped_hooks(until); }

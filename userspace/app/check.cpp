@@ -6,9 +6,7 @@
 #include <thread>
 
 #include "analysis/data_path.h"
-#include "app/attached_node.h"
 #include "app/commands.h"
-#include "app/pod_filters.h"
 #include "app/results.h"
 #include "app/stop_signals.h"
 #include "base/lists.h"
@@ -18,6 +16,8 @@
 #include "output/check_text.h"
 #include "output/json_printer.h"
 #include "output/junit.h"
+#include "session/attached_node.h"
+#include "session/pod_filters.h"
 
 namespace dnstrace {
 namespace {
@@ -35,6 +35,7 @@ class CheckRun {
   ExitStatus run() {
     if (const Status status = plan(); !status) return fail(status.error(), kBadUsage);
     auto attached = AttachedNode::start(options_, node_);
+    if (!attached && attached.error().is_callers) return fail(attached.error(), kBadUsage);
     report_.traced = static_cast<bool>(attached);
     if (!attached)
       report_.notes.push_back("the packets could not be traced, so every verdict is inferred: " +
@@ -77,7 +78,7 @@ class CheckRun {
   Status plan() {
     const std::vector<LocalPod> pods = node_.pods().list();
     const bool wants_pods = options_.analysis.filters_by_pod;
-    if (Status status = resolve_pod_filters(options_.selection, pods, false); !status)
+    if (Status status = resolve_pod_filters(options_.selection, names_of(pods), false); !status)
       return wants_pods && !may_enter_namespaces() ? Error{"finding pods needs root; run it with sudo"}
                                                    : status;
     if (!may_enter_namespaces())
@@ -153,7 +154,7 @@ class CheckRun {
   std::string text_for(int fd) const {
     if (options_.format == Options::Format::json)
       return JsonPrinter({report_.node, options_.hops}).check_report(report_, options_.all);
-    const TextPrinter::Settings settings = text_settings(options_, fd, node_);
+    const TextPrinter::Settings settings = text_settings(options_, fd);
     return options_.format == Options::Format::junit ? check_junit(report_, settings)
                                                      : check_text(report_, settings, options_.all);
   }
@@ -163,7 +164,7 @@ class CheckRun {
   Options options_;
   LiveNode& node_;
   Knowledge knowledge_{options_.analysis, node_};
-  CheckReport report_{host_name()};
+  CheckReport report_{options_.node_name};
   std::vector<Check> checks_;
   std::vector<Client> clients_;
   bool was_cut_ = false;

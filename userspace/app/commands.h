@@ -8,6 +8,7 @@ namespace dnstrace {
 
 ExitStatus run_trace(const Options& options);
 ExitStatus run_check(const Options& options);
+ExitStatus run_report(const Options& options);
 ExitStatus run_pods(const Options& options);
 ExitStatus run_doctor(const Options& options);
 

@@ -4,11 +4,11 @@
 #include <cstdio>
 
 #include "analysis/data_path.h"
-#include "app/attached_node.h"
 #include "app/commands.h"
 #include "app/stop_signals.h"
 #include "base/log.h"
 #include "kernel/host.h"
+#include "session/attached_node.h"
 
 namespace dnstrace {
 namespace {
@@ -17,13 +17,13 @@ std::string row(std::string_view name, std::string_view value) {
   return fmt::format("{:<14}{}\n", name, printable(value));
 }
 
-std::string describe_node(LiveNode& node) {
+std::string describe_node(const std::string& name, LiveNode& node) {
   const Topology& topology = node.topology(monotonic_now());
   std::vector<std::string> uplinks;
   for (const Link& link : topology.links) {
     if (topology.uplinks.contains(link.ifindex)) uplinks.push_back(link.name);
   }
-  return fmt::format("{}, {}, {}", host_name(), counted(node.pod_count(), "pod", "pods"),
+  return fmt::format("{}, {}, {}", name, counted(node.pod_count(), "pod", "pods"),
                      uplinks.empty() ? "no default route" : "uplink " + join(uplinks, ", "));
 }
 
@@ -51,7 +51,7 @@ std::string describe(const Options& options, AttachedNode& attached) {
   const TcHooks* tc = tracer.tc();
   std::string text = row("kernel", kernel_release());
   text += row("BTF", options.capture.btf_file.empty() ? "the kernel's own" : options.capture.btf_file);
-  text += row("node", describe_node(attached.node));
+  text += row("node", describe_node(options.node_name, attached.node));
   text += row("data path", join(detect_data_path(attached.node, monotonic_now()), ", "));
   text += row("pod names", counted(attached.node.pods().list().size(), "pod", "pods") +
                                " named; 'dnstrace pods' lists them");

@@ -18,8 +18,7 @@ enum ExitStatus : uint8_t {
 inline ExitStatus exit_status_of(const Summary& summary, bool fail) {
   if (fail && summary.failed > summary.ignored) return kFailuresFound;
   if (summary.command_status.value_or(0) != 0) return kCommandFailed;
-  const bool nothing_seen = summary.exchanges() == summary.count(Outcome::unknown);
-  return fail && (nothing_seen || summary.lost_events > 0) ? kInconclusive : kDone;
+  return fail && summary.is_inconclusive() ? kInconclusive : kDone;
 }
 
 }  // namespace dnstrace

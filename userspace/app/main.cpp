@@ -19,6 +19,8 @@ int main(int argc, char** argv) try {
       return run_trace(*options);
     case Options::Command::check:
       return run_check(*options);
+    case Options::Command::report:
+      return run_report(*options);
     case Options::Command::pods:
       return run_pods(*options);
     case Options::Command::doctor:

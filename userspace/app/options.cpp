@@ -7,11 +7,12 @@
 #include <bit>
 
 #include "app/explain.h"
+#include "app/option_values.h"
 #include "capture/hooks.h"
 #include "check/messages.h"
 #include "kernel/btf.h"
-#include "kernel/netns.h"
 #include "kernel/root.h"
+#include "metrics/server.h"
 
 namespace dnstrace {
 namespace {
@@ -28,79 +29,6 @@ constexpr const char* kCheckFooter =
 // A whole check then fits in ten seconds.
 constexpr Duration kCheckTimeout = 2s;
 
-// Takes one value, and says what is wrong with it if anything is.
-using Setter = std::function<Status(const std::string&)>;
-
-template <typename Parse, typename Store>
-Setter parsed(Parse parse, Store store, const std::string& expected) {
-  return [=](const std::string& text) -> Status {
-    const auto value = parse(text);
-    if (!value) return Error{fmt::format("'{}' is not {}", text, expected)};
-    store(*value);
-    return {};
-  };
-}
-
-template <typename T>
-auto append_to(std::vector<T>& list) {
-  return [&list](const T& value) { list.push_back(value); };
-}
-
-template <typename Target>
-Setter duration_into(Target& target) {
-  return parsed(
-      parse_duration, [&target](Duration value) { target = value; }, "a duration such as 30s, 500ms or 2m");
-}
-
-template <typename T, typename Store>
-Setter choice(std::vector<std::pair<std::string, T>> choices, Store store) {
-  std::vector<std::string> names;
-  names.reserve(choices.size());
-  for (const auto& entry : choices) names.push_back(entry.first);
-  const auto find = [choices = std::move(choices)](const std::string& text) -> std::optional<T> {
-    for (const auto& [name, value] : choices) {
-      if (name == text) return value;
-    }
-    return std::nullopt;
-  };
-  return parsed(find, store, "one of " + join(names, ", "));
-}
-
-Setter path_into(std::string& target, const std::function<Status(const std::string&)>& check = {}) {
-  return [&target, check](const std::string& path) -> Status {
-    if (path.empty()) return Error{"the path is empty"};
-    target = path;
-    return check ? check(path) : Status();
-  };
-}
-
-template <typename T>
-Status status_of(const Result<T>& result) {
-  return result ? Status() : Status(result.error());
-}
-
-// A bare name is one that `ip netns` gave.
-Result<std::string> netns_path(const std::string& text) {
-  const std::string named = "/run/netns/" + text;
-  const std::string path = !contains(text, "/") && Netns::open(named) ? named : text;
-  const auto netns = Netns::open(path);
-  if (!netns) return netns.error();
-  return path;
-}
-
-template <typename Store>
-Setter netns_into(Store store) {
-  return [store](const std::string& text) {
-    const auto path = netns_path(text);
-    if (path) store(*path);
-    return status_of(path);
-  };
-}
-
-std::optional<std::string> if_namespace(const std::string& text) {
-  return text.empty() || contains(text, "/") ? std::nullopt : std::optional(text);
-}
-
 class Parser {
  public:
   Parser() {
@@ -112,9 +40,11 @@ class Parser {
       add_output_options(*command);
       add_filter_options(*command);
       add_tracing_options(*command);
+      add_recording_options(*command);
       add_mechanism_options(*command);
     }
     add_check_command();
+    add_report_command();
     pods_ = app_.add_subcommand("pods", "List the node's pods, with their addresses and nameservers");
     pods_->footer("");
     add_format_option(*pods_);
@@ -141,9 +71,9 @@ class Parser {
     try {
       app_.parse(arguments);
     } catch (const CLI::CallForVersion& version) {
-      return Options{Options::Command::print, std::string(version.what()) + '\n'};
+      return Options{{}, Options::Command::print, std::string(version.what()) + '\n'};
     } catch (const CLI::Success&) {
-      return Options{Options::Command::print, app_.help()};
+      return Options{{}, Options::Command::print, app_.help()};
     } catch (const CLI::ExtrasError&) {
       return unknown_word(app_.remaining(true).at(0));
     } catch (const CLI::ParseError& error) {
@@ -171,7 +101,6 @@ class Parser {
     for (const std::string& name : names) {
       if (!is_valid_name(name)) return Error{fmt::format("'{}' is not a DNS name", name)};
     }
-    options_.analysis.timeout = timeout_.value_or(kCheckTimeout);
     options_.analysis.all_exchanges = true;
     return {};
   }
@@ -180,32 +109,29 @@ class Parser {
     if (explain_->parsed()) {
       const auto text = explain(cause_, options_.format == Options::Format::json);
       if (!text) return text.error();
-      return Options{Options::Command::print, *text};
+      return Options{{}, Options::Command::print, *text};
     }
     using enum Options::Command;
     for (const auto& [command, id] :
-         {std::pair{check_, check}, {pods_, pods}, {doctor_, doctor}, {idle_, idle}}) {
+         {std::pair{check_, check}, {report_, report}, {pods_, pods}, {doctor_, doctor}, {idle_, idle}}) {
       if (!command->parsed()) continue;
       if (!options_.child.empty()) return Error{command->get_name() + " runs no command"};
       if (!app_.parse_order().empty() && id != doctor)
         return Error{fmt::format("put '{}' before its options", command->get_name())};
       options_.command = id;
     }
-    if (options_.analysis.probe_targets.size() > CaptureSettings::kMostProbeTargets) {
-      return Error{fmt::format("--probe: at most {} can be given", CaptureSettings::kMostProbeTargets)};
-    }
-    if (options_.capture.attach == AttachMode::fentry && !options_.capture.btf_file.empty()) {
-      return Error{"--attach fentry needs the kernel's own BTF, so it cannot be used with --btf"};
-    }
+    const RecordingSettings& recording = options_.recording;
+    if (recording.path.empty() && (recording.failures_only || has_size_cap_))
+      return Error{"--failures-only and --max-size are for a recording; name one with -w"};
+    if (!options_.output_file.empty() && options_.output_file == recording.path)
+      return Error{"--output-file and --write name the same file"};
     if (!dns_ports_.empty()) options_.capture.dns_ports = dns_ports_;
-    options_.capture.probe_targets = options_.analysis.probe_targets;
     options_.analysis.all_hops = options_.hops;
     options_.analysis.all_exchanges = options_.all;
-    options_.analysis.filters_by_pod =
-        !options_.selection.pod_globs.empty() || !options_.selection.pod_namespaces.empty();
-    options_.analysis.timeout = timeout_.value_or(options_.analysis.timeout);
+    options_.analysis.timeout =
+        timeout_.value_or(check_->parsed() ? kCheckTimeout : options_.analysis.timeout);
     if (const Status status = check_->parsed() ? finish_check() : Status(); !status) return status.error();
-    options_.capture.timeout = options_.analysis.timeout;
+    if (const Status status = options_.complete(); !status) return status.error();
     return options_;
   }
 
@@ -233,8 +159,11 @@ class Parser {
     using enum Options::Format;
     group_ = "Output";
     std::vector<std::pair<std::string, Options::Format>> formats{{"text", text}, {"json", json}};
-    if (&command == check_) formats.emplace_back("junit", junit);
-    add(command, "-o,--output", &command == check_ ? "text|json|junit" : "text|json", "Format of the results",
+    if (&command == check_ || &command == report_) formats.emplace_back("junit", junit);
+    if (&command == report_) formats.insert(formats.end(), {{"html", html}, {"pcapng", pcapng}});
+    std::string names;
+    for (const auto& format : formats) names += (names.empty() ? "" : "|") + format.first;
+    add(command, "-o,--output", names, "Format of the results",
         choice(formats, [this](Options::Format format) { options_.format = format; }));
   }
 
@@ -252,6 +181,7 @@ class Parser {
     group_ = "Verdicts";
     add_ignore_option(*check_);
     add_verdict_options(*check_, "2s");
+    add_developer_options(*check_);
     add_mechanism_options(*check_);
   }
 
@@ -262,6 +192,7 @@ class Parser {
     add_flag(command, "--hops", options_.hops, "Print every hook crossed");
     if (&command == check_) return;
     add_flag(command, "--fail", options_.fail, "Exit 1 if any exchange failed");
+    if (&command == report_) return;
     add(command, "--ready-file", "FILE", "Created once every hook is live", path_into(options_.ready_file));
   }
 
@@ -296,12 +227,13 @@ class Parser {
     Selection& selection = options_.selection;
     add_pod_options(command, "Either end is this pod", "Either end is a pod of this namespace");
     add(command, "--netns", "PATH", "Either end is in this network namespace",
-        netns_into([&](const std::string& path) {
-          if (const auto netns = Netns::open(path)) selection.namespaces.push_back(netns->inode());
-        }));
+        &command == report_ ? parsed(if_not_empty, append_to(selection.namespace_names), "a namespace")
+                            : netns_into([&](const std::string& path) {
+                                if (const auto netns = Netns::open(path))
+                                  selection.namespaces.push_back(netns->inode());
+                              }));
     add(command, "--name", "GLOB", "The name asked for",
-        parsed([](const std::string& glob) { return glob.empty() ? std::nullopt : std::optional(glob); },
-               append_to(selection.name_globs), "a name or a glob"));
+        parsed(if_not_empty, append_to(selection.name_globs), "a name or a glob"));
     add(command, "--server", "ADDR", "The target or the backend",
         parsed(Endpoint::parse, append_to(selection.servers), "an IP address, with or without a port"));
     add(command, "--kind", "dns|probe", "One kind of exchange",
@@ -336,12 +268,63 @@ class Parser {
         parsed(Endpoint::parse, append_to(analysis.probe_targets),
                "an address such as 10.0.0.1:80 or [fd00::1]:80"));
     add_verdict_options(command, "5s");
+    add_developer_options(command);
+  }
+
+  void add_developer_options(CLI::App& command) {
+    add(command, "--hook", "FUNCTION", "Add a hop at this kernel function, which must take an sk_buff",
+        parsed(if_not_empty, append_to(options_.capture.chosen_functions), "a function's name"));
+    add_flag(command, "--stack", options_.capture.stacks, "Give the kernel's stack at a drop");
+  }
+
+  void add_recording_options(CLI::App& command) {
+    group_ = "Recording and metrics";
+    RecordingSettings& recording = options_.recording;
+    add(command, "-w,--write", "FILE", "Record for 'dnstrace report'; - is standard output",
+        path_into(recording.path));
+    const auto parse_cap = [](const std::string& text) {
+      const auto size = parse_size(text);
+      return size >= RecordingSettings::kLeastCap ? size : std::nullopt;
+    };
+    add(command, "--max-size", "SIZE", "Of FILE and the older FILE.1 to FILE.3 together (1G)",
+        parsed(
+            parse_cap,
+            [this](uint64_t size) {
+              options_.recording.most_bytes = size;
+              has_size_cap_ = true;
+            },
+            "a size from 1M up, such as 200M or 2G"));
+    add_flag(command, "--failures-only", recording.failures_only, "Record only totals of what is healthy");
+    add(command, "--metrics", "HOST:PORT", "Serve Prometheus metrics at /metrics",
+        parsed(
+            MetricsServer::parse_address, [this](const Endpoint& address) { options_.metrics = address; },
+            "an address and a port, such as 127.0.0.1:9753"));
+  }
+
+  void add_report_command() {
+    report_ = app_.add_subcommand("report", "Read recordings, of one node or of several");
+    report_->footer(
+        "Exit status: 0 done, 1 failures found (--fail), 2 bad usage or a bad file, 4 inconclusive "
+        "(--fail).");
+    report_->add_option("FILE", options_.recordings, "From 'dnstrace -w'; - is standard input")->required();
+    add_output_options(*report_);
+    add_flag(*report_, "--state", options_.state, "Print the links, routes and sockets kept with failures");
+    add_filter_options(*report_);
+    group_ = "Several nodes";
+    add(*report_, "--max-skew", "TIME", "How far apart clocks may be where no exchange shows it (10s)",
+        duration_into(options_.most_skew));
+    add(*report_, "--part", "BYTES", "Standard input holds several recordings, and the next is this long",
+        parsed([](const std::string& text) { return parse_number<uint64_t>(text); },
+               append_to(options_.sizes_in_input), "a number of bytes"));
   }
 
   void add_node_options(CLI::App& command) {
     group_ = "Mechanism";
     add(command, "--node-netns", "PATH", "See only this namespace and its pods",
         netns_into([this](const std::string& path) { options_.node_netns = path; }));
+    add(command, "--node-name", "NAME", "The node's name in the results (the host name)",
+        parsed(
+            if_not_empty, [this](const std::string& name) { options_.node_name = name; }, "a name"));
     add(command, "--host-root", "FOLDER", "Where the host's files are (process 1's root)",
         path_into(options_.host_root, [](const std::string& path) { return status_of(Root::open(path)); }));
   }
@@ -368,20 +351,21 @@ class Parser {
     for (const Hook& hook : all_hooks()) hooks.emplace_back(hook.name, hook.name);
     add(command, "--without", "HOOK", "Leave out a hook that doctor lists",
         choice(hooks, [&](const std::string& hook) { capture.without.insert(hook); }));
-    const auto parse_size = [](const std::string& text) {
+    const auto parse_ring_size = [](const std::string& text) {
       const uint32_t kibibytes = parse_number<uint32_t>(text).value_or(0);
       const bool valid = std::has_single_bit(kibibytes) && kibibytes >= 64 && kibibytes <= 1 << 20;
       return valid ? std::optional(kibibytes << 10) : std::nullopt;
     };
     add(command, "--ring-size", "KIB", "Size of the event buffer (4096)",
         parsed(
-            parse_size, [&](uint32_t bytes) { capture.ring_bytes = bytes; },
+            parse_ring_size, [&](uint32_t bytes) { capture.ring_bytes = bytes; },
             "a power of two from 64 to 1048576"));
     add_flag(command, "-v,--verbose", options_.verbose, "Log details, the verifier's too");
   }
 
   CLI::App app_{kDescription, "dnstrace"};
   CLI::App* check_ = nullptr;
+  CLI::App* report_ = nullptr;
   CLI::App* pods_ = nullptr;
   CLI::App* idle_ = nullptr;
   CLI::App* doctor_ = nullptr;
@@ -391,6 +375,7 @@ class Parser {
   Options options_;
   std::vector<uint16_t> dns_ports_;
   std::optional<Duration> timeout_;
+  bool has_size_cap_ = false;
 };
 
 }  // namespace

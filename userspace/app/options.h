@@ -1,28 +1,25 @@
 #pragma once
 
-#include "analysis/selection.h"
-#include "analysis/settings.h"
-#include "base/result.h"
-#include "capture/settings.h"
 #include "check/settings.h"
+#include "session/settings.h"
 
 namespace dnstrace {
 
-struct Options {
-  enum class Command : uint8_t { trace, check, pods, doctor, idle, print };
-  enum class Format : uint8_t { text, json, junit };
+struct Options : SessionSettings {
+  enum class Command : uint8_t { trace, check, report, pods, doctor, idle, print };
+  enum class Format : uint8_t { text, json, junit, html, pcapng };
 
   Command command = Command::trace;
   std::string text_to_print;  // the help, the version or an explanation
 
-  CaptureSettings capture;
-  AnalysisSettings analysis;
-  Selection selection;
   CheckSettings check;
-  std::string node_netns;
-  std::string host_root;
   std::optional<Duration> duration;
   std::vector<std::string> child;
+
+  std::vector<std::string> recordings;
+  std::vector<uint64_t> sizes_in_input;
+  Duration most_skew = 10s;
+  bool state = false;
 
   Format format = Format::text;
   std::string output_file;

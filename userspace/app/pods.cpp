@@ -51,7 +51,7 @@ ExitStatus run_pods(const Options& options) {
     const std::string path = pod.on_host_network ? "" : node.name_of(pod.netns).path;
     rows.push_back({pod.name, listed(pod.addresses), listed(resolver.servers),
                     pod.on_host_network ? "the host's" : path});
-    json += JsonPrinter({host_name()}).pod(pod, resolver, path, monotonic_now());
+    json += JsonPrinter({options.node_name}).pod(pod, resolver, path, monotonic_now());
   }
   for (const std::string& spot : node.blind_spots()) log::info("cannot see " + spot);
   return write_results(STDOUT_FILENO, options.format == Options::Format::json ? json : table(std::move(rows)))

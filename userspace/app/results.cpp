@@ -30,19 +30,18 @@ Result<UniqueFd> open_output(const Options& options) {
     if (!file) return Error{"--output-file: " + file.error().message};
     return file;
   }
-  UniqueFd copy(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
+  UniqueFd copy(fcntl(options.recording.path == "-" ? STDERR_FILENO : STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
   if (!copy) return system_error("standard output", errno);
   return copy;
 }
 
-TextPrinter::Settings text_settings(const Options& options, int fd, NodeState& node) {
+TextPrinter::Settings text_settings(const Options& options, int fd) {
   const char* type = std::getenv("TERM");
   const bool terminal = isatty(fd) != 0 && (type == nullptr || std::string_view(type) != "dumb");
   return {.colour = terminal && !is_set("NO_COLOR"),
           // A command's output would run into the count.
           .live_count = terminal && options.child.empty(),
-          .all_hops = options.hops,
-          .label_of = [&node](NetnsId netns) { return node.name_of(netns).label; }};
+          .all_hops = options.hops};
 }
 
 bool finish_writing(Writer& writer, StopSignals& signals, bool interrupted) {

@@ -10,7 +10,8 @@ namespace dnstrace {
 
 struct Error {
   std::string message;
-  int code = 0;  // an errno value, where one caused it
+  int code = 0;             // an errno value, where one caused it
+  bool is_callers = false;  // an option or a path that was given is at fault, and not the machine
 };
 
 // "WHAT: No such file or directory"

@@ -117,6 +117,13 @@ Result<Attachment> BpfObject::attach(const std::string& program) const {
   return link;
 }
 
+Result<Attachment> BpfObject::attach_kprobe(const std::string& program, const std::string& function) const {
+  Attachment link(bpf_program__attach_kprobe(
+      bpf_object__find_program_by_name(skeleton_->obj, program.c_str()), false, function.c_str()));
+  if (!link) return system_error("the kernel refused a kprobe on it", errno);
+  return link;
+}
+
 int BpfObject::program_fd(const std::string& program) const {
   return bpf_program__fd(bpf_object__find_program_by_name(skeleton_->obj, program.c_str()));
 }

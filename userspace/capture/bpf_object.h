@@ -36,6 +36,7 @@ class BpfObject {
                                 const BpfObject* shared);
 
   Result<Attachment> attach(const std::string& program) const;
+  Result<Attachment> attach_kprobe(const std::string& program, const std::string& function) const;
   int program_fd(const std::string& program) const;
   int ring_fd() const;
   dt_control& control() const;

@@ -32,6 +32,7 @@ constexpr std::array<Site, DT_SITE_COUNT> kSites{{
     {Step::reject, "__icmp_send"},
     {Step::reject, "icmp6_send"},
     {Step::drop, ""},
+    {Step::hook, ""},
 }};
 
 Address address_of(const dt_address& raw, bool ipv6) {
@@ -119,7 +120,29 @@ void Decoder::decode(Bytes record, EventSink& sink) {
     sink.on_filter({filter->packet, filter->path});
   } else if (const auto* rule = view_as<dt_rule_record>(record, DT_RECORD_RULE_PATH)) {
     on_rule(*rule, sink);
+  } else if (const auto* detail = view_as<dt_detail_record>(record, DT_RECORD_DETAIL)) {
+    on_detail(*detail, sink);
   }
+}
+
+void Decoder::on_detail(const dt_detail_record& record, EventSink& sink) {
+  const size_t size = std::min<size_t>(record.size, DT_DETAIL_SIZE);
+  DetailEvent event{.packet = record.packet,
+                    .time = Time(record.time),
+                    .ethernet = record.detail == DT_DETAIL_ETHERNET_HEADERS,
+                    .payload_size = record.payload_size};
+  if (record.detail != DT_DETAIL_STACK)
+    event.headers = {reinterpret_cast<const uint8_t*>(record.bytes), size};
+  for (size_t i = 0; record.detail == DT_DETAIL_STACK && i < size / sizeof(uint64_t); i++) {
+    // A return address may lie just past its function.
+    const std::string_view function = function_at(record.bytes[i] - 1);
+    const bool is_tracing =
+        event.stack.empty() && (contains(function, "bpf_") || contains(function, "trace"));
+    // A hook on a function's return adds a nameless frame, and then the function again.
+    if (!function.empty() && !is_tracing && (event.stack.empty() || event.stack.back() != function))
+      event.stack.push_back(function);
+  }
+  sink.on_detail(event);
 }
 
 void Decoder::on_rule(const dt_rule_record& record, EventSink& sink) {
@@ -179,6 +202,8 @@ void Decoder::fill_hop(const dt_packet_record& record, Hop& hop) {
   hop.fragment = (headers.flags & DT_FRAGMENT) != 0;
   hop.notes = record.notes;
   hop.length = headers.payload_size;
+  hop.ip_id = ntohs(headers.ip_id);
+  hop.packet = record.packet;
 
   const bool routed = site.step == Step::send || site.step == Step::forward;
   if (site.step == Step::neighbour || (routed && hop.tunnel == Tunnel::none)) {
@@ -186,7 +211,8 @@ void Decoder::fill_hop(const dt_packet_record& record, Hop& hop) {
   } else if (hop.tunnel != Tunnel::none) {
     hop.via = address_of(headers.outer_dst, (headers.flags & DT_OUTER_IPV6) != 0);
   }
-  if (site.step < Step::deliver) return;
+  if (site.step == Step::hook) hop.function = function_at(record.drop.location);
+  if (site.step < Step::deliver || site.step == Step::hook) return;
   const dt_details& details = record.details;
   if (site.step != Step::drop) hop.limit = details.limit;
   if (site.step != Step::deliver) hop.length = details.length;
@@ -211,6 +237,7 @@ void Decoder::on_packet(const dt_packet_record& record, EventSink& sink) {
                     .payload_size = headers.payload_size};
   fill_hop(record, event.hop);
   latest_time_ = event.hop.time;
+  if (event.hop.step == Step::hook) return sink.on_detail({event.packet, event.hop.time, &event.hop});
   if ((headers.flags & DT_ICMP_ERROR) != 0) {
     sink.on_icmp(icmp_event(record, event.hop));
     return;

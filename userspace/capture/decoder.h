@@ -28,6 +28,7 @@ class Decoder {
   };
 
   void on_rule(const dt_rule_record& record, EventSink& sink);
+  void on_detail(const dt_detail_record& record, EventSink& sink);
   void on_bytes(const dt_bytes_record& record);
   void on_packet(const dt_packet_record& record, EventSink& sink);
   void fill_hop(const dt_packet_record& record, Hop& hop);

@@ -123,6 +123,35 @@ void HookSet::attach_available(const KernelTypes& types, const KernelSymbols& sy
   attach_all(typed, State::plain, load(typed, State::plain));
 }
 
+Status HookSet::attach_chosen(const KernelTypes& types, const KernelSymbols& symbols) {
+  // The others are passed on the stack, or in a register that libbpf 1.1 has no name for.
+  constexpr unsigned kMostArguments = 5;
+  const auto refusal = [](const std::string& function, const std::string& why) {
+    return Error{fmt::format("--hook {}: {}", function, why), 0, true};
+  };
+  std::map<std::string, std::string> program_of;
+  std::set<std::string> programs;
+  for (const std::string& function : settings_.chosen_functions) {
+    if (!symbols.has_addresses())
+      return refusal(function, "/proc/kallsyms hides addresses (kernel.kptr_restrict)");
+    const Result<unsigned> argument = types.packet_argument_of(function);
+    if (!argument) return refusal(function, argument.error().message);
+    if (*argument > kMostArguments)
+      return refusal(function, "its sk_buff is not among its first five arguments");
+    programs.insert(program_of[function] = fmt::format("chosen_{}", *argument));
+  }
+  if (programs.empty()) return {};
+  auto loaded = BpfObject::load(plan_, programs, &first_);
+  if (!loaded) return loaded.error();
+  const BpfObject& object = objects_.emplace_back(std::move(*loaded));
+  for (const auto& [function, program] : program_of) {
+    auto attachment = object.attach_kprobe(program, function);
+    if (!attachment) return refusal(function, attachment.error().message);
+    attachments_.push_back(std::move(*attachment));
+  }
+  return {};
+}
+
 bool HookSet::awaits_any_of(const std::set<std::string>& modules) const {
   return std::any_of(statuses_.begin(), statuses_.end(), [&](const HookStatus& status) {
     return status.state == State::awaiting_module && modules.contains(std::string(status.hook->module));

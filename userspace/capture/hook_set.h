@@ -31,6 +31,8 @@ class HookSet {
   // Attaches every hook that has not been tried and whose function is there.
   void attach_available(const KernelTypes& types, const KernelSymbols& symbols,
                         const std::set<std::string>& modules);
+  // The functions that the user named.
+  Status attach_chosen(const KernelTypes& types, const KernelSymbols& symbols);
   bool awaits_any_of(const std::set<std::string>& modules) const;
   // The kernel takes a tenth of a second over each hook. A child process waits for those that miss the
   // deadline.

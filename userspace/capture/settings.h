@@ -14,6 +14,7 @@ enum class TcMode : uint8_t { automatic, tcx, clsact, off };
 
 struct CaptureSettings {
   static constexpr size_t kMostProbeTargets = 16;
+  static constexpr size_t kMostChosenFunctions = 32;
 
   AttachMode attach = AttachMode::automatic;
   TcMode tc = TcMode::automatic;
@@ -23,6 +24,9 @@ struct CaptureSettings {
   Duration timeout = 5s;
   uint32_t ring_bytes = 4 << 20;  // a power of two
   std::set<std::string> without;  // hooks to leave out
+  std::vector<std::string> chosen_functions;
+  bool stacks = false;
+  bool headers = false;
 };
 
 }  // namespace dnstrace

@@ -37,7 +37,9 @@ dt_config config_for(const CaptureSettings& settings, const KernelTypes& types) 
   constexpr uint32_t kSpareTicks = 3;
   dt_config config{.wake_bytes = settings.ring_bytes / 4,
                    .flow_ticks = static_cast<uint32_t>(settings.timeout / 1s) + kSpareTicks,
-                   .has_drop_reason = types.tracepoint_arity("kfree_skb") >= 3};
+                   .has_drop_reason = types.tracepoint_arity("kfree_skb") >= 3,
+                   .wants_headers = settings.headers,
+                   .wants_stacks = settings.stacks};
   for (const Endpoint& endpoint : settings.probe_targets) {
     if (config.probe_target_count == DT_MAX_PROBE_TARGETS) break;
     dt_probe_target& target = config.probe_targets[config.probe_target_count++];
@@ -104,6 +106,7 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   if (epoll_ctl(tracer->wake_.get(), EPOLL_CTL_ADD, tracer->maps_.ring_fd(), &wake) != 0) {
     return system_error("cannot wait for the ring buffer", errno);
   }
+  if (const Status status = tracer->hooks_.attach_chosen(*types, symbols); !status) return status.error();
   tracer->hooks_.attach_available(*types, symbols, modules);
   if (const Status status = tracer->check_hooks(); !status) return status.error();
   if (const Status status = tracer->start_tc(node, *types, tc_programs); !status) {
@@ -224,6 +227,8 @@ std::vector<std::string> Tracer::blind_spots() const {
     spots.emplace_back(
         "the function that drops a packet: /proc/kallsyms hides addresses (kernel.kptr_restrict)");
   }
+  if (settings_.stacks && !decoder_.symbols().has_addresses())
+    spots.emplace_back("stacks, for the same reason");
   if (!may_enter_namespaces()) {
     spots.emplace_back(
         "pods' rules, routes and sockets: they need CAP_SYS_ADMIN, CAP_SYS_PTRACE and CAP_NET_ADMIN");

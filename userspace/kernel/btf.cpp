@@ -31,6 +31,18 @@ std::optional<KernelFunction> function_in(const btf* types, const std::string& n
                         type_id >= first_id ? module : ""};
 }
 
+Result<unsigned> packet_argument_in(const btf* types, const btf_type* function) {
+  const auto bare = [&](uint32_t id) { return btf__type_by_id(types, btf__resolve_type(types, id)); };
+  const btf_type* prototype = btf__type_by_id(types, function->type);
+  for (unsigned i = 0; i < btf_vlen(prototype); i++) {
+    const btf_type* argument = bare(btf_params(prototype)[i].type);
+    const btf_type* target = argument != nullptr && btf_is_ptr(argument) ? bare(argument->type) : nullptr;
+    if (target != nullptr && std::string_view(btf__name_by_offset(types, target->name_off)) == "sk_buff")
+      return i + 1;
+  }
+  return Error{"it takes no sk_buff"};
+}
+
 }  // namespace
 
 Result<UniqueFd> open_module_types(const std::string& module) {
@@ -73,6 +85,20 @@ std::optional<KernelFunction> KernelTypes::function(const std::string& name,
   const std::unique_ptr<btf, void (*)(btf*)> split(btf__parse_raw_split(path.c_str(), types_.get()),
                                                    btf__free);
   return split ? function_in(split.get(), name, module, btf__type_cnt(types_.get())) : std::nullopt;
+}
+
+Result<unsigned> KernelTypes::packet_argument_of(const std::string& function) const {
+  if (const btf_type* found = find(types_.get(), function, BTF_KIND_FUNC))
+    return packet_argument_in(types_.get(), found);
+  for (const std::string& module : list_folder(kKernelFolder)) {
+    if (module == "vmlinux") continue;
+    const std::unique_ptr<btf, void (*)(btf*)> split(
+        btf__parse_raw_split((kKernelFolder + module).c_str(), types_.get()), btf__free);
+    if (const btf_type* found = split ? find(split.get(), function, BTF_KIND_FUNC) : nullptr)
+      return packet_argument_in(split.get(), found);
+  }
+  return Error{
+      "BTF has no such function; it may be inlined, or in a module that is not loaded or has no BTF"};
 }
 
 std::optional<unsigned> KernelTypes::tracepoint_arity(const std::string& name) const {

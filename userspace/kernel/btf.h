@@ -28,6 +28,8 @@ class KernelTypes {
 
   // If the kernel or that module describes it.
   std::optional<KernelFunction> function(const std::string& name, const std::string& module) const;
+  // Which of its arguments is the first sk_buff, from 1. The loaded modules are searched too.
+  Result<unsigned> packet_argument_of(const std::string& function) const;
   std::optional<unsigned> tracepoint_arity(const std::string& name) const;
   bool has_struct(const std::string& name) const;
   // By number, without the common prefix. Empty before Linux 5.17.

@@ -8,6 +8,8 @@
 
 #include <array>
 
+#include "base/file.h"
+
 namespace dnstrace {
 namespace {
 
@@ -32,6 +34,11 @@ std::string host_name() {
 
 std::string kernel_release() {
   return system_names().release;
+}
+
+std::string boot_id() {
+  const auto text = read_file("/proc/sys/kernel/random/boot_id");
+  return text ? text->substr(0, text->find('\n')) : "";
 }
 
 bool may_load_tracing_programs() {

@@ -31,6 +31,7 @@ enum class Step : uint8_t {
   deliver,
   reject,  // the kernel answers it with an ICMP error
   drop,
+  hook,  // a function named with --hook; verdicts never rest on it
 };
 
 enum class Tunnel : uint8_t { none, ipip, vxlan, geneve };
@@ -44,6 +45,7 @@ struct ShortName {
     text.copy(name.letters.data(), name.letters.size());
     return name;
   }
+  bool operator==(const ShortName&) const = default;
   std::string_view view() const { return bounded_string(letters.data(), letters.size()); }
 };
 
@@ -58,6 +60,7 @@ struct Icmp {
   uint8_t code = 0;
   bool ipv6 = false;
 
+  bool operator==(const Icmp&) const = default;
   bool is_port_unreachable() const { return ipv6 ? type == 1 && code == 4 : type == 3 && code == 3; }
   bool is_too_big() const { return ipv6 ? type == 2 : type == 3 && code == 4; }
 };
@@ -96,6 +99,9 @@ struct Hop {
   Mac mac{};            // with Note::other_host: the frame's destination
   uint32_t length = 0;  // of the packet at a drop or reject step, else of its payload
   uint32_t limit = 0;   // at a reject step the MTU; at delivery the size of the socket's buffer or queue
+  uint16_t ip_id = 0;
+  uint8_t node = 0;  // which of the exchange's nodes it is on
+  PacketId packet = 0;
 
   bool has(Note note) const { return (notes & static_cast<uint8_t>(note)) != 0; }
 };
@@ -155,6 +161,17 @@ struct FilterEvent {
   RulePathId path = 0;
 };
 
+// What is seen only on request, about the hop of that packet at that time. It has one of the three.
+struct DetailEvent {
+  PacketId packet = 0;
+  Time time{};
+  const Hop* at_hook = nullptr;
+  std::vector<std::string_view> stack;  // interned, the innermost first
+  Bytes headers;                        // as they are on the wire, up to the payload
+  bool ethernet = false;
+  uint32_t payload_size = 0;
+};
+
 struct NodeChange {
   RecordId id = 0;
   Time time{};
@@ -167,6 +184,7 @@ struct NodeChange {
   // What it touches, where that is known.
   std::string device;
   std::optional<Prefix> prefix;
+  std::string node;  // only in a report
 };
 
 // Which kinds of absence prove something.
@@ -186,6 +204,7 @@ class EventSink {
   // Comes before the events that name the path.
   virtual void on_rule_path(RulePathId id, const RulePath& path) = 0;
   virtual void on_filter(const FilterEvent& event) = 0;
+  virtual void on_detail(const DetailEvent& event) = 0;
   virtual void on_change(const NodeChange& change) = 0;
   // Events were lost at some time up to `until`.
   virtual void on_loss(Time until, uint64_t count) = 0;

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/lists.h"
 #include "model/dns_message.h"
 #include "model/event.h"
 
@@ -36,6 +37,25 @@ struct Party {
   std::string process;
   std::string service;  // "kube-system/kube-dns"
   std::string pod;      // "shop/cart-7d9f"
+  std::string label;    // a client's namespace in words, if the exchange is to be shown
+};
+
+// A network namespace that an exchange passed through.
+struct Place {
+  uint8_t node = 0;
+  NetnsId netns = 0;
+  std::string pod;
+  std::string label;  // "pod shop/cart", "node", "netns web"
+  std::string path;
+};
+
+// A packet's bytes at one hop. The payload may be cut short.
+struct Frame {
+  uint32_t hop = 0;       // an index into the exchange's hops
+  bool ethernet = false;  // or else it begins with the IP header
+  uint32_t payload_size = 0;
+  std::string headers;
+  std::string payload;
 };
 
 struct DnsDetails {
@@ -72,16 +92,28 @@ struct Exchange {
   ProbeDetails probe;
   Hop where;  // the last place seen
   std::vector<Hop> hops;
-  std::vector<std::pair<NetnsId, std::string>> pods;  // those that the hops are in
+  std::vector<Place> places;
+  std::vector<Frame> frames;            // only for a recording
+  std::vector<std::string_view> stack;  // at the drop, with --stack
+  // Only in a report: the client's node, and those of the exchanges that were joined to this one.
+  std::vector<std::string> nodes;
+  std::vector<RecordId> joined;
 
   bool failed() const { return finding.has_value(); }
-  // The pod that has the namespace; empty if none has.
-  std::string_view pod_in(NetnsId netns) const {
-    for (const auto& [own, pod] : pods) {
-      if (own == netns) return pod;
-    }
-    return {};
+  // Null if it has no name.
+  const Place* place_of(const Hop& hop) const {
+    return first_of(places,
+                    [&](const Place& each) { return each.node == hop.node && each.netns == hop.netns; });
   }
+  // The request's last hop, if it went on from there to a server that is out of sight.
+  const Hop* departure() const {
+    const auto last = std::find_if(hops.rbegin(), hops.rend(), [](const Hop& hop) {
+      return hop.leg == Leg::request && hop.step != Step::hook;
+    });
+    return last != hops.rend() && last->step == Step::transmit ? &*last : nullptr;
+  }
+  // The request's first hop, if its client is out of sight.
+  const Hop* arrival() const { return client.netns == 0 && !hops.empty() ? &hops.front() : nullptr; }
   // The end whose socket the hop is at, or null.
   const Party* party_at(const Hop& hop) const {
     if ((hop.step != Step::send && hop.step != Step::deliver) || hop.tunnel != Tunnel::none) return nullptr;
@@ -96,6 +128,16 @@ struct Recovery {
   uint64_t failures = 0;
   Exchange failure;  // the first
   std::vector<NodeChange> changes;
+};
+
+// A part of the node's state as it was when an exchange failed there, in the words of `ip` and `ss`.
+struct StateListing {
+  Time time{};
+  NetnsId netns = 0;
+  std::string label;
+  std::string_view what;  // "links", "routes", "ip-rules", "sockets"
+  std::vector<std::string> lines;
+  std::string node;  // only in a report
 };
 
 }  // namespace dnstrace

@@ -23,7 +23,7 @@ std::string_view name_of(Leg leg) {
 
 std::string_view name_of(Step step) {
   return pick(step, {"send", "receive", "tc-ingress", "forward", "neighbour", "tc-egress", "transmit",
-                     "deliver", "reject", "drop"});
+                     "deliver", "reject", "drop", "hook"});
 }
 
 std::string_view name_of(Outcome outcome) {

@@ -17,6 +17,13 @@ struct LocalPod {
   std::string resolv_conf_file;
 };
 
+inline std::vector<std::string> names_of(const std::vector<LocalPod>& pods) {
+  std::vector<std::string> names;
+  names.reserve(pods.size());
+  for (const LocalPod& pod : pods) names.push_back(pod.name);
+  return names;
+}
+
 // Where the cluster's DNS is.
 struct ClusterDns {
   std::vector<Address> addresses;

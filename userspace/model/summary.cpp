@@ -6,23 +6,44 @@
 namespace dnstrace {
 
 // Up to 16 us each microsecond has a bucket; past that, each doubling has eight.
-void LatencyHistogram::add(Duration latency) {
+void LatencyHistogram::add(Duration latency, uint64_t count) {
   const auto micros = static_cast<uint64_t>(std::max<int64_t>(microseconds(latency), 0));
   const size_t shift = std::max<size_t>(std::bit_width(micros), 4) - 4;
-  counts_[std::min(shift * kStepsPerDoubling + (micros >> shift), counts_.size() - 1)]++;
-  total_++;
+  counts_[std::min(shift * kStepsPerDoubling + (micros >> shift), counts_.size() - 1)] += count;
+  total_ += count;
+}
+
+std::vector<std::pair<Duration, uint64_t>> LatencyHistogram::buckets() const {
+  std::vector<std::pair<Duration, uint64_t>> filled;
+  for (size_t bucket = 0; bucket < counts_.size(); bucket++) {
+    if (counts_[bucket] == 0) continue;
+    const size_t shift = std::max<size_t>(bucket / kStepsPerDoubling, 1) - 1;
+    const uint64_t lowest = (bucket - shift * kStepsPerDoubling) << shift;
+    filled.emplace_back(std::chrono::microseconds(lowest + (uint64_t{1} << shift) / 2), counts_[bucket]);
+  }
+  return filled;
 }
 
 std::optional<Duration> LatencyHistogram::percentile(unsigned percent) const {
   uint64_t seen = 0;
-  for (size_t bucket = 0; bucket < counts_.size() && total_ > 0; bucket++) {
-    seen += counts_[bucket];
-    if (seen * 100 < total_ * percent) continue;
-    const size_t shift = std::max<size_t>(bucket / kStepsPerDoubling, 1) - 1;
-    const uint64_t lowest = (bucket - shift * kStepsPerDoubling) << shift;
-    return std::chrono::microseconds(lowest + (uint64_t{1} << shift) / 2);
+  for (const auto& [latency, count] : buckets()) {
+    seen += count;
+    if (seen * 100 >= total_ * percent) return latency;
   }
   return std::nullopt;
+}
+
+void Summary::add(const HealthyTotals& totals) {
+  (totals.kind == Kind::dns ? queries : probes) += totals.count;
+  outcomes[totals.outcome] += totals.count;
+  const std::pair key{totals.kind, totals.backend};
+  if (backends.size() >= kMostBackends && !backends.contains(key)) return;
+  BackendTotals& backend = backends[key];
+  backend.exchanges += totals.count;
+  backend.answered += totals.count;
+  if (!totals.pod.empty()) backend.pod = totals.pod;
+  if (!totals.next_hop.is_unspecified()) backend.next_hop = totals.next_hop;
+  for (const auto& [latency, count] : totals.latencies) backend.latencies.add(latency, count);
 }
 
 void Summary::add(const Exchange& exchange) {

@@ -10,12 +10,14 @@ namespace dnstrace {
 // Constant in size; a percentile is within 7% of the true value.
 class LatencyHistogram {
  public:
-  void add(Duration latency);
+  void add(Duration latency, uint64_t count = 1);
+  // The middle of each bucket that is not empty, with its count.
+  std::vector<std::pair<Duration, uint64_t>> buckets() const;
   std::optional<Duration> percentile(unsigned percent) const;
 
  private:
   static constexpr size_t kStepsPerDoubling = 8;
-  std::array<uint32_t, 30 * kStepsPerDoubling> counts_{};
+  std::array<uint64_t, 30 * kStepsPerDoubling> counts_{};
   uint64_t total_ = 0;
 };
 
@@ -35,6 +37,22 @@ struct BackendTotals {
   LatencyHistogram latencies;
 };
 
+// Exchanges with one backend that did not fail.
+struct HealthyTotals {
+  struct Bucket {
+    Duration latency{};
+    uint64_t count = 0;
+  };
+
+  Kind kind = Kind::dns;
+  Outcome outcome = Outcome::answered;
+  Endpoint backend;
+  std::string pod;
+  Address next_hop;
+  uint64_t count = 0;
+  std::vector<Bucket> latencies;
+};
+
 struct NextHopTotals {
   uint64_t backends = 0;
   uint64_t exchanges = 0;
@@ -52,14 +70,21 @@ struct Summary {
   std::map<std::string_view, CauseTotals> causes;
   std::map<std::pair<Kind, Endpoint>, BackendTotals> backends;
   uint64_t lost_events = 0;
+  bool is_partial = false;  // of a recording that lacks something
   std::vector<std::string> blind_spots;
   std::vector<std::string> advice;
   std::optional<int> command_status;
   Duration elapsed{};
 
   void add(const Exchange& exchange);
+  // For exchanges of which only the totals were kept.
+  void add(const HealthyTotals& totals);
   uint64_t exchanges() const { return queries + probes; }
   uint64_t count(Outcome outcome) const;
+  // Whether finding no failure proves little.
+  bool is_inconclusive() const {
+    return exchanges() == count(Outcome::unknown) || lost_events > 0 || is_partial;
+  }
   // The DNS backends' totals, by the gateway or tunnel peer that they lie behind.
   std::map<Address, NextHopTotals> next_hops() const;
 };

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <ctime>
 #include <nlohmann/json.hpp>
 
 #include "model/names.h"
+#include "output/words.h"
 
 namespace dnstrace {
 namespace {
@@ -35,19 +35,11 @@ Json micros_or_null(const std::optional<Duration>& duration) {
   return duration ? Json(microseconds(*duration)) : Json();
 }
 
-std::string rfc3339(Duration since_epoch) {
-  const time_t seconds = since_epoch / 1s;
-  tm parts{};
-  gmtime_r(&seconds, &parts);
-  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}Z", parts.tm_year + 1900, parts.tm_mon + 1,
-                     parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
-                     microseconds(since_epoch % 1s));
-}
-
-Json record(const JsonPrinter::Settings& settings, std::string_view type, Time time) {
+Json record(const JsonPrinter::Settings& settings, std::string_view type, Time time,
+            std::string_view node = {}) {
   return {{"schema", kSchema},
           {"type", type},
-          {"node", settings.node},
+          {"node", node.empty() ? settings.node : node},
           {"time", rfc3339(time + settings.wall_offset())}};
 }
 
@@ -74,15 +66,24 @@ Json dns_json(const Exchange& exchange) {
           {"rcode", dns.rcode ? Json(dns_rcode_name(*dns.rcode)) : Json()}};
 }
 
+std::string_view node_of(const Exchange& exchange) {
+  return exchange.nodes.empty() ? std::string_view() : exchange.nodes.front();
+}
+
 Json place_json(const Exchange& exchange, const Hop& hop) {
   const Party* party = exchange.party_at(hop);
-  return {{"leg", name_of(hop.leg)},
-          {"netns", or_null(hop.netns)},
-          {"pod", or_null(party != nullptr ? std::string_view(party->pod) : exchange.pod_in(hop.netns))},
-          {"process", party != nullptr ? or_null(party->process) : Json()},
-          {"device", or_null(hop.device.view())},
-          {"function", or_null(hop.function)},
-          {"reason", or_null(hop.reason)}};
+  const Place* place = exchange.place_of(hop);
+  Json json{{"leg", name_of(hop.leg)},
+            {"netns", or_null(hop.netns)},
+            {"pod", party != nullptr   ? or_null(party->pod)
+                    : place != nullptr ? or_null(place->pod)
+                                       : Json()},
+            {"process", party != nullptr ? or_null(party->process) : Json()},
+            {"device", or_null(hop.device.view())},
+            {"function", or_null(hop.function)},
+            {"reason", or_null(hop.reason)}};
+  if (!exchange.joined.empty()) json["node"] = exchange.nodes.at(hop.node);
+  return json;
 }
 
 Json hops_json(const Exchange& exchange) {
@@ -170,7 +171,7 @@ std::string JsonPrinter::exchange(const Exchange& exchange) {
   // Without a cause, the outcome was seen, unless it is that nothing is known.
   const bool unknown = exchange.outcome == Outcome::unknown;
   const bool is_dns = exchange.kind == Kind::dns;
-  Json json = record(settings_, "exchange", exchange.start);
+  Json json = record(settings_, "exchange", exchange.start, node_of(exchange));
   json.update(Json{
       {"kind", name_of(exchange.kind)},
       {"id", exchange.id},
@@ -195,11 +196,14 @@ std::string JsonPrinter::exchange(const Exchange& exchange) {
       {"evidence", evidence_json(exchange)},
   });
   if (exchange.failed() || unknown || settings_.all_hops) json["hops"] = hops_json(exchange);
+  if (!exchange.stack.empty()) json["stack"] = exchange.stack;
+  for (size_t i = 0; i < exchange.joined.size(); i++)
+    json["joined"].push_back({{"node", exchange.nodes.at(i + 1)}, {"id", exchange.joined[i]}});
   return line_of(json);
 }
 
 std::string JsonPrinter::change(const NodeChange& change) {
-  Json json = record(settings_, "node-change", change.time);
+  Json json = record(settings_, "node-change", change.time, change.node);
   json.update(Json{{"id", change.id},
                    {"object", change.object},
                    {"action", change.action},
@@ -212,12 +216,19 @@ std::string JsonPrinter::change(const NodeChange& change) {
 std::string JsonPrinter::recovery(const Recovery& recovery) {
   Json changes = Json::array();
   for (const NodeChange& change : recovery.changes) changes.push_back(change.id);
-  Json json = record(settings_, "recovery", recovery.time);
+  Json json = record(settings_, "recovery", recovery.time, node_of(recovery.failure));
   json.update(Json{{"from", recovery.failure.finding->cause},
                    {"failures", recovery.failures},
                    {"client", party_json(recovery.failure.client)},
                    {"target", party_json(recovery.failure.target)},
                    {"after", changes}});
+  return line_of(json);
+}
+
+std::string JsonPrinter::state(const StateListing& listing) {
+  Json json = record(settings_, "node-state", listing.time, listing.node);
+  json.update(Json{
+      {"netns", listing.netns}, {"place", listing.label}, {"what", listing.what}, {"lines", listing.lines}});
   return line_of(json);
 }
 

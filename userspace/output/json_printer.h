@@ -21,7 +21,7 @@ class JsonPrinter final : public Printer {
   std::string exchange(const Exchange& exchange) override;
   std::string change(const NodeChange& change) override;
   std::string recovery(const Recovery& recovery) override;
-  std::string tick(Time, const Summary&) override { return {}; }
+  std::string state(const StateListing& listing) override;
   std::string summary(const Summary& summary, Time now) override;
   // With `all`, the exchanges of checks that passed too.
   std::string check_report(const CheckReport& report, bool all);

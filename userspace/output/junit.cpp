@@ -19,42 +19,99 @@ std::string seconds(Duration duration) {
   return fmt::format("{:.6f}", std::chrono::duration<double>(duration).count());
 }
 
+class Suite {
+ public:
+  Suite(std::string_view name, std::string_view node, const Summary& summary)
+      : suite_(document_.append_child("testsuites").append_child("testsuite")), summary_(summary) {
+    set(suite_, "name", name);
+    set(suite_, "hostname", node);
+  }
+
+  pugi::xml_node add_test(std::string_view group, std::string_view name, Duration time = {}) {
+    pugi::xml_node test = suite_.append_child("testcase");
+    set(test, "classname", group);
+    set(test, "name", name);
+    set(test, "time", seconds(time));
+    return test;
+  }
+
+  // `notes` must be printable already.
+  std::string finish(std::string notes) {
+    const auto count = [&](const char* path) { return std::to_string(suite_.select_nodes(path).size()); };
+    set(suite_, "tests", count("testcase"));
+    set(suite_, "failures", count("testcase/failure"));
+    set(suite_, "errors", count("testcase/error"));
+    set(suite_, "skipped", count("testcase/skipped"));
+    set(suite_, "time", seconds(summary_.elapsed));
+    for (const std::string& spot : summary_.blind_spots)
+      notes += fmt::format("not seen: {}\n", printable(spot));
+    suite_.append_child("system-out").text() = notes.c_str();
+    std::ostringstream text;
+    document_.save(text, "  ");
+    return text.str();
+  }
+
+ private:
+  pugi::xml_document document_;
+  pugi::xml_node suite_;
+  const Summary& summary_;
+};
+
+void add_verdict(pugi::xml_node test, const Exchange& exchange, const TextPrinter& printer) {
+  if (!exchange.finding) return;
+  pugi::xml_node verdict = test.append_child(exchange.ignored ? "skipped" : "failure");
+  if (!exchange.ignored) set(verdict, "type", exchange.finding->cause);
+  set(verdict, "message", fmt::format("{}: {}", exchange.finding->cause, exchange.finding->explanation));
+  verdict.text() = printer.block(exchange).c_str();
+}
+
 }  // namespace
 
 std::string check_junit(const CheckReport& report, TextPrinter::Settings settings) {
   settings.colour = false;
-  const TextPrinter printer(std::move(settings));
-  pugi::xml_document document;
-  pugi::xml_node suite = document.append_child("testsuites").append_child("testsuite");
-  set(suite, "name", "dnstrace check");
-  set(suite, "hostname", report.node);
-  set(suite, "tests", std::to_string(report.results.size()));
-  set(suite, "failures", std::to_string(report.count(CheckResult::Status::failed)));
-  set(suite, "errors", "0");
-  set(suite, "skipped", std::to_string(report.count(CheckResult::Status::warning)));
-  set(suite, "time", seconds(report.summary.elapsed));
+  const TextPrinter printer(settings);
+  Suite suite("dnstrace check", report.node, report.summary);
   for (const auto& [check, exchange, addresses] : report.results) {
-    pugi::xml_node test = suite.append_child("testcase");
-    set(test, "classname", fmt::format("{}: from {}", report.node, check.from));
-    set(test, "name",
-        fmt::format("{} over {} to {} {}", check.subject, name_of(check.protocol), name_of(check.role),
-                    server_name(check.target)));
-    set(test, "time", seconds(exchange.latency.value_or(exchange.end - exchange.start)));
-    if (!exchange.finding) continue;
-    pugi::xml_node verdict = test.append_child(exchange.ignored ? "skipped" : "failure");
-    if (!exchange.ignored) set(verdict, "type", exchange.finding->cause);
-    set(verdict, "message", fmt::format("{}: {}", exchange.finding->cause, exchange.finding->explanation));
-    verdict.text() = printer.block(exchange).c_str();
+    const std::string name = fmt::format("{} over {} to {} {}", check.subject, name_of(check.protocol),
+                                         name_of(check.role), server_name(check.target));
+    add_verdict(suite.add_test(fmt::format("{}: from {}", report.node, check.from), name,
+                               exchange.latency.value_or(exchange.end - exchange.start)),
+                exchange, printer);
   }
   std::string notes;
   for (const std::string& note : report.notes) notes += printable(note) + '\n';
-  for (const std::string& spot : report.summary.blind_spots)
-    notes += fmt::format("not seen: {}\n", printable(spot));
   for (const Exchange& exchange : report.related) notes += printer.block(exchange);
-  suite.append_child("system-out").text() = notes.c_str();
-  std::ostringstream text;
-  document.save(text, "  ");
-  return text.str();
+  return suite.finish(std::move(notes));
+}
+
+std::string JunitPrinter::exchange(const Exchange& exchange) {
+  if (exchange.finding) failures_.add(exchange, *exchange.finding);
+  return {};
+}
+
+std::string JunitPrinter::summary(const Summary& summary, Time /*now*/) {
+  Suite suite("dnstrace", node_, summary);
+  for (const FailureGroups::Group* group : failures_.in_order()) {
+    const Exchange& first = group->first;
+    add_verdict(suite.add_test(group->finding.cause,
+                               fmt::format("{} to {} ({})", client_name(first.client), route_of(first),
+                                           counted(group->count, "failure", "failures"))),
+                first, text_);
+  }
+  for (const auto& [key, backend] : summary.backends) {
+    if (backend.answered == backend.exchanges)
+      suite.add_test(name_of(key.first),
+                     fmt::format("{} answers", server_name({.endpoint = key.second, .pod = backend.pod})));
+  }
+  pugi::xml_node whole = suite.add_test("recording", "exchanges were seen, and nothing was lost");
+  if (summary.is_inconclusive()) set(whole.append_child("error"), "message", totals_of(summary));
+  if (summary.command_status) {
+    pugi::xml_node command = suite.add_test("recording", "the command succeeded");
+    if (*summary.command_status != 0)
+      set(command.append_child("failure"), "message",
+          fmt::format("it ended with status {}", *summary.command_status));
+  }
+  return suite.finish(totals_of(summary) + '\n');
 }
 
 }  // namespace dnstrace

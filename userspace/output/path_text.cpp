@@ -44,6 +44,8 @@ std::string describe_step(const Hop& hop) {
       return hop.leg == Leg::request ? "reached the server's socket" : "reached the client's socket";
     case Step::reject:
       return fmt::format("refused with ICMP {}", name_of(hop.rejection));
+    case Step::hook:
+      return fmt::format("passed {}{}{}", hop.function, device.empty() ? "" : " on ", device);
     case Step::drop:
       break;
   }
@@ -90,18 +92,22 @@ std::vector<PathLine> describe_path(const Exchange& exchange, bool every_hook) {
   const bool lost = exchange.outcome == Outcome::dropped || exchange.outcome == Outcome::not_sent;
   std::vector<PathLine> lines;
   const Hop* before = nullptr;
+  const Hop* last = nullptr;
+  for (const Hop& hop : exchange.hops) last = hop.step == Step::hook ? last : &hop;
   for (const Hop& hop : exchange.hops) {
-    const bool is_last = &hop == &exchange.hops.back();
+    const bool is_last = &hop == last;
+    const Place* own = exchange.place_of(hop);
+    const std::string place = own != nullptr ? printable(own->label) : "";
     const Duration offset = hop.time - exchange.start;
-    if (!every_hook && before != nullptr) {
+    if (!every_hook && before != nullptr && hop.step != Step::hook) {
       for (std::string& words : describe_nat(
-               *before, hop, before->tuple.dst == exchange.target.endpoint ? exchange.nat_chain : ""))
-        lines.push_back({offset, hop.netns, false, std::move(words)});
+               *before, hop,
+               hop.node == 0 && before->tuple.dst == exchange.target.endpoint ? exchange.nat_chain : ""))
+        lines.push_back({offset, place, false, std::move(words)});
     }
-    before = &hop;
+    if (hop.step != Step::hook) before = &hop;
     if (!every_hook && !is_last && (hop.step == Step::tc_ingress || hop.step == Step::tc_egress)) continue;
-    lines.push_back(
-        {offset, hop.netns, is_last && lost, every_hook ? describe_hook(hop) : describe_step(hop)});
+    lines.push_back({offset, place, is_last && lost, every_hook ? describe_hook(hop) : describe_step(hop)});
   }
   return lines;
 }

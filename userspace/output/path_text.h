@@ -7,7 +7,7 @@ namespace dnstrace {
 
 struct PathLine {
   Duration offset{};
-  NetnsId netns = 0;
+  std::string place;  // safe for a terminal
   bool marks_loss = false;
   std::string words;
 };

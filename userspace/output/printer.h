@@ -9,9 +9,10 @@ class Printer {
  public:
   virtual ~Printer() = default;
   virtual std::string exchange(const Exchange& exchange) = 0;
-  virtual std::string change(const NodeChange& change) = 0;
-  virtual std::string recovery(const Recovery& recovery) = 0;
-  virtual std::string tick(Time now, const Summary& so_far) = 0;
+  virtual std::string change(const NodeChange&) { return {}; }
+  virtual std::string recovery(const Recovery&) { return {}; }
+  virtual std::string state(const StateListing&) { return {}; }
+  virtual std::string tick(Time, const Summary& /*so_far*/) { return {}; }
   virtual std::string summary(const Summary& summary, Time now) = 0;
 };
 

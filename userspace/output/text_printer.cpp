@@ -23,36 +23,13 @@ constexpr size_t kMostBackendsShown = 12;
 constexpr Duration kChangeBurst = 10s;
 constexpr uint64_t kMostChangesInBurst = 8;
 
-std::string title_of(const Exchange& exchange) {
-  if (exchange.outcome == Outcome::answered && exchange.finding) {
-    return exchange.finding->cause == "slow-answer" ? "SLOW" : "ERROR";
-  }
-  std::string title(name_of(exchange.outcome));
-  if (exchange.failed())
-    std::transform(title.begin(), title.end(), title.begin(), [](char c) { return std::toupper(c); });
-  return title;
-}
-
-std::string subject_of(const Exchange& exchange) {
-  if (exchange.kind == Kind::probe) return exchange.probe.path ? "probe " + *exchange.probe.path : "probe";
-  const auto& question = exchange.dns.question;
-  return (question ? dns_type_name(question->type) + " " + question->name : "query") +
-         (exchange.protocol == Protocol::tcp ? " over TCP" : "");
-}
-
-std::string route_of(const Exchange& exchange) {
-  return server_name(exchange.target) + (exchange.target.endpoint == exchange.backend.endpoint
-                                             ? ""
-                                             : " -> " + server_name(exchange.backend));
-}
-
 // Failures are alike if they differ only in the name asked, the client's port and the time.
 std::string fold_key(const Exchange& exchange, const Finding& finding) {
   std::string key =
       fmt::format("{} {} {} {} {} {} {} {} {} {}", exchange.ignored, finding.cause, name_of(exchange.outcome),
                   exchange.client.netns, exchange.client.pod + exchange.client.endpoint.address.to_string(),
-                  route_of(exchange), exchange.where.netns, exchange.where.function,
-                  exchange.dns.rcode.value_or(0), exchange.probe.status.value_or(0));
+                  route_of(exchange) + join(exchange.nodes, " "), exchange.where.netns,
+                  exchange.where.function, exchange.dns.rcode.value_or(0), exchange.probe.status.value_or(0));
   if (finding.evidence.empty()) return key;
   // The culprit comes first. Counts, client ports and the handles of rewritten rules make it no other.
   constexpr std::array<std::string_view, 8> kTelling{"table",   "chain",  "comment", "prefix",
@@ -62,26 +39,6 @@ std::string fold_key(const Exchange& exchange, const Finding& finding) {
       key += " " + *text;
   }
   return key;
-}
-
-std::string words_of(const NodeChange& change) {
-  return printable(fmt::format("{} {}: {}", change.object, change.action, change.detail));
-}
-
-std::string format_offset(Duration offset) {
-  const int64_t micros = microseconds(offset);
-  if (offset < 10ms) return fmt::format("{:+}us", micros);
-  return offset < 10s ? fmt::format("{:+}ms", micros / 1000) : fmt::format("{:+}s", offset / 1s);
-}
-
-std::string totals(const Summary& summary) {
-  std::string text = fmt::format("{}, {} in {}: {} failed", counted(summary.queries, "query", "queries"),
-                                 counted(summary.probes, "probe", "probes"), format_duration(summary.elapsed),
-                                 with_commas(summary.failed));
-  if (summary.ignored > 0) text += fmt::format(" ({} ignored)", with_commas(summary.ignored));
-  if (const uint64_t unknown = summary.count(Outcome::unknown))
-    text += fmt::format(", {} unknown", with_commas(unknown));
-  return text + fmt::format(", {} lost", counted(summary.lost_events, "event", "events"));
 }
 
 std::string backend_lines(const Summary& summary) {
@@ -131,42 +88,44 @@ std::string TextPrinter::clock(Time time) const {
   return fmt::format("{:02}:{:02}:{:02}", parts.tm_hour, parts.tm_min, parts.tm_sec);
 }
 
-std::string TextPrinter::client_name(const Party& client) const {
-  const Address& address = client.endpoint.address;
-  if (client.netns == 0) return address.to_string() + " (another node)";
-  std::string name = client.pod.empty() ? settings_.label_of(client.netns) : client.pod;
-  if (client.pod.empty() && !address.is_unspecified()) name += " " + address.to_string();
-  return printable(client.process.empty() ? name : fmt::format("{} ({})", name, client.process));
+std::string TextPrinter::on_node(const std::string& node) const {
+  return settings_.names_nodes ? printable(node) + ": " : "";
 }
 
 std::string TextPrinter::headline(const Exchange& exchange) const {
   const bool alarming = exchange.failed() && !exchange.ignored;
   const bool well = !exchange.failed() && exchange.outcome != Outcome::unknown;
-  return fmt::format("{} {}  {}  {}{}", clock(exchange.start),
-                     paint(alarming ? kRed
-                           : well   ? kGreen
-                                    : kYellow,
-                           title_of(exchange) + (exchange.ignored ? " (ignored)" : "")),
-                     client_name(exchange.client), printable(subject_of(exchange)),
-                     exchange.retry_of ? " (retry)" : "");
+  return fmt::format(
+      "{} {}  {}  {}{}", clock(exchange.start),
+      paint(alarming ? kRed
+            : well   ? kGreen
+                     : kYellow,
+            title_of(exchange) + (exchange.ignored ? " (ignored)" : "")),
+      on_node(exchange.nodes.empty() ? "" : exchange.nodes.front()) + client_name(exchange.client),
+      printable(subject_of(exchange)), exchange.retry_of ? " (retry)" : "");
 }
 
 std::string TextPrinter::path(const Exchange& exchange) const {
   const std::vector<PathLine> lines = describe_path(exchange, settings_.all_hops);
-  std::vector<std::string> labels;
   size_t width = 0;
-  for (const PathLine& line : lines) {
-    const std::string pod(exchange.pod_in(line.netns));
-    width = std::max(
-        width,
-        labels.emplace_back(printable(pod.empty() ? settings_.label_of(line.netns) : "pod " + pod)).size());
-  }
+  for (const PathLine& line : lines) width = std::max(width, line.place.size());
   std::string text;
-  for (size_t i = 0; i < lines.size(); i++) {
-    const std::string words = printable(lines[i].words);
-    text += fmt::format("{:>8}  {:<{}} {}\n", format_offset(lines[i].offset), labels[i], width,
-                        lines[i].marks_loss ? paint(kRed, "x " + words) : "  " + words);
+  for (const PathLine& line : lines) {
+    const std::string words = printable(line.words);
+    text += fmt::format("{:>8}  {:<{}} {}\n", format_offset(line.offset), line.place, width,
+                        line.marks_loss ? paint(kRed, "x " + words) : "  " + words);
   }
+  for (const std::string_view& function : exchange.stack)
+    text +=
+        fmt::format("  {:<7} {}\n", &function == exchange.stack.data() ? "stack" : "", printable(function));
+  return text;
+}
+
+std::string TextPrinter::state(const StateListing& listing) {
+  last_block_.clear();
+  std::string text = fmt::format("\n{} state  {}{} of {}\n", clock(listing.time), on_node(listing.node),
+                                 printable(listing.what), printable(listing.label));
+  for (const std::string& line : listing.lines) text += fmt::format("  {}\n", printable(line));
   return text;
 }
 
@@ -183,7 +142,7 @@ std::string TextPrinter::block(const Exchange& exchange) const {
   const bool shows_path = settings_.all_hops || finding.cause != "server-error";
   return fmt::format(
       "\n{}\n         to {}\n{}  cause   {}{}: {}\n{}  confirm {}\n  fix     {}\n", headline(exchange),
-      route_of(exchange), shows_path ? path(exchange) : "", paint(kBold, std::string(finding.cause)),
+      route_of(exchange), shows_path ? path(exchange) : "", paint(kBold, printable(finding.cause)),
       finding.confidence == Confidence::inferred ? " (inferred)" : "", printable(finding.explanation),
       changes_before(exchange.changes, exchange.start), printable(finding.confirm), printable(finding.fix));
 }
@@ -213,7 +172,8 @@ std::string TextPrinter::change(const NodeChange& change) {
   std::string text = flush_changes(change.time, kChangeBurst);
   if (changes_in_burst_++ == 0) change_burst_at_ = change.time;
   if (changes_in_burst_ <= kMostChangesInBurst) {
-    text += fmt::format("{} {}  {}\n", clock(change.time), paint(kYellow, "change"), words_of(change));
+    text += fmt::format("{} {}  {}\n", clock(change.time), paint(kYellow, "change"),
+                        on_node(change.node) + words_of(change));
     last_block_.clear();
   }
   return above_live_count(text);
@@ -227,11 +187,11 @@ std::string TextPrinter::recovery(const Recovery& recovery) {
         fmt::format("{}, {} to", recovery.failure.finding->cause, client_name(recovery.failure.client)));
   });
   last_block_.clear();
-  return above_live_count(
-      fmt::format("{}\n{} {}  {} to {} is answered again ({} with {})\n{}", text, clock(recovery.time),
-                  paint(kGreen, "RECOVERED"), client_name(recovery.failure.client),
-                  server_name(recovery.failure.target), counted(recovery.failures, "failure", "failures"),
-                  recovery.failure.finding->cause, changes_before(recovery.changes, recovery.time)));
+  return above_live_count(fmt::format(
+      "{}\n{} {}  {} to {} is answered again ({} with {})\n{}", text, clock(recovery.time),
+      paint(kGreen, "RECOVERED"), client_name(recovery.failure.client), server_name(recovery.failure.target),
+      counted(recovery.failures, "failure", "failures"), printable(recovery.failure.finding->cause),
+      changes_before(recovery.changes, recovery.time)));
 }
 
 std::string TextPrinter::above_live_count(std::string text) {
@@ -253,8 +213,8 @@ std::string TextPrinter::exchange(const Exchange& exchange) {
   }
   std::string text = flush_repeats(exchange.start, kRepeatInterval);
   if (folds_.size() >= kMostFolds) folds_.clear();
-  const std::string about =
-      fmt::format("{}, {} to {}", exchange.finding->cause, client_name(exchange.client), route_of(exchange));
+  const std::string about = fmt::format("{}, {} to {}", printable(exchange.finding->cause),
+                                        client_name(exchange.client), route_of(exchange));
   folds_[key] = {about, 0, exchange.start, exchange.start};
   last_block_ = std::move(key);
   return above_live_count(text + block(exchange));
@@ -281,21 +241,22 @@ std::string TextPrinter::tick(Time now, const Summary& so_far) {
   text = above_live_count(text + flush_changes(now, kChangeBurst));
   if (!settings_.live_count || (!live_count_.empty() && now - live_count_at_ < 250ms)) return text;
   live_count_at_ = now;
-  live_count_ = totals(so_far);
+  live_count_ = totals_of(so_far);
   // Wrapping is off meanwhile, since a wrapped line could not be erased.
   return fmt::format("{}{}\x1b[?7l{}\x1b[?7h", text, kClearLine, live_count_);
 }
 
 std::string TextPrinter::summary(const Summary& summary, Time now) {
   std::string text = flush_repeats(now, Duration::min());
-  text += flush_changes(now, Duration::min()) + '\n' + paint(kBold, totals(summary)) + '\n';
+  text += flush_changes(now, Duration::min()) + '\n' + paint(kBold, totals_of(summary)) + '\n';
   std::vector<std::pair<std::string_view, CauseTotals>> causes(summary.causes.begin(), summary.causes.end());
   std::stable_sort(causes.begin(), causes.end(), [](const auto& left, const auto& right) {
     return left.second.count > right.second.count;
   });
   for (const auto& [id, cause] : causes) {
-    text += fmt::format("{:>7}  {:<20} {} -> {}{}\n", with_commas(cause.count), id, client_name(cause.client),
-                        server_name(cause.target), cause.other_ends ? ", and others" : "");
+    text += fmt::format("{:>7}  {:<20} {} -> {}{}\n", with_commas(cause.count), printable(id),
+                        client_name(cause.client), server_name(cause.target),
+                        cause.other_ends ? ", and others" : "");
   }
   text += backend_lines(summary);
   if (summary.count(Outcome::unknown) > 0) {

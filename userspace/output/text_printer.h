@@ -1,8 +1,6 @@
 // Output for a person under pressure: one block for each kind of failure, and its repeats as a count.
 #pragma once
 
-#include <functional>
-
 #include "output/printer.h"
 #include "output/words.h"
 
@@ -14,7 +12,7 @@ class TextPrinter final : public Printer {
     bool colour = false;
     bool live_count = false;  // keep a line of totals at the bottom of the terminal
     bool all_hops = false;
-    std::function<std::string(NetnsId)> label_of;
+    bool names_nodes = false;
     Duration (*wall_offset)() = wall_clock_offset;
   };
 
@@ -23,6 +21,7 @@ class TextPrinter final : public Printer {
   std::string exchange(const Exchange& exchange) override;
   std::string change(const NodeChange& change) override;
   std::string recovery(const Recovery& recovery) override;
+  std::string state(const StateListing& listing) override;
   std::string tick(Time now, const Summary& so_far) override;
   std::string summary(const Summary& summary, Time now) override;
   // One exchange in full, with no folding.
@@ -40,7 +39,7 @@ class TextPrinter final : public Printer {
     return painted(settings_.colour, style, text);
   }
   std::string clock(Time time) const;
-  std::string client_name(const Party& client) const;
+  std::string on_node(const std::string& node) const;
   std::string headline(const Exchange& exchange) const;
   std::string path(const Exchange& exchange) const;
   std::string changes_before(const std::vector<NodeChange>& changes, Time time) const;

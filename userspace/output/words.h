@@ -1,7 +1,7 @@
 // Pieces that the printers for people share.
 #pragma once
 
-#include "model/exchange.h"
+#include "model/summary.h"
 
 namespace dnstrace {
 
@@ -14,10 +14,22 @@ inline std::string painted(bool colour, std::string_view style, const std::strin
   return colour ? "\x1b[" + std::string(style) + "m" + text + "\x1b[0m" : text;
 }
 
+// All of these are safe for a terminal, but for the subject.
+
 // "kube-system/kube-dns 10.96.0.10:53"
-inline std::string server_name(const Party& server) {
-  const std::string& name = server.service.empty() ? server.pod : server.service;
-  return (name.empty() ? "" : printable(name) + " ") + server.endpoint.to_string();
-}
+std::string server_name(const Party& server);
+// "shop/cart (java)"
+std::string client_name(const Party& client);
+// "DROPPED", "answered"
+std::string title_of(const Exchange& exchange);
+// "A redis.shop", "probe /ready"
+std::string subject_of(const Exchange& exchange);
+// The target, and the backend if it is another.
+std::string route_of(const Exchange& exchange);
+std::string words_of(const NodeChange& change);
+// "+14us"
+std::string format_offset(Duration offset);
+std::string totals_of(const Summary& summary);
+std::string rfc3339(Duration since_epoch);
 
 }  // namespace dnstrace

@@ -23,8 +23,9 @@ std::span<const CauseRule* const> cause_catalogue() {
                                      &kTooBig,          &kNoListener,
                                      &kSocketFull,      &kServerError,
                                      &kNameNotFound,    &kSlowAnswer,
-                                     &kRejectedOutside, &kLostOutside,
-                                     &kServerSilent,    &kKernelDrop};
+                                     &kRejectedOutside, &kLostBetweenNodes,
+                                     &kLostOutside,     &kServerSilent,
+                                     &kKernelDrop};
   return kRules;
 }
 

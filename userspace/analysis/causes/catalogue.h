@@ -36,6 +36,7 @@ extern const CauseRule kForwardingOff;
 extern const CauseRule kHairpinOff;
 extern const CauseRule kKernelDrop;
 extern const CauseRule kLinkDown;
+extern const CauseRule kLostBetweenNodes;
 extern const CauseRule kLostOutside;
 extern const CauseRule kMissingPodRoute;
 extern const CauseRule kNameNotFound;

@@ -118,6 +118,14 @@ const CauseRule kRejectedOutside{
     "rejected-outside", "The packet left this node, and an ICMP error or a TCP reset came back.",
     "the sender and the code", "Run dnstrace on the node that sent the refusal.", rejected_outside};
 
+// No one node can tell. See replay/joined_verdict.cpp.
+const CauseRule kLostBetweenNodes{
+    "lost-between-nodes", "Recordings of two nodes show the packet leaving one and never reaching the other.",
+    "both nodes, and the leg",
+    "Check the network between the two: firewalls and security groups, tunnel ports included, routes and "
+    "source address checks.",
+    [](const Case&) { return std::optional<Finding>(); }};
+
 const CauseRule kLostOutside{
     "lost-outside", "The packet left this node in good order, and nothing came back.",
     "the device, the next hop or tunnel peer, and whether it answers others",

@@ -2,11 +2,11 @@
 
 #include "analysis/correlator.h"
 #include "analysis/view_filter.h"
-#include "app/options.h"
 #include "capture/tracer.h"
 #include "model/summary.h"
 #include "node/changes.h"
 #include "node/live_node.h"
+#include "session/settings.h"
 
 namespace dnstrace {
 
@@ -18,11 +18,14 @@ struct AttachedNode {
   bool narrow = false;
 
   // The error is one sentence on why tracing is not possible here.
-  static Result<AttachedNode> start(const Options& options, LiveNode& node);
+  static Result<AttachedNode> start(const SessionSettings& settings, LiveNode& node);
   // `sink` must last until finish().
   void go_live(Correlator& sink);
   // Passes on what has happened since the last call. Returns whether more is waiting.
   bool poll(Time now);
+  // Stops the hooks and passes on their last events. Returns when they stopped.
+  Time drain();
+  std::vector<std::string> blind_spots() const;
   // Settles what is still open, and gives the summary what could not be seen.
   void finish(Summary& summary);
   // Follows the devices and pods that came and went.

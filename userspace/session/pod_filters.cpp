@@ -1,4 +1,4 @@
-#include "app/pod_filters.h"
+#include "session/pod_filters.h"
 
 #include <fmt/core.h>
 
@@ -16,20 +16,20 @@ std::string suggest(const std::string& word, const std::vector<std::string>& cho
 
 }  // namespace
 
-Status resolve_pod_filters(Selection& selection, const std::vector<LocalPod>& pods, bool may_come_later) {
-  std::vector<std::string> names;
+std::string with_namespace(const std::string& glob, const Selection& selection) {
+  if (contains(glob, "/")) return glob;
+  return (selection.pod_namespaces.size() == 1 ? selection.pod_namespaces[0] : "*") + "/" + glob;
+}
+
+Status resolve_pod_filters(Selection& selection, const std::vector<std::string>& pods, bool may_come_later) {
   std::vector<std::string> namespaces;
-  for (const LocalPod& pod : pods) {
-    names.push_back(pod.name);
-    add_once(namespaces, std::string(namespace_of_pod(pod.name)));
-  }
+  for (const std::string& pod : pods) add_once(namespaces, std::string(namespace_of_pod(pod)));
   for (std::string& glob : selection.pod_globs) {
     const std::string given = glob;
-    if (!contains(glob, "/"))
-      glob.insert(0, selection.pod_namespaces.size() == 1 ? selection.pod_namespaces[0] + "/" : "*/");
-    if (any_of(names, [&](const std::string& name) { return pod_matches(glob, name); })) continue;
+    glob = with_namespace(glob, selection);
+    if (any_of(pods, [&](const std::string& name) { return pod_matches(glob, name); })) continue;
     const std::string problem =
-        fmt::format("--pod: this node has no pod '{}'; {}", given, suggest(given, names));
+        fmt::format("--pod: this node has no pod '{}'; {}", given, suggest(given, pods));
     if (!may_come_later || given.find_first_of("*?[") == std::string::npos) return Error{problem};
     log::warn(problem);
   }

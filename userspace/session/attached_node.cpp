@@ -1,14 +1,14 @@
-#include "app/attached_node.h"
+#include "session/attached_node.h"
 
 #include "kernel/host.h"
 
 namespace dnstrace {
 
-Result<AttachedNode> AttachedNode::start(const Options& options, LiveNode& node) {
+Result<AttachedNode> AttachedNode::start(const SessionSettings& settings, LiveNode& node) {
   if (!may_load_tracing_programs()) return Error{"tracing needs root; run it with sudo"};
-  auto tracer = Tracer::start(options.capture, node.netns());
+  auto tracer = Tracer::start(settings.capture, node.netns());
   if (!tracer) return tracer.error();
-  const bool narrow = !options.node_netns.empty();
+  const bool narrow = !settings.node_netns.empty();
   auto changes = ChangeWatch::start(node.netns(), narrow);
   if (!changes) return changes.error();
   AttachedNode attached{node, std::move(*tracer), std::move(*changes), narrow};
@@ -28,15 +28,25 @@ bool AttachedNode::poll(Time now) {
   return tracer->poll();
 }
 
-void AttachedNode::finish(Summary& summary) {
+Time AttachedNode::drain() {
   tracer->pause();
   const Time now = monotonic_now();
   while (tracer->poll()) continue;
-  correlator->finish(now);
+  return now;
+}
+
+void AttachedNode::finish(Summary& summary) {
+  correlator->finish(drain());
   summary.lost_events = correlator->lost_events();
   summary.advice = correlator->advice();
+  summary.blind_spots = blind_spots();
+}
+
+std::vector<std::string> AttachedNode::blind_spots() const {
+  std::vector<std::string> all;
   for (const auto& spots : {tracer->blind_spots(), correlator->blind_spots(), node.blind_spots()})
-    summary.blind_spots.insert(summary.blind_spots.end(), spots.begin(), spots.end());
+    all.insert(all.end(), spots.begin(), spots.end());
+  return all;
 }
 
 void AttachedNode::update_devices(Time now) {

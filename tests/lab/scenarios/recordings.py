@@ -1,0 +1,141 @@
+"""Recordings, metrics, the library, and what plugin developers ask for."""
+
+import http.client
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from ..cluster import CLIENT, DNS2, LOCAL_SERVICE, SERVICE6
+from ..expect import PRESENT, answered, check, check_record, failed
+from ..faults import behaves, commands, iptables
+from ..runtimes import Sandbox
+from ..scenario import Lab, scripted
+from ..servers import NAME, UPSTREAM
+from ..system import STATE, inside, run, wait_for
+from ..tracer import Record, start_of
+from ..traffic import in_turn, probe, query, tcp_queries
+
+DROP = iptables("node1", f'-A FORWARD -d {DNS2.address} -m comment --comment "evil \x1b[2J" -j DROP')
+
+
+def report(lab: Lab, *options: str | Path, status: int = 0) -> tuple[list[Record], str]:
+    """With no privileges, and with none of the lab in sight."""
+    for each in options:
+        if isinstance(each, Path):
+            os.chown(each, 65534, 65534)
+    done = subprocess.run(["unshare", "-n", "setpriv", "--reuid=65534", lab.binary, "report", "-o", "json", *options],
+                          capture_output=True, text=True, timeout=60)
+    assert done.returncode == status, done
+    return list(map(json.loads, done.stdout.splitlines())), done.stderr
+
+
+def exchanges_in(records: list[Record]) -> list[Record]:
+    return [each for each in records if each["type"] == "exchange"]
+
+
+@scripted("a report gives what the live trace gave, without root, and takes the same filters", core=True)
+def record_and_report(lab: Lab) -> None:
+    path = STATE / "whole.gz"
+    path.write_text("an older file")
+    with Sandbox("shop/cart", CLIENT.name).crio()(), lab.trace("-w", str(path), "--stack") as tracer:
+        assert in_turn(query(), query(server=SERVICE6), query("web", LOCAL_SERVICE), tcp_queries([NAME]), probe())()
+        with DROP():
+            assert not query(patience=0.5)()
+        summary = tracer.summary()
+    assert path.stat().st_mode & 0o777 == 0o600
+    (*replayed, totals), log = report(lab, path, "--all", "--hops")
+    assert len(replayed) == len(tracer.unclaimed) and len(exchanges_in(replayed)) == 6 and not log, (replayed, log)
+    for live, again in zip([*tracer.unclaimed, summary], [*replayed, totals]):
+        assert abs(start_of(live) - start_of(again)) < (1 if live is summary else 0.01), (live, again)
+        assert {**live, "time": 0, "duration_us": 0} == {**again, "time": 0, "duration_us": 0}, (live, again)
+    for options, count in ((["--pod", "cart"], 4), (["--netns", "web"], 2), (["-n", "shop", "--server", SERVICE6], 1)):
+        assert len(exchanges_in(report(lab, path, "--all", *options)[0])) == count, options
+    states = [each for each in report(lab, path, "--state", "--fail", status=1)[0] if each["type"] == "node-state"]
+    assert any(each["what"] == "routes" and "10.244.2.0/24 via 192.0.2.12" in str(each["lines"]) for each in states), states
+
+
+@scripted("after SIGKILL a recording has all but its last second, the queries that were still open too")
+def record_killed(lab: Lab) -> None:
+    path = STATE / "killed.gz"
+    with lab.trace("-w", str(path), "--failures-only", "--timeout", "60s") as tracer:
+        assert all(query()() for _ in range(20)) and not query(server="192.0.2.1")()
+        with behaves("upstream", "silent")():
+            assert not query(server=UPSTREAM, patience=1.5)()
+        tracer.stop(signal.SIGKILL)
+    (*records, totals), log = report(lab, path, "--all")
+    check(exchanges_in(records), [failed("dropped", "no-listener"), {"outcome": "unknown", "target__address": UPSTREAM}])
+    check_record(totals, {"exchanges": 22, "outcomes__answered": 20, "backends__answered": 20})
+    assert "ends abruptly" in log, log
+
+
+@scripted("a full disk stops the recording and not the trace, and what was written can be read")
+def record_disk_full(lab: Lab) -> None:
+    path = STATE / "small/full.gz"
+    with commands("node1", f"mount --mkdir -t tmpfs -o size=16k none {path.parent}", f"umount -l {path.parent}")():
+        with lab.trace("-w", str(path)) as tracer:
+            wait_for(lambda: query()() and "No space left" in tracer.log.read_text(), "the disk to fill", 60)
+            time.sleep(0.5)
+            lab.observe(query(), [answered()], True, tracer)
+            assert tracer.stop() == 2
+        records, log = report(lab, path)
+    assert records[-1]["exchanges"] > 10 and "ends abruptly" in log, (records, log)
+
+
+@scripted("--hook adds hops at a function of the kernel and of a module, and --stack gives the stack at a drop", core=True)
+def hook_and_stack(lab: Lab) -> None:
+    functions = ["ip_output", "nf_hook_slow"] + ["nf_conntrack_in"] * Path("/sys/kernel/btf/nf_conntrack").exists()
+    with lab.trace("--stack", *(f"--hook={each}" for each in functions)) as tracer:
+        [healthy] = lab.observe(query(), [answered()], True, tracer)
+        with DROP():
+            [lost] = lab.observe(query(), [failed("dropped", "firewall-rule", where__function=PRESENT, stack="ip_forward")],
+                                 False, tracer)
+    for record in (healthy, lost):
+        assert {each["function"] for each in record["hops"] if each["step"] == "hook"} == set(functions), record
+        assert record["hops"] == sorted(record["hops"], key=lambda each: int(each["offset_us"])), record
+    assert "stack" not in healthy and not any("bpf" in each for each in lost["stack"][:1]), lost
+
+
+@scripted("--hook says why a function will not do")
+def hook_refused(lab: Lab) -> None:
+    for function, words in (("tcp_close", "takes no sk_buff"), ("no_such_function", "no such function")):
+        done = subprocess.run(lab.command("--hook", function), capture_output=True, text=True)
+        assert done.returncode == 2 and function in done.stderr and words in done.stderr, done
+
+
+@scripted("--metrics counts by outcome, cause, namespace and backend, and names no query")
+def metrics(lab: Lab) -> None:
+    def page() -> str:
+        with inside("node1"):
+            connection = http.client.HTTPConnection("127.0.0.1", 9753, timeout=10)
+            connection.request("GET", "/metrics")
+        return connection.getresponse().read().decode()
+    with Sandbox('sh"op\\/cart', CLIENT.name).crio()(), lab.trace("--metrics", "localhost:9753"), DROP():
+        assert query(server=LOCAL_SERVICE)() and not query(patience=0.3)()
+        wait_for(lambda: "firewall-rule" in page(), "the failure", pause=0.2)
+        text = page()
+        with inside("node1"):
+            second = subprocess.run(lab.command("--metrics", "127.0.0.1:9753"), capture_output=True, text=True)
+    for line in (r'exchanges_total{kind="dns",namespace="sh\"op\\",outcome="answered"} 1',
+                 r'failures_total{kind="dns",namespace="sh\"op\\",cause="firewall-rule",ignored="false"} 1',
+                 f'backend_queries_total{{backend="{DNS2.address}:53",outcome="dropped"}} 1',
+                 'latency_seconds_count{kind="dns"} 1', "lost_events_total 0"):
+        assert f"\ndnstrace_{line}\n" in text, text
+    assert NAME not in text and second.returncode == 2 and "already in use" in second.stderr, second
+    run(None, "promtool check metrics", text)
+
+
+@scripted("a program built against the installed library receives exchanges, and stops")
+def library(lab: Lab) -> None:
+    with inside("node1"):
+        example = subprocess.Popen(["build/example/embed"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    assert example.stdout and example.stdout.readline() == "tracing\n"
+    assert query()()
+    with DROP():
+        assert not query(patience=0.5)()
+    lines = example.communicate(timeout=60)[0].splitlines()
+    assert (lines, example.returncode) == ([f"answered {NAME} ", f"dropped {NAME} firewall-rule", "1 of 2 failed"], 0)
+    refused = subprocess.run(["setpriv", "--reuid=65534", "build/example/embed"], capture_output=True, text=True)
+    assert refused.returncode == 1 and "needs root" in refused.stderr, refused

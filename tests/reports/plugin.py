@@ -1,0 +1,26 @@
+"""The kubectl plugin on more nodes than the test cluster has."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+from .samples import BINARY, NODE1, NODE2, report, run
+
+
+def plugin(folder: Path, *arguments: str | Path, status: int = 0) -> bytes:
+    return run("env", f"PATH={Path(__file__).parent}:/usr/bin:/bin", f"LOG={folder}/log", f"BINARY={BINARY}",
+               "deploy/kubectl-dnstrace", *arguments, status=status)
+
+
+def test_plugin_joins_recordings(folder: Path) -> None:
+    output = plugin(folder, "trace", "--all-nodes", "-o=json", "--fail", "--pod", "shop/cart", "-w", folder / "kept", status=1)
+    assert output == report(NODE1, NODE2, "-o", "json", "--pod", "shop/cart") and b"lost-between-nodes" in output
+    assert (folder / "kept/node2.dnstrace.gz").read_bytes() == NODE2.read_bytes()
+    calls = (folder / "log").read_text().splitlines()
+    assert [" --pod " in each for each in calls if " exec " in each] == [False, False, True] and " delete " in calls[-1], calls
+
+
+def test_plugin_merges_checks(folder: Path) -> None:
+    suites = ElementTree.fromstring(plugin(folder, "check", "--all-nodes", "-o", "junit"))
+    assert [each.get("hostname") for each in suites] == ["node1", "node2"]
+    # It is no error that one of the nodes lacks the pod.
+    plugin(folder, "check", "--all-nodes", "--pod", "shop/cart")

@@ -1,0 +1,82 @@
+"""Reading recordings."""
+
+import gzip
+import os
+import re
+import struct
+import subprocess
+import zlib
+from pathlib import Path
+from typing import Any
+
+from .samples import BINARY, KILLED, NODE1, NODE2, VERSION_1, WHOLE, records_in, report, run
+
+
+def has_all_of(old: Any, new: Any) -> bool:
+    """Later releases may add fields."""
+    if isinstance(old, dict):
+        return isinstance(new, dict) and all(name in new and has_all_of(value, new[name]) for name, value in old.items())
+    if isinstance(old, list):
+        return isinstance(new, list) and len(old) == len(new) and all(map(has_all_of, old, new))
+    return bool(old == new)
+
+
+def test_version_1_opens_whole(folder: Path) -> None:
+    for path in (NODE1, NODE2, WHOLE, KILLED):
+        expected = records_in(gzip.decompress((VERSION_1 / f"{path.stem}.json.gz").read_bytes()))
+        found = records_in(report(path, "-o", "json", "--all", "--hops", "--state"))
+        assert len(found) == len(expected), path
+        for old, new in zip(expected, found):
+            assert has_all_of(old, new), (old, new)
+
+
+def test_the_format_is_as_documented(folder: Path) -> None:
+    data = gzip.decompress(WHOLE.read_bytes())
+    assert data[:12] == b"DNSTRACE\1\0\0\0"
+    data, text = data[12:], ""
+    while data:
+        size, checksum = struct.unpack_from("<II", data)
+        block, data = data[8:][:size], data[8:][size:]
+        assert zlib.crc32(block) == checksum
+        text += run("protoc", "--decode=dnstrace.Block", "docs/recording.proto", stdin=block).decode()
+    assert not re.search(r"^ *\d+[: ]", text, re.MULTILINE), "a field is not in the .proto file"
+    assert all(part in text for part in ('node: "lab"', "outcome: DROPPED", '"shop/cart"', "kind: PROBE", "ending {")), text
+
+
+def test_input_may_be_a_pipe(folder: Path) -> None:
+    first, second = NODE1.read_bytes(), NODE2.read_bytes()
+    assert report("-", stdin=first) == report(NODE1)
+    assert report("-", "--part", str(len(first)), "--part", str(len(second)), stdin=first + second) == report(NODE1, NODE2)
+    report("-", stdin=first + second, status=2)
+    report("/dev/zero", status=2)
+
+
+def test_a_recording_is_not_overwritten_by_its_report(folder: Path) -> None:
+    copy = folder / "copy.gz"
+    copy.write_bytes(WHOLE.read_bytes())
+    report(copy, "--output-file", copy, status=2)
+    assert copy.read_bytes() == WHOLE.read_bytes()
+
+
+def test_an_unknown_pod_is_an_error(folder: Path) -> None:
+    done = subprocess.run([str(BINARY), "report", str(WHOLE), "--pod", "shop/crat"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "") and "did you mean shop/cart" in done.stderr, done
+
+
+def measure(folder: Path, count: int) -> tuple[float, int]:
+    """CPU seconds and peak KiB."""
+    run("build/tests/make_recording", NODE1, folder / "long.gz", str(count))
+    # A child of this process would start with its peak.
+    command = ["/usr/bin/time", "-f", "%U %S %M", str(BINARY), "report", str(folder / "long.gz")]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert f"{count:,} queries" in done.stdout, done.stdout[-2000:]
+    user, system, peak = done.stderr.split()
+    return float(user) + float(system), int(peak)
+
+
+def test_memory_is_flat(folder: Path) -> str:
+    count = int(os.environ.get("DNSTRACE_REPLAY_COUNT", 300000))
+    (_, small), (seconds, large) = measure(folder, count // 10), measure(folder, count)
+    assert large < small * 1.1, (small, large)
+    size = (folder / "long.gz").stat().st_size
+    return f"{count / seconds:,.0f} exchanges a second, {size // count} bytes each; {small} KiB, and {large} at 10x"

@@ -1,0 +1,24 @@
+"""Recordings that the lab made, which every release must read. They are never rewritten."""
+
+import json
+import subprocess
+from pathlib import Path
+from typing import Any
+
+BINARY = Path("build/dnstrace").resolve()
+VERSION_1 = Path(__file__).parent / "version-1"
+NODE1, NODE2, WHOLE, KILLED = (VERSION_1 / f"{name}.gz" for name in ("node1", "node2", "whole", "killed"))
+
+
+def run(*command: str | Path, status: int = 0, stdin: bytes = b"") -> bytes:
+    done = subprocess.run(command, input=stdin, capture_output=True, timeout=300)
+    assert done.returncode == status, (command, done.returncode, done.stderr[-3000:], done.stdout[-3000:])
+    return done.stdout
+
+
+def report(*arguments: str | Path, status: int = 0, stdin: bytes = b"") -> bytes:
+    return run(BINARY, "report", *arguments, status=status, stdin=stdin)
+
+
+def records_in(text: bytes) -> list[dict[str, Any]]:
+    return list(map(json.loads, text.splitlines()))

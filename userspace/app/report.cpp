@@ -1,0 +1,138 @@
+// Reads recordings. It needs no root, and loads no BPF.
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "app/commands.h"
+#include "app/results.h"
+#include "output/html/html_printer.h"
+#include "output/json_printer.h"
+#include "output/junit.h"
+#include "output/pcapng_printer.h"
+#include "replay/replay.h"
+#include "session/pod_filters.h"
+
+namespace dnstrace {
+namespace {
+
+using recording::Input;
+
+constexpr size_t kBufferSize = 64 << 10;
+
+Result<std::vector<Input>> open_inputs(const Options& options) {
+  std::vector<Input> inputs;
+  for (const std::string& path : options.recordings) {
+    const bool is_split = path == "-" && !options.sizes_in_input.empty();
+    for (const uint64_t size : is_split ? options.sizes_in_input : std::vector<uint64_t>{UINT64_MAX}) {
+      const std::string name = is_split ? "recording " + std::to_string(inputs.size() + 1) : "standard input";
+      auto input = path == "-" ? Input::copy_of(STDIN_FILENO, name, size) : Input::open(path);
+      if (!input) return input.error();
+      inputs.push_back(std::move(*input));
+    }
+  }
+  return inputs;
+}
+
+bool is_one_of(const std::string& path, const std::vector<Run>& runs) {
+  struct stat own {};
+  return stat(path.c_str(), &own) == 0 && any_of(runs, [&](const Run& run) {
+           return any_of(run.parts, [&](const auto& part) {
+             struct stat other {};
+             return fstat(part.second.file->get(), &other) == 0 && own.st_dev == other.st_dev &&
+                    own.st_ino == other.st_ino;
+           });
+         });
+}
+
+std::unique_ptr<Printer> make_printer(const Options& options, const std::vector<Run>& runs, int fd) {
+  std::vector<std::string> names;
+  for (const Run& run : runs) add_once(names, run.name);
+  const auto no_offset = [] { return Duration(); };
+  const bool colour = options.format == Options::Format::text && text_settings(options, fd).colour;
+  const TextPrinter::Settings text{
+      .colour = colour, .all_hops = options.hops, .names_nodes = names.size() > 1, .wall_offset = no_offset};
+  switch (options.format) {
+    case Options::Format::json:
+      return std::make_unique<JsonPrinter>(JsonPrinter::Settings{join(names, ","), options.hops, no_offset});
+    case Options::Format::junit:
+      return std::make_unique<JunitPrinter>(join(names, ","), text);
+    case Options::Format::html:
+      return std::make_unique<HtmlPrinter>(join(names, ", "));
+    case Options::Format::pcapng:
+      return std::make_unique<PcapngPrinter>();
+    case Options::Format::text:
+      break;
+  }
+  return std::make_unique<TextPrinter>(text);
+}
+
+std::string banner_of(const std::vector<Run>& runs) {
+  std::string text;
+  for (const Run& run : runs) {
+    const recording::Header& header = run.header;
+    text += printable("Recorded on " + run.name + " (" + join(header.data_path, ", ") + ", Linux " +
+                      header.kernel + (header.failures_only ? ", failures only)." : ").")) +
+            '\n';
+  }
+  return text;
+}
+
+ExitStatus play(const Options& options, const std::vector<Run>& runs, int fd) {
+  const bool is_capture = options.format == Options::Format::pcapng;
+  ReplaySettings settings{options.selection, options.all || is_capture, options.hops || is_capture,
+                          options.most_skew};
+  for (std::string& glob : settings.selection.pod_globs) glob = with_namespace(glob, options.selection);
+  const std::unique_ptr<Printer> printer = make_printer(options, runs, fd);
+  std::string text = options.format == Options::Format::text ? banner_of(runs) : "";
+  bool is_written = true;
+  const auto print = [&](const std::string& more) {
+    text += more;
+    if (text.size() >= kBufferSize) is_written = is_written && write_results(fd, std::exchange(text, {}));
+  };
+  const Replay::Output output{[&](const Exchange& exchange) { print(printer->exchange(exchange)); },
+                              [&](const NodeChange& change) { print(printer->change(change)); },
+                              [&](const Recovery& recovery) { print(printer->recovery(recovery)); },
+                              [&](const StateListing& listing) {
+                                if (options.state || options.format == Options::Format::html)
+                                  print(printer->state(listing));
+                              },
+                              [&](Time now) { print(printer->tick(now, {})); }};
+  Replay replay(runs, settings, output);
+  while (is_written && replay.step()) continue;
+  if (!is_written) return kBadUsage;
+
+  for (const std::string& warning : replay.warnings()) log::warn(warning);
+  Selection typed = options.selection;
+  if (replay.summary().exchanges() == 0 && replay.errors().empty()) {
+    const Status status = resolve_pod_filters(typed, {replay.pods().begin(), replay.pods().end()}, false);
+    if (!status) return fail(status.error(), kBadUsage);
+  }
+  if (!write_results(fd, text + printer->summary(replay.summary(), replay.end()))) return kBadUsage;
+  for (const Error& error : replay.errors())
+    log::error(error.message + "; the results are of what came before");
+  if (!replay.errors().empty()) return kBadUsage;
+  const ExitStatus status = exit_status_of(replay.summary(), options.fail);
+  // That the command failed is no failure of the report.
+  return options.fail ? status : kDone;
+}
+
+}  // namespace
+
+ExitStatus run_report(const Options& options) {
+  const auto inputs = open_inputs(options);
+  if (!inputs) return fail(inputs.error(), kBadUsage);
+  std::vector<std::string> warnings;
+  const auto runs = gather_runs(*inputs, warnings);
+  if (!runs) return fail(runs.error(), kBadUsage);
+  for (const std::string& warning : warnings) log::warn(warning);
+  if (is_one_of(options.output_file, *runs))
+    return fail({"--output-file: it is one of the recordings"}, kBadUsage);
+  const auto output = open_output(options);
+  if (!output) return fail(output.error(), kBadUsage);
+  if (options.format == Options::Format::pcapng && isatty(output->get()) != 0)
+    return fail({"-o pcapng is not for a terminal; give --output-file"}, kBadUsage);
+  return play(options, *runs, output->get());
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,106 @@
+#include "metrics/metrics.h"
+
+#include <fmt/core.h>
+
+#include "model/names.h"
+#include "model/pod.h"
+
+namespace dnstrace {
+namespace {
+
+// No namespace or address can have this name.
+constexpr std::string_view kOthers = "(other)";
+// Pods come and go, and their places go to new ones.
+constexpr Duration kIdleLimit = 1h;
+
+std::string label(std::string_view value) {
+  std::string safe;
+  for (const char letter : printable(value)) {
+    if (letter == '"' || letter == '\\') safe += '\\';
+    safe += letter;
+  }
+  return safe;
+}
+
+std::string heading(std::string_view name, std::string_view type, std::string_view help) {
+  return fmt::format("# HELP dnstrace_{0} {1}\n# TYPE dnstrace_{0} {2}\n", name, help, type);
+}
+
+std::string single(std::string_view name, std::string_view type, std::string_view help, uint64_t value) {
+  return heading(name, type, help) + fmt::format("dnstrace_{} {}\n", name, value);
+}
+
+}  // namespace
+
+Metrics::Series& Metrics::series_for(SeriesByValue& all, std::string_view value, Time now) {
+  auto found = all.find(value);
+  if (found == all.end() && all.size() >= kMostValues)
+    std::erase_if(all, [&](const auto& entry) { return now - entry.second.last_used > kIdleLimit; });
+  if (found == all.end())
+    found = all.try_emplace(std::string(all.size() < kMostValues ? value : kOthers)).first;
+  found->second.last_used = now;
+  return found->second;
+}
+
+void Metrics::add(const Exchange& exchange) {
+  const Party& owner = exchange.kind == Kind::dns ? exchange.client : exchange.backend;
+  Series& own = series_for(namespaces_, namespace_of_pod(owner.pod), exchange.end);
+  own.exchanges[{exchange.kind, exchange.outcome}]++;
+  if (exchange.finding) own.failures[{exchange.kind, exchange.finding->cause, exchange.ignored}]++;
+  if (exchange.kind == Kind::dns)
+    series_for(backends_, exchange.backend.endpoint.to_string(), exchange.end)
+        .exchanges[{Kind::dns, exchange.outcome}]++;
+  if (!exchange.latency) return;
+  Histogram& histogram = latencies_[exchange.kind];
+  histogram.counts.at(std::lower_bound(kBounds.begin(), kBounds.end(), microseconds(*exchange.latency)) -
+                      kBounds.begin())++;
+  histogram.sum += *exchange.latency;
+}
+
+std::string Metrics::page(const Losses& losses) const {
+  std::string exchanges =
+      heading("exchanges_total", "counter", "DNS queries and probes, by what became of them.");
+  std::string failures = heading("failures_total", "counter", "Failed exchanges, by cause.");
+  for (const auto& [name, series] : namespaces_) {
+    for (const auto& [key, count] : series.exchanges) {
+      exchanges += fmt::format("dnstrace_exchanges_total{{kind=\"{}\",namespace=\"{}\",outcome=\"{}\"}} {}\n",
+                               name_of(key.first), label(name), name_of(key.second), count);
+    }
+    for (const auto& [key, count] : series.failures) {
+      const auto& [kind, cause, ignored] = key;
+      failures += fmt::format(
+          "dnstrace_failures_total{{kind=\"{}\",namespace=\"{}\",cause=\"{}\",ignored=\"{}\"}} {}\n",
+          name_of(kind), label(name), cause, ignored, count);
+    }
+  }
+  std::string text = exchanges + failures +
+                     heading("backend_queries_total", "counter", "DNS queries, by their address after NAT.");
+  for (const auto& [name, series] : backends_) {
+    for (const auto& [key, count] : series.exchanges)
+      text += fmt::format("dnstrace_backend_queries_total{{backend=\"{}\",outcome=\"{}\"}} {}\n", name,
+                          name_of(key.second), count);
+  }
+  text += heading("latency_seconds", "histogram", "Time to the answer.");
+  for (const auto& [kind, histogram] : latencies_) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < histogram.counts.size(); i++) {
+      count += histogram.counts.at(i);
+      text += fmt::format(
+          "dnstrace_latency_seconds_bucket{{kind=\"{}\",le=\"{}\"}} {}\n", name_of(kind),
+          i < kBounds.size() ? fmt::format("{}", static_cast<double>(kBounds.at(i)) / 1e6) : "+Inf", count);
+    }
+    text += fmt::format(
+        "dnstrace_latency_seconds_sum{{kind=\"{0}\"}} {1}\ndnstrace_latency_seconds_count{{kind=\"{0}\"}} "
+        "{2}\n",
+        name_of(kind), std::chrono::duration<double>(histogram.sum).count(), count);
+  }
+  return text +
+         single("lost_events_total", "counter", "Kernel events that the tracer had no room for.",
+                losses.events) +
+         single("unrecorded_exchanges_total", "counter", "Exchanges that the recording lacks.",
+                losses.unrecorded) +
+         single("blind_spots", "gauge", "Things that the tracer cannot see; dnstrace doctor lists them.",
+                losses.blind_spots);
+}
+
+}  // namespace dnstrace

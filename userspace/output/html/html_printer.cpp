@@ -1,0 +1,159 @@
+#include "output/html/html_printer.h"
+
+#include "model/names.h"
+#include "output/html/assets.h"
+#include "output/path_text.h"
+#include "output/words.h"
+
+namespace dnstrace {
+namespace {
+
+constexpr uint64_t kMostRows = 1000;
+constexpr size_t kMostRoutineMarks = 50;
+constexpr size_t kMostStateBytes = 1 << 20;
+
+Markup path_picture(const Exchange& exchange) {
+  const std::vector<PathLine> lines = describe_path(exchange, false);
+  Markup places;
+  for (auto line = lines.begin(); line != lines.end();) {
+    const std::string& place = line->place;
+    Markup steps;
+    for (; line != lines.end() && line->place == place; ++line) {
+      const bool is_lost =
+          line->marks_loss || (exchange.outcome == Outcome::unanswered && line + 1 == lines.end());
+      steps += html("<li{}>{} <small>{}</small></li>", html(is_lost ? R"( class="lost")" : ""), line->words,
+                    format_offset(line->offset));
+    }
+    places += html(R"(<div class="place"><b>{}</b><ol>{}</ol></div>)", place, steps);
+  }
+  if (exchange.outcome == Outcome::left_node)
+    places += html(R"(<div class="place lost"><b>lost after it left</b></div>)");
+  return html(R"(<div class="path">{}</div>)", places);
+}
+
+Markup cause_card(const FailureGroups::Group& group) {
+  const auto& [first, finding, count] = group;
+  Markup more;
+  for (const NodeChange& change : first.changes)
+    more += html("<dt>after</dt><dd>{} at {}</dd>", words_of(change), time_of_day(change.time));
+  if (!first.stack.empty())
+    more +=
+        html("<dt>stack</dt><dd><code>{}</code></dd>", join({first.stack.begin(), first.stack.end()}, " < "));
+  return html(R"(<section class="cause{}"><h3>{} <small>{}, {}{}</small></h3><p>{}</p>)"
+              "<dl><dt>fix</dt><dd>{}</dd><dt>confirm</dt><dd><code>{}</code></dd>"
+              "<dt>first</dt><dd>{} on {}: {}, from {} to {}</dd>{}</dl>{}</section>\n",
+              first.ignored ? " ignored" : "", finding.cause, counted(count, "failure", "failures"),
+              name_of(finding.confidence), first.ignored ? ", ignored" : "", finding.explanation, finding.fix,
+              finding.confirm, time_of_day(first.start), first.nodes.empty() ? "" : first.nodes.front(),
+              subject_of(first), client_name(first.client), route_of(first), more, path_picture(first));
+}
+
+Markup backend_table(const Summary& summary) {
+  const auto percentile = [](const BackendTotals& backend, unsigned percent) {
+    const auto latency = backend.latencies.percentile(percent);
+    return latency ? format_duration(*latency) : "";
+  };
+  std::multimap<uint64_t, Markup, std::greater<>> by_losses;
+  for (const auto& [key, backend] : summary.backends) {
+    by_losses.emplace(
+        backend.exchanges - backend.answered,
+        html(
+            R"(<tr><td>{}</td><td>{}</td><td>{}</td><td class="{}"><meter max="{}" value="{}"></meter> {} of {}</td>)"
+            "<td>{}</td><td>{}</td></tr>\n",
+            server_name({.endpoint = key.second, .pod = backend.pod}), name_of(key.first),
+            backend.next_hop.is_unspecified() ? "" : backend.next_hop.to_string(),
+            backend.answered < backend.exchanges ? "bad" : "", backend.exchanges, backend.answered,
+            with_commas(backend.answered), with_commas(backend.exchanges), percentile(backend, 50),
+            percentile(backend, 99)));
+  }
+  Markup rows;
+  for (const auto& [losses, row] : by_losses) rows += row;
+  return html(
+      R"(<table id="backends"><tr><th>Backend<th>Kind<th>Via<th>Answered<th>p50<th>p99</tr>{}</table>)",
+      rows);
+}
+
+}  // namespace
+
+std::string HtmlPrinter::exchange(const Exchange& exchange) {
+  const std::optional<Finding>& finding = exchange.finding;
+  if (finding) {
+    failures_.add(exchange, *finding);
+    timeline_.add_failure(exchange.start);
+  }
+  for (const NodeChange& change : exchange.changes) {
+    if (!change.routine || routine_marks_.size() >= kMostRoutineMarks || holds(routine_marks_, change.id))
+      continue;
+    routine_marks_.push_back(change.id);
+    mark(change);
+  }
+  if (listed_.at(finding ? 1 : 0)++ >= kMostRows) {
+    unlisted_++;
+    return {};
+  }
+  rows_ += html(
+      R"(<tr><td class="whole">{}</td> <td>{}</td> <td class="whole {}">{}</td> <td class="whole" title="{}">{}</td> )"
+      "<td>{}</td> <td>{}</td> <td>{}</td></tr>\n",
+      time_of_day(exchange.start), join(exchange.nodes, ", "), finding ? "bad" : "",
+      name_of(exchange.outcome), finding ? finding->explanation : "", finding ? finding->cause : "",
+      client_name(exchange.client), subject_of(exchange), route_of(exchange));
+  return {};
+}
+
+void HtmlPrinter::mark(const NodeChange& change) {
+  timeline_.add_mark(change.time, "change", fmt::format("{}: {}", change.node, words_of(change)));
+}
+
+std::string HtmlPrinter::change(const NodeChange& change) {
+  if (!change.routine) mark(change);
+  return {};
+}
+
+std::string HtmlPrinter::recovery(const Recovery& recovery) {
+  timeline_.add_mark(recovery.time, "recovery",
+                     fmt::format("{} to {} is answered again", client_name(recovery.failure.client),
+                                 server_name(recovery.failure.target)));
+  return {};
+}
+
+std::string HtmlPrinter::state(const StateListing& listing) {
+  if (states_.text.size() > kMostStateBytes || listing.lines.empty()) return {};
+  Markup lines;
+  for (const std::string& line : listing.lines) lines += html("{}\n", line);
+  states_ += html("<details><summary>{} {}: {} of {}</summary><pre>{}</pre></details>\n",
+                  time_of_day(listing.time), listing.node, listing.what, listing.label, lines);
+  return {};
+}
+
+std::string HtmlPrinter::summary(const Summary& summary, Time now) {
+  const Time start = now - summary.elapsed;
+  Markup page = html(
+      R"(<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">)"
+      R"(<meta http-equiv="Content-Security-Policy" )"
+      R"(content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'">)"
+      "<title>DNS on {0}</title><style>{1}</style>\n<h1>DNS on {0}</h1>"
+      R"(<p class="soft">From {2} {3} UTC. {4}.</p><h2>Causes</h2>)",
+      nodes_, Markup{std::string(kPageStyle)}, rfc3339(start).substr(0, 10), time_of_day(start),
+      totals_of(summary));
+  for (const FailureGroups::Group* group : failures_.in_order()) page += cause_card(*group);
+  if (summary.failed == 0)
+    page += html(summary.is_inconclusive()
+                     ? "<p>No failure was seen, but too little was seen to say that all is well.</p>"
+                     : "<p>Nothing failed.</p>");
+  for (const std::string& spot : summary.blind_spots) page += html("<p><b>Not seen:</b> {}</p>", spot);
+  for (const std::string& advice : summary.advice) page += html("<p><b>Advice:</b> {}</p>", advice);
+  page +=
+      html("\n<h2>Timeline</h2>{}\n<h2>Backends</h2>{}", timeline_.draw(start, now), backend_table(summary));
+  page += html(
+      R"(<h2>Exchanges</h2><p><input id="filter" type="search" aria-label="Filter" )"
+      R"(placeholder="Filter by pod, name, cause or address"> <span id="shown" class="soft"></span></p>)"
+      R"(<table id="exchanges"><thead><tr><th>Time<th>Node<th>Outcome<th>Cause<th>Client<th>Asked<th>Server</tr>)"
+      "</thead><tbody>{}</tbody></table>",
+      rows_);
+  if (unlisted_ > 0)
+    page += html(R"(<p class="soft">And {} more, which -o json lists.</p>)", with_commas(unlisted_));
+  if (!states_.text.empty()) page += html("<h2>Node state at the failures</h2>{}", states_);
+  return fmt::format("{}<script>{}</script></html>\n", page.text, kPageScript);
+}
+
+}  // namespace dnstrace

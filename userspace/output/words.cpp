@@ -1,0 +1,76 @@
+#include "output/words.h"
+
+#include <fmt/core.h>
+
+#include <ctime>
+
+#include "model/names.h"
+
+namespace dnstrace {
+
+std::string server_name(const Party& server) {
+  const std::string& name = server.service.empty() ? server.pod : server.service;
+  return (name.empty() ? "" : printable(name) + " ") + server.endpoint.to_string();
+}
+
+std::string client_name(const Party& client) {
+  const Address& address = client.endpoint.address;
+  if (client.netns == 0) return address.to_string() + " (another node)";
+  std::string name = client.pod.empty() ? client.label : client.pod;
+  if (client.pod.empty() && !address.is_unspecified()) name += " " + address.to_string();
+  return printable(client.process.empty() ? name : fmt::format("{} ({})", name, client.process));
+}
+
+std::string title_of(const Exchange& exchange) {
+  if (exchange.outcome == Outcome::answered && exchange.finding) {
+    return exchange.finding->cause == "slow-answer" ? "SLOW" : "ERROR";
+  }
+  std::string title(name_of(exchange.outcome));
+  if (exchange.failed())
+    std::transform(title.begin(), title.end(), title.begin(), [](char c) { return std::toupper(c); });
+  return title;
+}
+
+std::string subject_of(const Exchange& exchange) {
+  if (exchange.kind == Kind::probe) return exchange.probe.path ? "probe " + *exchange.probe.path : "probe";
+  const auto& question = exchange.dns.question;
+  return (question ? dns_type_name(question->type) + " " + question->name : "query") +
+         (exchange.protocol == Protocol::tcp ? " over TCP" : "");
+}
+
+std::string route_of(const Exchange& exchange) {
+  return server_name(exchange.target) + (exchange.target.endpoint == exchange.backend.endpoint
+                                             ? ""
+                                             : " -> " + server_name(exchange.backend));
+}
+
+std::string words_of(const NodeChange& change) {
+  return printable(fmt::format("{} {}: {}", change.object, change.action, change.detail));
+}
+
+std::string format_offset(Duration offset) {
+  const int64_t micros = microseconds(offset);
+  if (offset < 10ms) return fmt::format("{:+}us", micros);
+  return offset < 10s ? fmt::format("{:+}ms", micros / 1000) : fmt::format("{:+}s", offset / 1s);
+}
+
+std::string totals_of(const Summary& summary) {
+  std::string text = fmt::format("{}, {} in {}: {} failed", counted(summary.queries, "query", "queries"),
+                                 counted(summary.probes, "probe", "probes"), format_duration(summary.elapsed),
+                                 with_commas(summary.failed));
+  if (summary.ignored > 0) text += fmt::format(" ({} ignored)", with_commas(summary.ignored));
+  if (const uint64_t unknown = summary.count(Outcome::unknown))
+    text += fmt::format(", {} unknown", with_commas(unknown));
+  return text + fmt::format(", {} lost", counted(summary.lost_events, "event", "events"));
+}
+
+std::string rfc3339(Duration since_epoch) {
+  const time_t seconds = since_epoch / 1s;
+  tm parts{};
+  gmtime_r(&seconds, &parts);
+  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}Z", parts.tm_year + 1900, parts.tm_mon + 1,
+                     parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
+                     microseconds(since_epoch % 1s));
+}
+
+}  // namespace dnstrace

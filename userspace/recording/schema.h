@@ -1,0 +1,115 @@
+// The Protocol Buffers field numbers of everything in a recording, as docs/recording.proto gives them.
+// A number, and the value of an enumerator, never changes its meaning.
+#pragma once
+
+#include "recording/records.h"
+
+namespace dnstrace::recording {
+
+enum BlockField : uint8_t {
+  kName = 1,
+  kHeader,
+  kProgress,
+  kInventory,
+  kExchange,
+  kOpenExchange,
+  kClockSample,
+  kChange,
+  kRecovery,
+  kState,
+  kEnding,
+};
+
+enum EvidenceField : uint8_t { kEvidenceKind = 1, kEvidenceItem };
+enum EvidenceItemField : uint8_t { kItemName = 1, kItemNumber, kItemText, kItemIsList, kItemListed };
+
+// A type's members, in the order of their field numbers, from 1. New ones go last.
+template <typename Message>
+inline constexpr auto kFields = nullptr;
+
+template <typename T>
+concept IsMessage = !std::is_null_pointer_v<std::remove_cv_t<decltype(kFields<T>)>>;
+
+// In a list of these, what an item leaves out is as in the one before.
+template <typename T>
+concept CarriesOver = std::is_same_v<T, Hop> || std::is_same_v<T, Frame>;
+
+// Their texts repeat, so they are written as names.
+template <typename T>
+concept HasNames = std::is_same_v<T, Party> || std::is_same_v<T, Place>;
+
+template <>
+inline constexpr auto kFields<Header> = std::tuple(&Header::run, &Header::part, &Header::node, &Header::netns,
+                                                   &Header::boot, &Header::kernel, &Header::program,
+                                                   &Header::wall_offset, &Header::timeout, &Header::dns_ports,
+                                                   &Header::filtered, &Header::failures_only,
+                                                   &Header::data_path, &Header::blind_spots);
+template <>
+inline constexpr auto kFields<Progress> = std::tuple(&Progress::now, &Progress::wall_offset,
+                                                     &Progress::last_gap, &Progress::lost_events,
+                                                     &Progress::unrecorded, &Progress::left_out);
+template <>
+inline constexpr auto kFields<HealthyTotals> = std::tuple(&HealthyTotals::kind, &HealthyTotals::outcome,
+                                                          &HealthyTotals::backend, &HealthyTotals::pod,
+                                                          &HealthyTotals::next_hop, &HealthyTotals::count,
+                                                          &HealthyTotals::latencies);
+template <>
+inline constexpr auto kFields<HealthyTotals::Bucket> = std::tuple(&HealthyTotals::Bucket::latency,
+                                                                  &HealthyTotals::Bucket::count);
+template <>
+inline constexpr auto kFields<Inventory> = std::tuple(&Inventory::time, &Inventory::addresses,
+                                                      &Inventory::pods);
+template <>
+inline constexpr auto kFields<Ending> = std::tuple(&Ending::now, &Ending::blind_spots, &Ending::advice,
+                                                   &Ending::command_status);
+template <>
+inline constexpr auto kFields<Exchange> = std::tuple(
+    &Exchange::id, &Exchange::retry_of, &Exchange::caused_by, &Exchange::changes, &Exchange::kind,
+    &Exchange::protocol, &Exchange::start, &Exchange::end, &Exchange::latency, &Exchange::outcome,
+    &Exchange::finding, &Exchange::ignored, &Exchange::client, &Exchange::target, &Exchange::backend,
+    &Exchange::next_hop, &Exchange::nat_chain, &Exchange::dns, &Exchange::probe, &Exchange::where,
+    &Exchange::places, &Exchange::stack, &Exchange::hops, &Exchange::frames);
+template <>
+inline constexpr auto kFields<Finding> = std::tuple(&Finding::cause, &Finding::confidence,
+                                                    &Finding::explanation, &Finding::confirm, &Finding::fix,
+                                                    &Finding::evidence);
+template <>
+inline constexpr auto kFields<Party> = std::tuple(&Party::endpoint, &Party::netns, &Party::process,
+                                                  &Party::service, &Party::pod, &Party::label);
+template <>
+inline constexpr auto kFields<DnsDetails> = std::tuple(&DnsDetails::question, &DnsDetails::id,
+                                                       &DnsDetails::rcode, &DnsDetails::truncated);
+template <>
+inline constexpr auto kFields<DnsQuestion> = std::tuple(&DnsQuestion::name, &DnsQuestion::type);
+template <>
+inline constexpr auto kFields<ProbeDetails> = std::tuple(&ProbeDetails::path, &ProbeDetails::status);
+template <>
+inline constexpr auto kFields<Hop> = std::tuple(&Hop::time, &Hop::step, &Hop::leg, &Hop::conntrack,
+                                                &Hop::tunnel, &Hop::netns, &Hop::ifindex, &Hop::mark,
+                                                &Hop::device, &Hop::tuple, &Hop::via, &Hop::function,
+                                                &Hop::reason, &Hop::route_error, &Hop::rejection,
+                                                &Hop::fragment, &Hop::notes, &Hop::mac, &Hop::length,
+                                                &Hop::limit, &Hop::ip_id);
+template <>
+inline constexpr auto kFields<Tuple> = std::tuple(&Tuple::src, &Tuple::dst);
+template <>
+inline constexpr auto kFields<Icmp> = std::tuple(&Icmp::type, &Icmp::code, &Icmp::ipv6);
+template <>
+inline constexpr auto kFields<Place> = std::tuple(&Place::netns, &Place::pod, &Place::label, &Place::path);
+template <>
+inline constexpr auto kFields<Frame> = std::tuple(&Frame::hop, &Frame::ethernet, &Frame::payload_size,
+                                                  &Frame::headers, &Frame::payload);
+template <>
+inline constexpr auto kFields<NodeChange> = std::tuple(&NodeChange::id, &NodeChange::time,
+                                                       &NodeChange::earliest, &NodeChange::netns,
+                                                       &NodeChange::object, &NodeChange::action,
+                                                       &NodeChange::detail, &NodeChange::routine);
+template <>
+inline constexpr auto kFields<Recovery> = std::tuple(&Recovery::time, &Recovery::failures, &Recovery::failure,
+                                                     &Recovery::changes);
+template <>
+inline constexpr auto kFields<StateListing> = std::tuple(&StateListing::time, &StateListing::netns,
+                                                         &StateListing::label, &StateListing::what,
+                                                         &StateListing::lines);
+
+}  // namespace dnstrace::recording

@@ -1,0 +1,54 @@
+// A request as it leaves one node's view or enters another's, and how to know it for the same.
+#pragma once
+
+#include "model/exchange.h"
+
+namespace dnstrace {
+
+struct Crossing {
+  Time time{};
+  Protocol protocol = Protocol::udp;
+  Tuple tuple;  // inside any tunnel
+  uint16_t ip_id = 0;
+  std::optional<uint16_t> dns_id;
+  // Equal for all that may be the same. It leaves out addresses, which NAT on the way may change.
+  uint64_t bucket = 0;
+
+  static Crossing at(const Exchange& exchange, const Hop& hop) {
+    Crossing crossing{hop.time, exchange.protocol, hop.tuple, 0, exchange.dns.id};
+    if (exchange.protocol == Protocol::tcp) {
+      // A connection that never opened has no question.
+      crossing.bucket = uint64_t{hop.tuple.src.port} << 16 | hop.tuple.dst.port;
+      return crossing;
+    }
+    crossing.ip_id = hop.ip_id;
+    crossing.bucket =
+        (exchange.dns.question ? exchange.dns.question->hash() : 0) * 65537 + exchange.dns.id.value_or(0);
+    return crossing;
+  }
+
+  // Between the same two sockets, and yet another packet: a retry, or another query of one connection.
+  bool is_sibling_of(const Crossing& other) const {
+    return tuple == other.tuple && ((ip_id != 0 && other.ip_id != 0 && ip_id != other.ip_id) ||
+                                    (dns_id && other.dns_id && dns_id != other.dns_id));
+  }
+
+  // For two of one bucket. Retries without an IP id all look the same.
+  bool looks_like(const Crossing& other) const {
+    if (protocol != other.protocol || is_sibling_of(other)) return false;
+    if (protocol == Protocol::tcp) return dns_id == other.dns_id && (dns_id || tuple == other.tuple);
+    if (tuple == other.tuple) return true;
+    return ip_id != 0 ? ip_id == other.ip_id : tuple.src.port == other.tuple.src.port;
+  }
+
+  // The same for two that look alike and have a DNS id.
+  uint64_t fingerprint() const {
+    const uint64_t more = protocol == Protocol::tcp ? dns_id.value_or(0)
+                          : ip_id != 0              ? ip_id
+                                                    : tuple.src.port;
+    const uint64_t mixed = (bucket ^ more << 40) * 0x9e3779b97f4a7c15;
+    return mixed ^ mixed >> 29;
+  }
+};
+
+}  // namespace dnstrace

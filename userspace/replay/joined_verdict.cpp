@@ -1,0 +1,150 @@
+#include "replay/joined_verdict.h"
+
+#include <fmt/core.h>
+
+#include "analysis/causes/catalogue.h"
+#include "model/names.h"
+
+namespace dnstrace {
+namespace {
+
+using namespace causes;
+
+bool is_request(const Hop& hop) {
+  return hop.leg == Leg::request;
+}
+
+// The clocks are not known to the microsecond, so the wire is given half of the time that is unaccounted for.
+Duration alignment(const Exchange& own, const Hop& departure, const Exchange& other) {
+  const auto back = std::find_if_not(own.hops.begin(), own.hops.end(), is_request);
+  const Duration away = back == own.hops.end() ? 0s : back->time - departure.time;
+  const Duration there = other.hops.back().time - other.hops.front().time;
+  const bool both_ways = back != own.hops.end() && !is_request(other.hops.back());
+  return departure.time - other.hops.front().time +
+         (both_ways ? std::max(away - there, Duration(0)) / 2 : 0s);
+}
+
+void add_path(Exchange& own, Exchange& other) {
+  const auto node = static_cast<uint8_t>(own.nodes.size());
+  own.nodes.push_back(other.nodes.front());
+  own.joined.push_back(other.id);
+  other.where.node = node;
+  for (Hop& hop : other.hops) hop.node = node;
+  for (Place& place : other.places) own.places.emplace_back(std::move(place)).node = node;
+  const auto turn = std::find_if_not(own.hops.begin(), own.hops.end(), is_request);
+  const auto offset = static_cast<uint32_t>(turn - own.hops.begin());
+  own.hops.insert(turn, other.hops.begin(), other.hops.end());
+  for (Frame& frame : own.frames) frame.hop += frame.hop >= offset ? other.hops.size() : 0;
+  for (Frame& frame : other.frames) own.frames.emplace_back(std::move(frame)).hop += offset;
+  std::sort(own.frames.begin(), own.frames.end(),
+            [](const Frame& left, const Frame& right) { return left.hop < right.hop; });
+}
+
+std::string to_run_on(const std::string& node, const std::string& command) {
+  return fmt::format("{}  # on {}", command, printable(node));
+}
+
+Finding lost_on_the_way(const Hop& exit, const std::string& from, const std::string& to,
+                        std::string explanation, std::vector<Evidence> evidence) {
+  const bool tunnelled = exit.tunnel != Tunnel::none;
+  evidence.insert(evidence.begin(),
+                  {"nodes", {{"from", from}, {"to", to}, {"leg", std::string(name_of(exit.leg))}}});
+  return {kLostBetweenNodes.id,
+          Confidence::inferred,
+          std::move(explanation),
+          to_run_on(from, "ip route get " + (tunnelled ? exit.via : exit.tuple.dst.address).to_string()),
+          tunnelled
+              ? fmt::format("let {} through from {} to {}, in every firewall and security group between",
+                            name_of(exit.tunnel), from, to)
+              : fmt::format("check that the network from {} to {} routes {}, and that its firewalls and "
+                            "source address checks let {} through",
+                            from, to, exit.tuple.dst.address.to_string(), exit.tuple.src.address.to_string()),
+          std::move(evidence)};
+}
+
+std::string way_out(const Hop& exit) {
+  return fmt::format("on {} for {}{}", exit.device.view(), exit.tuple.dst.to_string(),
+                     exit.tunnel == Tunnel::none
+                         ? ""
+                         : fmt::format(", inside {} to {}", name_of(exit.tunnel), exit.via.to_string()));
+}
+
+void take_verdict(Exchange& own, Exchange& other) {
+  if (!own.finding) return;
+  const std::string& node = own.nodes.back();
+  // A late answer is the server's fault, and the client's node saw it too.
+  const bool was_answered = own.outcome == Outcome::answered;
+  if (other.finding && (ends_out_of_sight(own) || other.finding->cause == own.finding->cause)) {
+    own.finding = std::move(other.finding);
+    own.finding->explanation = fmt::format("on {}, {}", node, own.finding->explanation);
+    own.finding->confirm = to_run_on(node, own.finding->confirm);
+    own.caused_by = std::move(other.caused_by);
+    own.changes = std::move(other.changes);
+    if (was_answered) return;
+    own.where = other.where;
+    own.stack = std::move(other.stack);
+    if (other.outcome != Outcome::answered) own.outcome = other.outcome;
+    if (other.outcome == Outcome::answered)
+      own.finding->explanation += fmt::format("; the reply did not reach {} in time", own.nodes.front());
+  } else if (own.finding->cause == kLostOutside.id && other.outcome == Outcome::answered &&
+             other.hops.back().time < own.end && is_request(own.where)) {
+    own.where = other.hops.back();
+    own.finding = lost_on_the_way(own.where, node, own.nodes.front(),
+                                  fmt::format("{} answered; the reply left it {}, and never reached {}", node,
+                                              way_out(own.where), own.nodes.front()),
+                                  {});
+  } else if (own.finding->cause == kSlowAnswer.id && other.outcome == Outcome::answered && !other.finding) {
+    own.finding->explanation +=
+        fmt::format("; {} answered within {}, so the delay was not the server's", node,
+                    format_duration(other.hops.back().time - other.hops.front().time));
+    own.finding->fix = fmt::format("look for queues, or for loss that TCP had to repair, between {} and {}",
+                                   own.nodes.front(), node);
+  } else if (ends_out_of_sight(own)) {
+    own.finding->explanation +=
+        fmt::format("; it reached {}, where {}", node,
+                    other.outcome == Outcome::answered ? "it was answered" : "its end was not seen");
+  }
+}
+
+}  // namespace
+
+void shift(Exchange& exchange, Duration offset) {
+  exchange.start += offset;
+  exchange.end += offset;
+  exchange.where.time += offset;
+  for (Hop& hop : exchange.hops) hop.time += offset;
+  for (NodeChange& change : exchange.changes) change.time += offset;
+}
+
+bool ends_out_of_sight(const Exchange& exchange) {
+  if (!exchange.finding) return false;
+  const std::string_view cause = exchange.finding->cause;
+  // Over TCP, an acknowledgement from afar is enough for the last.
+  return cause == kLostOutside.id || cause == kRejectedOutside.id ||
+         (cause == kServerSilent.id && exchange.where.node == 0);
+}
+
+void join(Exchange& own, Exchange&& other, const ClockOffset& to_other) {
+  const Hop* departure = own.departure();
+  if (departure == nullptr || other.hops.empty()) return;
+  shift(other, to_other.exact ? 0s : alignment(own, *departure, other));
+  add_path(own, other);
+  if (other.backend.netns != 0 || !other.backend.pod.empty()) own.backend = other.backend;
+  take_verdict(own, other);
+}
+
+void blame_the_way(Exchange& own, const std::string& node, const ClockOffset& to_other) {
+  const Hop* exit = own.departure();
+  if (exit == nullptr || !own.finding) return;
+  const std::string& from = own.nodes.at(exit->node);
+  std::string explanation =
+      fmt::format("the query left {} {}, and never reached {}", from, way_out(*exit), node);
+  if (to_other.assumed) {
+    explanation +=
+        fmt::format("; the recordings share no exchange, so their clocks are taken to be within {}",
+                    format_duration(std::chrono::floor<std::chrono::seconds>(to_other.doubt)));
+  }
+  own.finding = lost_on_the_way(*exit, from, node, std::move(explanation), std::move(own.finding->evidence));
+}
+
+}  // namespace dnstrace

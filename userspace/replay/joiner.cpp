@@ -1,0 +1,214 @@
+#include "replay/joiner.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "analysis/causes/catalogue.h"
+#include "replay/joined_verdict.h"
+
+namespace dnstrace {
+namespace {
+
+constexpr size_t kMostHeld = 200000;
+// A flood of one query must not make the search take for ever.
+constexpr size_t kMostAlike = 256;
+
+}  // namespace
+
+Joiner::Joiner(const std::vector<Run>& runs, Duration most_skew, Output output)
+    : runs_(runs),
+      surveys_(runs.begin(), runs.end()),
+      clocks_(compare_clocks(runs, surveys_, most_skew)),
+      output_(std::move(output)) {
+  Duration timeout{};
+  Duration doubt{};
+  for (size_t run = 0; run < runs.size(); run++) {
+    timeout = std::max(timeout, runs[run].header.timeout);
+    for (const ClockOffset& clock : clocks_[run]) doubt = std::max(doubt, clock.doubt);
+  }
+  // The other side may begin a timeout later, and takes up to two more to be written.
+  wait_ = std::min<Duration>(timeout, 1h) * 3 + std::min<Duration>(doubt, 1h) * 3 + 2s;
+}
+
+void Joiner::add(size_t run, Exchange&& exchange, bool counts) {
+  const bool arrives = exchange.arrival() != nullptr;
+  const Hop* hop = arrives ? exchange.arrival() : exchange.departure();
+  if (hop == nullptr || exchange.kind != Kind::dns) {
+    if (counts) output_(run, std::move(exchange));
+    return;
+  }
+  const Crossing crossing = Crossing::at(exchange, *hop);
+  const auto entry = (arrives ? arrivals_ : departures_)
+                         .emplace(common_time(run, crossing.time),
+                                  Held{run, std::move(exchange), crossing, arrives, counts});
+  if (arrives && crossing.protocol == Protocol::tcp &&
+      !is_known(crossing.tuple.src.address, run, crossing.time))
+    strange_connections_.emplace(entry->first, run);
+  by_bucket_.emplace(crossing.bucket, &entry->second);
+  while (by_bucket_.size() > kMostHeld) {
+    overflowed_ = true;
+    remove_first(!resolved_.empty()                      ? resolved_
+                 : departures_.size() > arrivals_.size() ? departures_
+                                                         : arrivals_);
+  }
+}
+
+bool Joiner::is_known(const Address& address, size_t run, Time time) const {
+  for (size_t other = 0; other < runs_.size(); other++) {
+    const Time there = time + clocks_[run][other].offset;
+    if (surveys_[other].had(address, there, there)) return true;
+  }
+  return false;
+}
+
+void Joiner::remove_first(Queue& queue) {
+  Held& held = queue.begin()->second;
+  if (!held.done && held.counts) output_(held.run, std::move(held.exchange));
+  const auto [begin, end] = by_bucket_.equal_range(held.crossing.bucket);
+  by_bucket_.erase(std::find_if(begin, end, [&](const auto& entry) { return entry.second == &held; }));
+  queue.erase(queue.begin());
+}
+
+void Joiner::advance(Time now) {
+  while (!departures_.empty() && departures_.begin()->first < now - wait_) {
+    resolve(departures_.begin()->second);
+    resolved_.insert(departures_.extract(departures_.begin()));
+  }
+  for (Queue* queue : {&resolved_, &arrivals_}) {
+    while (!queue->empty() && queue->begin()->first < now - wait_ * 2) remove_first(*queue);
+  }
+  strange_connections_.erase(strange_connections_.begin(), strange_connections_.lower_bound(now - wait_ * 2));
+}
+
+// Those of a run that are in its bucket, the earliest first.
+std::vector<Joiner::Held*> Joiner::near(size_t run, bool arrives, const Crossing& crossing) {
+  std::vector<Held*> found;
+  const auto [begin, end] = by_bucket_.equal_range(crossing.bucket);
+  for (auto entry = begin; entry != end && found.size() < kMostAlike; ++entry) {
+    if (entry->second->run == run && entry->second->arrives == arrives) found.push_back(entry->second);
+  }
+  std::sort(found.begin(), found.end(),
+            [](const Held* left, const Held* right) { return left->crossing.time < right->crossing.time; });
+  return found;
+}
+
+Duration Joiner::gap(const Held& own, const Held& other) const {
+  return std::chrono::abs(other.crossing.time - own.crossing.time - clocks_[own.run][other.run].offset);
+}
+
+Joiner::Held* Joiner::other_side(const Held& own, size_t run) {
+  // A packet that its IP id or its connection tells from all others may have been held up, or sent again.
+  const bool is_distinct = own.crossing.ip_id != 0 || own.crossing.protocol == Protocol::tcp;
+  const Duration doubt = clocks_[own.run][run].doubt + (is_distinct ? runs_[own.run].header.timeout : 0s);
+  const auto open_within = [&](size_t where, bool arrives, Duration window) {
+    std::vector<Held*> found = near(where, arrives, own.crossing);
+    std::erase_if(found, [&](const Held* each) {
+      return each->done || !each->crossing.looks_like(own.crossing) || gap(own, *each) > window;
+    });
+    return found;
+  };
+  const std::vector<Held*> candidates = open_within(run, true, doubt);
+  if (candidates.empty() || candidates.front()->uncertain) return nullptr;
+  // Tries that the clocks cannot tell apart are paired in order, if none of them was lost.
+  const size_t tries = open_within(own.run, false, doubt * 2).size();
+  const std::vector<Held*> arrivals = open_within(run, true, doubt * 3);
+  if (tries == 1 || tries == arrivals.size()) return candidates.front();
+  for (Held* each : arrivals) each->uncertain = true;
+  return nullptr;
+}
+
+void Joiner::resolve(Held& own) {
+  std::vector<Held*> sides;
+  for (size_t run = 0; run < runs_.size(); run++) {
+    const bool has_side =
+        any_of(sides, [&](const Held* side) { return runs_[side->run].is_same_node_as(runs_[run]); });
+    if (has_side || runs_[run].is_same_node_as(runs_[own.run])) continue;
+    if (Held* side = other_side(own, run)) sides.push_back(side);
+  }
+  // Nodes that only pass it on, such as Mizar's bouncer, come before the server's.
+  std::stable_partition(sides.begin(), sides.end(),
+                        [](const Held* side) { return side->exchange.departure() != nullptr; });
+  own.done = true;
+  if (!own.counts) {
+    for (Held* side : sides) side->done = !side->exchange.failed();
+    return;
+  }
+  size_t last_run = own.run;
+  Crossing last = own.crossing;
+  Address next_hop = own.exchange.next_hop;
+  for (Held* side : sides) {
+    if (own.exchange.departure() == nullptr) break;
+    if (const Hop* onward = side->exchange.departure()) {
+      last_run = side->run;
+      last = Crossing::at(side->exchange, *onward);
+      next_hop = side->exchange.next_hop;
+    }
+    // A failure that the client's node knows nothing of stays in the report.
+    side->done = !side->exchange.failed() || own.exchange.failed();
+    join(own.exchange, Exchange(side->exchange), clocks_[own.run][side->run]);
+  }
+  const Exchange& exchange = own.exchange;
+  if (exchange.failed() && exchange.finding->cause == causes::kLostOutside.id &&
+      exchange.departure() != nullptr && exchange.where.leg == Leg::request)
+    judge_absence(own, last_run, last, next_hop);
+  output_(own.run, std::exchange(own.exchange, {}));
+}
+
+// Whether a run has what may be that request, though NAT has changed it or it came late.
+bool Joiner::may_have_come(const Held& own, const Crossing& last, size_t run) {
+  const Duration doubt = clocks_[own.run][run].doubt;
+  const Duration reach = doubt + runs_[own.run].header.timeout;
+  const Time time = common_time(own.run, own.crossing.time);
+  const auto strangers = strange_connections_.lower_bound(time - reach);
+  if (last.protocol == Protocol::tcp && std::any_of(strangers, strange_connections_.upper_bound(time + reach),
+                                                    [&](const auto& entry) { return entry.second == run; }))
+    return true;
+  const std::vector<Held*> tries = near(own.run, false, own.crossing);
+  const std::vector<Held*> arrivals = near(run, true, last);
+  return arrivals.size() == kMostAlike || any_of(arrivals, [&](const Held* each) {
+           if (each->done || each->crossing.is_sibling_of(last) || gap(own, *each) > reach) return false;
+           const auto explains_it = [&](const Held* other) {
+             return other != &own && other->crossing.looks_like(each->crossing) &&
+                    gap(*other, *each) <= doubt;
+           };
+           return gap(own, *each) <= doubt || !any_of(tries, explains_it);
+         });
+}
+
+void Joiner::judge_absence(Held& own, size_t last_run, const Crossing& last, Address next_hop) {
+  std::string doubt;
+  for (const Address& address : {last.tuple.dst.address, next_hop}) {
+    for (size_t run = 0; run < runs_.size(); run++) {
+      const ClockOffset& clock = clocks_[last_run][run];
+      const Time from = last.time + clock.offset - clock.doubt;
+      const Time until = from + clock.doubt * 2;
+      if (holds(own.exchange.nodes, runs_[run].name) || !surveys_[run].had(address, from, until)) continue;
+      std::string why = surveys_[run].doubt_about(last.tuple.dst.port, from, until);
+      if (why.empty() && may_have_come(own, last, run)) why = "has what may be this query or a retry of it";
+      if (why.empty() && overflowed_) why = "has too many exchanges to search";
+      if (why.empty()) return blame_the_way(own.exchange, runs_[run].name, clock);
+      doubt =
+          fmt::format("; whether it reached {} is not known, since that recording {}", runs_[run].name, why);
+    }
+    if (!doubt.empty()) break;
+  }
+  if (own.exchange.finding) own.exchange.finding->explanation += doubt;
+}
+
+std::vector<std::string> Joiner::remarks() const {
+  std::vector<std::string> remarks;
+  if (overflowed_)
+    remarks.emplace_back("some exchanges were not joined, since too many crossed between nodes at once");
+  for (size_t run = 1; run < runs_.size(); run++) {
+    const ClockOffset& clock = clocks_[0][run];
+    const Duration ahead = clock.offset + runs_[run].header.wall_offset - runs_[0].header.wall_offset;
+    if (clock.assumed || std::chrono::abs(ahead) < 1s) continue;
+    remarks.push_back(fmt::format("the clock of {} is {} {} that of {}, by which all times are given",
+                                  runs_[run].name, format_duration(std::chrono::abs(ahead)),
+                                  ahead > 0s ? "ahead of" : "behind", runs_[0].name));
+  }
+  return remarks;
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,64 @@
+// Holds the exchanges that cross between nodes until each has met its other side, or cannot.
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+
+#include "replay/crossing.h"
+#include "replay/survey.h"
+
+namespace dnstrace {
+
+class Joiner {
+ public:
+  using Output = std::function<void(size_t run, Exchange&&)>;
+
+  // It reads each run once through. `runs` must outlive it.
+  Joiner(const std::vector<Run>& runs, Duration most_skew, Output output);
+
+  // `counts` is false for one that is there only to be joined.
+  void add(size_t run, Exchange&& exchange, bool counts);
+  // A run's time on the first run's clock.
+  Time common_time(size_t run, Time time) const { return time + clocks_[run][0].offset; }
+  // Every run has been read up to this common time.
+  void advance(Time now);
+  void finish() { advance(Time::max()); }
+  // Of the first run's wall clock against each other's, and what could not be joined.
+  std::vector<std::string> remarks() const;
+
+ private:
+  struct Held {
+    size_t run = 0;
+    Exchange exchange;
+    Crossing crossing;
+    bool arrives = false;
+    bool counts = true;
+    bool done = false;       // joined or passed on, and kept only to be told from its retries
+    bool uncertain = false;  // it could be any of several tries
+  };
+  using Queue = std::multimap<Time, Held>;
+
+  std::vector<Held*> near(size_t run, bool arrives, const Crossing& crossing);
+  Duration gap(const Held& own, const Held& other) const;
+  Held* other_side(const Held& own, size_t run);
+  bool is_known(const Address& address, size_t run, Time time) const;
+  bool may_have_come(const Held& own, const Crossing& last, size_t run);
+  void resolve(Held& own);
+  void judge_absence(Held& own, size_t last_run, const Crossing& last, Address next_hop);
+  void remove_first(Queue& queue);
+
+  const std::vector<Run>& runs_;
+  std::vector<Survey> surveys_;
+  std::vector<std::vector<ClockOffset>> clocks_;
+  Output output_;
+  Duration wait_{};
+  Queue departures_;
+  Queue resolved_;
+  Queue arrivals_;
+  std::unordered_multimap<uint64_t, Held*> by_bucket_;
+  // To which run, from an address that no recording has. NAT on the way leaves a SYN nothing to be known by.
+  std::multimap<Time, size_t> strange_connections_;
+  bool overflowed_ = false;
+};
+
+}  // namespace dnstrace

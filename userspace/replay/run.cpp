@@ -1,0 +1,140 @@
+#include "replay/run.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+namespace dnstrace {
+namespace {
+
+using recording::Header;
+using recording::Input;
+
+constexpr size_t kMostRuns = 250;
+// As many as a tracer keeps open.
+constexpr size_t kMostOpen = 32768;
+
+Result<Header> header_of(const Input& input) {
+  const auto reader = recording::Reader::open(input, false);
+  if (!reader) return reader.error();
+  return reader->header();
+}
+
+void add_older_parts(const Input& newest, Run& run) {
+  for (unsigned age = 1; age < recording::kMostParts; age++) {
+    const std::string path = recording::path_of_part(newest.name, age);
+    struct stat status {};
+    if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
+    const auto input = Input::open(path);
+    const auto header = input ? header_of(*input) : input.error();
+    if (header && header->run == run.header.run) run.parts.emplace(header->part, *input);
+  }
+}
+
+// Tracers in one kernel, or machines made from one image, share a host name.
+void name_nodes(std::vector<Run>& runs) {
+  for (Run& run : runs) {
+    const Header& own = run.header;
+    const auto has_namesake = [&](std::string Header::*field) {
+      return any_of(runs, [&](const Run& other) {
+        return other.header.node == own.node && other.header.*field != own.*field;
+      });
+    };
+    run.name = own.node;
+    if (has_namesake(&Header::netns) && !own.netns.empty()) {
+      const bool is_named = contains(own.netns, "/netns/");
+      run.name += "/" + own.netns.substr(is_named ? own.netns.rfind('/') + 1 : 0);
+    } else if (has_namesake(&Header::boot)) {
+      run.name += "/" + own.boot.substr(0, own.boot.find('-'));
+    }
+  }
+}
+
+}  // namespace
+
+Result<std::vector<Run>> gather_runs(const std::vector<Input>& inputs, std::vector<std::string>& warnings) {
+  std::vector<Run> runs;
+  std::vector<size_t> run_of_input;
+  for (const Input& input : inputs) {
+    const auto header = header_of(input);
+    if (!header) return header.error();
+    auto run = std::find_if(runs.begin(), runs.end(),
+                            [&](const Run& each) { return each.header.run == header->run; });
+    if (run == runs.end()) run = runs.insert(run, Run{*header});
+    if (const auto [same, added] = run->parts.emplace(header->part, input); !added)
+      warnings.push_back(fmt::format("{} repeats {}, and is passed over", input.name, same->second.name));
+    run_of_input.push_back(run - runs.begin());
+  }
+  if (runs.size() > kMostRuns)
+    return Error{fmt::format("at most {} recordings can be read at once", kMostRuns)};
+  for (size_t i = 0; i < inputs.size(); i++) add_older_parts(inputs[i], runs[run_of_input[i]]);
+  name_nodes(runs);
+  return runs;
+}
+
+Status RunReader::open_next_part() {
+  const auto& [number, input] = *next_part_;
+  if (reader_ && (number != reader_->header().part + 1 || reader_->was_cut_off())) {
+    warnings_.push_back(fmt::format("some of the recording is missing before {}", input.name));
+    listener_.on_missing_part();
+  }
+  ++next_part_;
+  reader_.reset();
+  auto reader = recording::Reader::open(input, healthy_paths_);
+  if (!reader) return reader.error();
+  reader_ = std::move(*reader);
+  return {};
+}
+
+void RunReader::read_block() {
+  const Result<bool> more = reader_ ? reader_->read_block(*this) : false;
+  if (more && *more) return;
+  const bool has_next = more && next_part_ != run_.parts.end();
+  status_ = !more ? more.error() : has_next ? open_next_part() : Status();
+  if (!status_ || !has_next) end();
+}
+
+void RunReader::end() {
+  ended_ = true;
+  if (status_ && reader_ && reader_->was_cut_off() && !ending_) {
+    warnings_.push_back(
+        fmt::format("{} ends abruptly: its tracer was killed or still runs, or the disk was full; all but "
+                    "its last second is here",
+                    run_.parts.rbegin()->second.name));
+  }
+  std::multimap<Time, Exchange*> in_order;
+  for (auto& [key, exchange] : open_) in_order.emplace(exchange.start, &exchange);
+  for (const auto& [start, exchange] : in_order)
+    listener_.on_exchange(std::move(*exchange), !ending_ && exchange->outcome != Outcome::answered);
+  open_.clear();
+}
+
+void RunReader::on_progress(recording::Progress&& progress) {
+  if (first_.now == Time()) first_ = progress;
+  // A connection that opened and then asked nothing is no exchange, but it shows that its SYN came.
+  const Time oldest = progress.now - run_.header.timeout - run_.header.timeout - 1s;
+  for (auto entry = open_.begin(); progress.now / 1s != latest_.now / 1s && entry != open_.end();) {
+    const auto own = entry++;
+    if (own->second.start < oldest) listener_.on_exchange(std::move(open_.extract(own).mapped()), false);
+  }
+  latest_ = std::move(progress);
+  listener_.on_progress(latest_);
+}
+
+void RunReader::on_exchange(Exchange&& exchange, recording::Purpose purpose) {
+  const auto key = [&](RecordId id) {
+    return OpenKey(exchange.protocol, exchange.client.netns, exchange.client.endpoint, id);
+  };
+  if (!open_.empty()) {
+    // A connection has no id while it opens.
+    open_.erase(key(0));
+    open_.erase(key(exchange.id));
+  }
+  if (purpose != recording::Purpose::open) {
+    listener_.on_exchange(std::move(exchange), purpose == recording::Purpose::settled);
+  } else if (open_.size() < kMostOpen) {
+    const OpenKey own = key(exchange.id);
+    open_.emplace(own, std::move(exchange));
+  }
+}
+
+}  // namespace dnstrace

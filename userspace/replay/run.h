@@ -1,0 +1,78 @@
+// The files of one recording, read in order as one stream of results.
+#pragma once
+
+#include "recording/reader.h"
+
+namespace dnstrace {
+
+// What a run's records come to. Times are still on its node's own clock.
+class RunListener {
+ public:
+  virtual ~RunListener() = default;
+  virtual void on_exchange(Exchange&& exchange, bool counts) = 0;
+  virtual void on_progress(const recording::Progress& /*progress*/) {}
+  virtual void on_inventory(const recording::Inventory& /*inventory*/) {}
+  virtual void on_change(NodeChange&& /*change*/) {}
+  virtual void on_recovery(Recovery&& /*recovery*/) {}
+  virtual void on_state(StateListing&& /*listing*/) {}
+  // A part is missing between two others.
+  virtual void on_missing_part() {}
+};
+
+struct Run {
+  recording::Header header;
+  std::string name;                            // its node's, made distinct from other nodes'
+  std::map<uint32_t, recording::Input> parts;  // by number
+
+  bool is_same_node_as(const Run& other) const { return name == other.name; }
+};
+
+// Sorts files into runs, and adds the older parts that lie beside them. `warnings` gets a line for each
+// repeat.
+Result<std::vector<Run>> gather_runs(const std::vector<recording::Input>& inputs,
+                                     std::vector<std::string>& warnings);
+
+class RunReader final : recording::Visitor {
+ public:
+  // Both must outlive it.
+  RunReader(const Run& run, bool healthy_paths, RunListener& listener)
+      : run_(run), healthy_paths_(healthy_paths), listener_(listener), next_part_(run.parts.begin()) {}
+
+  void read_block();
+  bool has_ended() const { return ended_; }
+  // What ended it early. All that came before was passed on.
+  const Status& status() const { return status_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
+  // Both are blank until there has been one.
+  const recording::Progress& first_progress() const { return first_; }
+  const recording::Progress& progress() const { return latest_; }
+  const std::optional<recording::Ending>& ending() const { return ending_; }
+
+ private:
+  using OpenKey = std::tuple<Protocol, NetnsId, Endpoint, RecordId>;
+
+  void on_progress(recording::Progress&& progress) override;
+  void on_inventory(recording::Inventory&& inventory) override { listener_.on_inventory(inventory); }
+  void on_exchange(Exchange&& exchange, recording::Purpose purpose) override;
+  void on_change(NodeChange&& change) override { listener_.on_change(std::move(change)); }
+  void on_recovery(Recovery&& recovery) override { listener_.on_recovery(std::move(recovery)); }
+  void on_state(StateListing&& listing) override { listener_.on_state(std::move(listing)); }
+  void on_ending(recording::Ending&& ending) override { ending_ = std::move(ending); }
+  Status open_next_part();
+  void end();
+
+  const Run& run_;
+  bool healthy_paths_;
+  RunListener& listener_;
+  std::map<uint32_t, recording::Input>::const_iterator next_part_;
+  std::optional<recording::Reader> reader_;
+  std::map<OpenKey, Exchange> open_;
+  recording::Progress first_;
+  recording::Progress latest_;
+  std::optional<recording::Ending> ending_;
+  Status status_;
+  std::vector<std::string> warnings_;
+  bool ended_ = false;
+};
+
+}  // namespace dnstrace

@@ -1,0 +1,56 @@
+// A first pass over a run: what it covers, and what it shares with others.
+#pragma once
+
+#include "replay/run.h"
+
+namespace dnstrace {
+
+class Survey final : RunListener {
+ public:
+  struct Sighting {
+    Time time{};
+    bool leaves = false;
+    bool repeated = false;
+  };
+
+  explicit Survey(const Run& run);
+
+  // Why it may have missed a query to that port that came between those times; empty if it cannot have.
+  std::string doubt_about(uint16_t port, Time from, Time until) const;
+  // Whether the node, or one of its pods, had the address all that while.
+  bool had(const Address& address, Time from, Time until) const;
+  // By fingerprint. Each run keeps the lowest, so that all keep the same ones.
+  const std::map<uint64_t, Sighting>& sightings() const { return sightings_; }
+
+ private:
+  // A part opens with a copy of a progress record, and some of what followed that is in the part before.
+  static constexpr int kProgressAfterCut = 2;
+  using Span = std::pair<Time, Time>;
+
+  void on_exchange(Exchange&& exchange, bool counts) override;
+  void on_progress(const recording::Progress& progress) override;
+  void on_inventory(const recording::Inventory& inventory) override;
+  void on_missing_part() override { unsure_ = kProgressAfterCut; }
+
+  recording::Header header_;
+  Span covered_{Time::max(), Time::min()};
+  std::vector<Span> gaps_;
+  std::optional<Time> last_gap_;
+  int unsure_ = 0;  // how many more progress records end a gap
+  std::multimap<Address, Span> addresses_;
+  std::map<uint64_t, Sighting> sightings_;
+};
+
+// What to add to a time of one run to get another's.
+struct ClockOffset {
+  Duration offset{};
+  Duration doubt{};      // either way
+  bool assumed = false;  // from the wall clocks alone
+  bool exact = false;    // one kernel
+};
+
+// [a][b] leads from run a's clock to run b's.
+std::vector<std::vector<ClockOffset>> compare_clocks(const std::vector<Run>& runs,
+                                                     const std::vector<Survey>& surveys, Duration most_skew);
+
+}  // namespace dnstrace

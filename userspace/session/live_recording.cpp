@@ -1,0 +1,94 @@
+#include "session/live_recording.h"
+
+#include <random>
+#include <utility>
+
+#include "analysis/data_path.h"
+#include "kernel/host.h"
+
+namespace dnstrace {
+
+using recording::Recorder;
+
+Result<std::unique_ptr<LiveRecording>> LiveRecording::start(const SessionSettings& settings,
+                                                            AttachedNode& attached) {
+  std::random_device random;
+  const Time now = monotonic_now();
+  auto writer = recording::PartWriter::open(settings.recording.path, settings.recording.most_bytes,
+                                            {.run = uint64_t{random()} << 32 | random(),
+                                             .node = settings.node_name,
+                                             .netns = settings.node_netns,
+                                             .boot = boot_id(),
+                                             .kernel = kernel_release(),
+                                             .program = "dnstrace " DNSTRACE_VERSION,
+                                             .wall_offset = wall_clock_offset(),
+                                             .timeout = settings.analysis.timeout,
+                                             .dns_ports = settings.capture.dns_ports,
+                                             .filtered = settings.selection.has_filters(),
+                                             .failures_only = settings.recording.failures_only,
+                                             .data_path = detect_data_path(attached.node, now),
+                                             .blind_spots = attached.blind_spots()});
+  if (!writer) return writer.error();
+  return std::unique_ptr<LiveRecording>(new LiveRecording(settings, attached, std::move(*writer), now));
+}
+
+LiveRecording::LiveRecording(const SessionSettings& settings, AttachedNode& attached,
+                             recording::PartWriter writer, Time now)
+    : settings_(settings),
+      attached_(attached),
+      recorder_(std::move(writer), settings.recording.failures_only, progress(now)),
+      flushed_at_(now) {
+  take_inventory(now);
+}
+
+recording::Progress LiveRecording::progress(Time now) const {
+  const Correlator& correlator = *attached_.correlator;
+  return {now, wall_clock_offset(), std::max(correlator.last_gap(), Time()), correlator.lost_events()};
+}
+
+void LiveRecording::take_inventory(Time now) {
+  LiveNode& node = attached_.node;
+  inventory_at_ = now;
+  topology_at_ = attached_.devices_read_at;
+  recording::Inventory inventory{now, node.pod_addresses(node.node_netns(), now),
+                                 names_of(node.pods().list())};
+  for (const Link& link : node.topology(now).links) {
+    // Every node has the addresses of a dummy device, such as kube-ipvs0 or nodelocaldns.
+    if (link.kind == "dummy") continue;
+    for (const Prefix& own : link.addresses) {
+      if (!own.address.is_loopback() && !own.address.is_link_local())
+        inventory.addresses.push_back(own.address);
+    }
+  }
+  recorder_.set_inventory(inventory);
+}
+
+void LiveRecording::add(const Exchange& exchange) {
+  recorder_.add(exchange);
+  if (!exchange.failed()) return;
+  for (const StateListing& listing : listings_.news_for(exchange, attached_.node, monotonic_now()))
+    recorder_.add_other(listing);
+}
+
+void LiveRecording::add_open(Time until) {
+  for (const Exchange& exchange :
+       attached_.correlator->open_exchanges(std::exchange(open_until_, until), until)) {
+    if (settings_.selection.includes(exchange)) recorder_.add(exchange, recording::Purpose::open);
+  }
+}
+
+void LiveRecording::tick(Time seen) {
+  if (seen - flushed_at_ < Recorder::kFlushInterval) return;
+  flushed_at_ = seen;
+  // A pod gets its address and its name a little after its veth.
+  const bool may_have_changed = topology_at_ != attached_.devices_read_at || seen - topology_at_ < 10s;
+  if (seen - inventory_at_ >= (may_have_changed ? 1s : 30s)) take_inventory(seen);
+  add_open(seen - Recorder::kOpenAfter);
+  recorder_.flush(progress(seen));
+}
+
+Status LiveRecording::finish(const Summary& summary, Time now) {
+  return recorder_.finish(progress(now), {now, summary.blind_spots, summary.advice, summary.command_status});
+}
+
+}  // namespace dnstrace

@@ -1,0 +1,101 @@
+#include "session/session.h"
+
+#include "kernel/host.h"
+#include "session/pod_filters.h"
+
+namespace dnstrace {
+namespace {
+
+constexpr Duration kMetricsInterval = 500ms;
+
+Error callers_error(const std::string& prefix, const Error& error) {
+  return {prefix + error.message, error.code, true};
+}
+
+}  // namespace
+
+Session::Session(SessionSettings settings, std::unique_ptr<LiveNode> node)
+    : settings_(std::move(settings)),
+      node_(std::move(node)),
+      correlator_(settings_.analysis, *node_,
+                  {[this](Exchange&& exchange) { report(std::move(exchange)); },
+                   [this](const NodeChange& change) {
+                     if (recording_) recording_->add(change);
+                     if (listener_.change) listener_.change(change);
+                   },
+                   [this](const Recovery& recovery) {
+                     if (recording_ && settings_.selection.includes(recovery.failure))
+                       recording_->add(recovery);
+                     if (listener_.recovery && settings_.selection.includes(recovery))
+                       listener_.recovery(recovery);
+                   }}) {}
+
+Result<std::unique_ptr<Session>> Session::attach(SessionSettings settings) {
+  auto node = LiveNode::open(settings.node_netns, settings.host_root);
+  if (!node) return node.error();
+  // Without root no pod can be found, and that is the better complaint.
+  if (settings.analysis.filters_by_pod && may_load_tracing_programs()) {
+    const Status status = resolve_pod_filters(settings.selection, names_of((*node)->pods().list()), true);
+    if (!status) return callers_error("", status.error());
+  }
+  std::unique_ptr<Session> session(new Session(std::move(settings), std::move(*node)));
+  if (const std::optional<Endpoint>& address = session->settings_.metrics) {
+    auto server = MetricsServer::start(*address);
+    if (!server) return callers_error("--metrics: ", server.error());
+    session->server_ = std::move(*server);
+  }
+  auto attached = AttachedNode::start(session->settings_, *session->node_);
+  if (!attached) return attached.error();
+  session->attached_ = std::make_unique<AttachedNode>(std::move(*attached));
+  return session;
+}
+
+Status Session::go_live(Listener listener) {
+  listener_ = std::move(listener);
+  attached_->go_live(correlator_);
+  started_ = monotonic_now();
+  publish_metrics(started_);
+  if (settings_.recording.path.empty()) return {};
+  auto recording = LiveRecording::start(settings_, *attached_);
+  if (!recording) return callers_error("--write: ", recording.error());
+  recording_ = std::move(*recording);
+  return {};
+}
+
+void Session::report(Exchange&& exchange) {
+  if (!settings_.selection.includes(exchange)) return;
+  // Before --ignore, which a report is given anew.
+  if (recording_) recording_->add(exchange);
+  exchange.ignored |= settings_.selection.ignores(exchange);
+  summary_.add(exchange);
+  if (server_) metrics_.add(exchange);
+  if (listener_.exchange) listener_.exchange(exchange);
+}
+
+void Session::publish_metrics(Time now) {
+  if (!server_ || now - published_at_ < kMetricsInterval) return;
+  published_at_ = now;
+  server_->publish(metrics_.page(
+      {correlator_.lost_events(), recording_ ? recording_->unrecorded() : 0, tracer().blind_spots().size()}));
+}
+
+bool Session::poll(Time now) {
+  const bool more = attached_->poll(now);
+  summary_.elapsed = now - started_;
+  summary_.lost_events = correlator_.lost_events();
+  if (recording_) recording_->tick(correlator_.now());
+  publish_metrics(now);
+  return more;
+}
+
+Status Session::finish(std::optional<int> command_status) {
+  const Time now = attached_->drain();
+  if (recording_) recording_->add_open(now);
+  attached_->finish(summary_);
+  summary_.elapsed = now - started_;
+  summary_.command_status = command_status;
+  const Status status = recording_ ? recording_->finish(summary_, now) : Status();
+  return status ? status : callers_error("the recording is not whole: ", status.error());
+}
+
+}  // namespace dnstrace
