@@ -46,6 +46,11 @@ Number number_in(pbf_reader& in) {
   return static_cast<Number>(value);
 }
 
+Time time_of(int64_t nanoseconds) {
+  require(-kLongestTime < nanoseconds && nanoseconds < kLongestTime, "a time is out of range");
+  return Time(nanoseconds);
+}
+
 Address address_of(std::string_view bytes) {
   require(bytes.size() == 4 || bytes.size() == 16, "an address has the wrong size");
   std::array<uint64_t, 2> words{};
@@ -71,13 +76,13 @@ class BlockDecoder::Fields {
   }
 
  private:
-  // Returns whether the rest of the message is wanted.
   template <IsMessage Message, size_t Index>
-  bool get_field(pbf_reader& in, Message& message) {
+  void get_field(pbf_reader& in, Message& message) {
     auto& member = message.*std::get<Index>(kFields<Message>);
     using Member = std::remove_reference_t<decltype(member)>;
-    if constexpr (std::is_same_v<Member, std::vector<Hop>>) {
-      if (!decoder_.healthy_paths_ && !message.failed() && message.outcome != Outcome::unknown) return false;
+    if constexpr (std::is_same_v<Member, std::vector<Hop>> || std::is_same_v<Member, std::vector<Frame>>) {
+      if (!decoder_.healthy_paths_ && !message.failed() && message.outcome != Outcome::unknown)
+        return in.skip();
     }
     if constexpr (HasNames<Message> && std::is_same_v<Member, std::string>) {
       member = name_in(in).text;
@@ -85,7 +90,6 @@ class BlockDecoder::Fields {
     } else {
       get(in, member);
     }
-    return true;
   }
 
   template <IsMessage Message, size_t... Index>
@@ -97,13 +101,7 @@ class BlockDecoder::Fields {
   void get_all(pbf_reader in, Message& message) {
     static constexpr auto kGetters =
         getters_of<Message>(std::make_index_sequence<std::tuple_size_v<decltype(kFields<Message>)>>());
-    while (in.next()) {
-      if (in.tag() > kGetters.size()) {
-        in.skip();
-      } else if (!(this->*kGetters[in.tag() - 1])(in, message)) {
-        break;
-      }
-    }
+    while (in.next()) in.tag() > kGetters.size() ? in.skip() : (this->*kGetters[in.tag() - 1])(in, message);
     if constexpr (std::is_same_v<Message, Exchange>) check(message);
     if constexpr (std::is_same_v<Message, Recovery>)
       require(message.failure.failed(), "a recovery has no failure");
@@ -124,15 +122,40 @@ class BlockDecoder::Fields {
     get(in, value.emplace(T()));
   }
   template <typename T>
-  void get(pbf_reader& in, std::vector<T>& list) {
+  T& extend(std::vector<T>& list, T item = {}) {
+    constexpr size_t kUsualSize = 4;
     require(list.size() < kLongestList, "a list is too long");
-    count(sizeof(T));
-    if constexpr (CarriesOver<T>) {
-      list.push_back(list.empty() ? T() : list.back());
-      if constexpr (std::is_same_v<T, Frame>) count(list.back().headers.size() + list.back().payload.size());
-      get_all(message_in(in), list.back());
-    } else {
-      get(in, list.emplace_back());
+    count(sizeof(T) * (list.empty() ? kUsualSize : 1));
+    list.reserve(kUsualSize);
+    return list.emplace_back(std::move(item));
+  }
+  template <typename T>
+  void get(pbf_reader& in, std::vector<T>& list) {
+    get(in, extend(list));
+  }
+  void get(pbf_reader& outer, std::vector<Hop>& hops) {
+    for (pbf_reader in = message_in(outer); in.next();) {
+      if (in.tag() == kPathItem) {
+        get_all(message_in(in), extend(hops, hops.empty() ? Hop() : hops.back()));
+      } else if (in.tag() == kPathTimes && in.wire_type() == pbf_wire_type::length_delimited) {
+        Time time{};
+        auto hop = hops.begin();
+        for (const int64_t step : in.get_packed_sint64()) {
+          require(hop != hops.end(), "a time has no hop");
+          (hop++)->time = time = time_of((time + time_of(step)).count());
+        }
+      } else {
+        in.skip();
+      }
+    }
+  }
+  void get(pbf_reader& outer, std::vector<Frame>& frames) {
+    for (pbf_reader in = message_in(outer); in.next(kPathItem);) {
+      Frame& frame = extend(frames, frames.empty() ? Frame() : frames.back());
+      const std::string before = std::exchange(frame.headers, {});
+      count(frame.payload.size());
+      get_all(message_in(in), frame);
+      xor_with(frame.headers, before);
     }
   }
   template <std::integral Number>
@@ -145,12 +168,7 @@ class BlockDecoder::Fields {
     value = static_cast<Enum>(number_in<uint8_t>(in));
     require(value == Enum{} || !name_of(value).empty(), "an enumerator is unknown");
   }
-  static void get(pbf_reader& in, Duration& value) {
-    const auto is_sane = [](int64_t time) { return -kLongestTime < time && time < kLongestTime; };
-    const auto step = number_in<int64_t>(in);
-    require(is_sane(step) && is_sane(value.count() + step), "a time is out of range");
-    value += Duration(step);
-  }
+  static void get(pbf_reader& in, Duration& value) { value = time_of(number_in<int64_t>(in)); }
   static void get(pbf_reader& in, std::string& text) { text = bytes_in(in); }
   static void get(pbf_reader& in, Mac& mac) {
     bytes_in(in).copy(reinterpret_cast<char*>(mac.data()), mac.size());

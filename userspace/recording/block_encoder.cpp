@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include <protozero/pbf_writer.hpp>
+#include <utility>
 
 #include "recording/schema.h"
 
@@ -49,11 +50,7 @@ class BlockEncoder::Fields {
     if constexpr (std::equality_comparable<T>) {
       if (value == base) return;
     }
-    if constexpr (std::is_same_v<T, Duration>) {
-      put(number, value - base);
-    } else {
-      put(number, value);
-    }
+    put(number, value);
   }
   template <typename T>
   void put_if_other(uint32_t number, const std::optional<T>& value, const std::optional<T>& /*base*/) {
@@ -61,13 +58,31 @@ class BlockEncoder::Fields {
   }
   template <typename T>
   void put_if_other(uint32_t number, const std::vector<T>& list, const std::vector<T>& /*base*/) {
-    for (size_t i = 0; i < std::min(list.size(), kLongestList); i++) {
-      if constexpr (CarriesOver<T>) {
-        put(number, list[i], i > 0 ? list[i - 1] : blank<T>());
-      } else {
-        put(number, list[i]);
+    for (size_t i = 0; i < std::min(list.size(), kLongestList); i++) put(number, list[i]);
+  }
+  // What is left of these two is the same for all packets that go one way, and so compresses well.
+  void put_if_other(uint32_t number, const std::vector<Hop>& hops, const std::vector<Hop>& /*base*/) {
+    if (hops.empty()) return;
+    nest(number, [&](Fields& fields) {
+      std::vector<int64_t> steps(std::min(hops.size(), kLongestList));
+      for (size_t i = 0; i < steps.size(); i++) {
+        Hop before = i > 0 ? hops[i - 1] : Hop();
+        steps[i] = (hops[i].time - std::exchange(before.time, hops[i].time)).count();
+        fields.put(kPathItem, hops[i], before);
       }
-    }
+      fields.out_.add_packed_sint64(kPathTimes, steps.begin(), steps.end());
+    });
+  }
+  void put_if_other(uint32_t number, const std::vector<Frame>& frames, const std::vector<Frame>& /*base*/) {
+    if (frames.empty()) return;
+    nest(number, [&](Fields& fields) {
+      for (size_t i = 0; i < std::min(frames.size(), kLongestList); i++) {
+        Frame before = i > 0 ? frames[i - 1] : Frame();
+        Frame frame = frames[i];
+        xor_with(frame.headers, std::exchange(before.headers, {}));
+        fields.put(kPathItem, frame, before);
+      }
+    });
   }
 
   template <typename T>

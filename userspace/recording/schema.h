@@ -20,6 +20,7 @@ enum BlockField : uint8_t {
   kEnding,
 };
 
+enum PathField : uint8_t { kPathItem = 1, kPathTimes };
 enum EvidenceField : uint8_t { kEvidenceKind = 1, kEvidenceItem };
 enum EvidenceItemField : uint8_t { kItemName = 1, kItemNumber, kItemText, kItemIsList, kItemListed };
 
@@ -29,10 +30,6 @@ inline constexpr auto kFields = nullptr;
 
 template <typename T>
 concept IsMessage = !std::is_null_pointer_v<std::remove_cv_t<decltype(kFields<T>)>>;
-
-// In a list of these, what an item leaves out is as in the one before.
-template <typename T>
-concept CarriesOver = std::is_same_v<T, Hop> || std::is_same_v<T, Frame>;
 
 // Their texts repeat, so they are written as names.
 template <typename T>
@@ -111,5 +108,10 @@ template <>
 inline constexpr auto kFields<StateListing> = std::tuple(&StateListing::time, &StateListing::netns,
                                                          &StateListing::label, &StateListing::what,
                                                          &StateListing::lines);
+
+// A packet's headers differ little from one hop to the next. Doing this twice undoes it.
+inline void xor_with(std::string& headers, std::string_view before) {
+  for (size_t i = 0; i < std::min(headers.size(), before.size()); i++) headers[i] ^= before[i];
+}
 
 }  // namespace dnstrace::recording
