@@ -19,7 +19,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="scenario names or globs")
     parser.add_argument("--list", action="store_true", help="only list them; needs no VM")
     parser.add_argument("--core", action="store_true", help="only the core set")
-    parser.add_argument("--verdicts", action="store_true", help="only those that share a trace, which is all about verdicts")
+    parser.add_argument("--verdicts", action="store_true", help="only those that are about verdicts")
     parser.add_argument("--demo", action="store_true", help="show dnstrace's text output")
     parser.add_argument("--attach", action="append", choices=["auto", "fentry", "kprobe"])
     parser.add_argument("--binary", default="build/dnstrace")
@@ -28,7 +28,7 @@ def main() -> int:
     for module in pkgutil.iter_modules(scenarios.__path__):
         importlib.import_module(f"{scenarios.__name__}.{module.name}")
     chosen = [each for each in REGISTRY.scenarios if each.core or not arguments.core]
-    chosen = [each for each in chosen if each.setup.options is not None or not arguments.verdicts]
+    chosen = [each for each in chosen if each.setup.options is not None or each.verdicts or not arguments.verdicts]
     for pattern in arguments.names:
         if not any(fnmatch.fnmatchcase(each.name, pattern) for each in chosen):
             parser.exit(2, f"no scenario is named '{pattern}'; tools/demo --list shows them\n")

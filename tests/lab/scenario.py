@@ -105,6 +105,7 @@ class Scenario:
     run: Callable[[Lab], None]
     setup: Setup = WHOLE_KERNEL
     core: bool = False  # runs on every kernel in an ordinary test run
+    verdicts: bool = False  # it is about a verdict, though it starts dnstrace itself
 
 
 @dataclass
@@ -148,6 +149,7 @@ def broken(name: str, about: str, fault: Fault, traffic: Traffic, expect: Expect
     REGISTRY.add(Scenario(name, about, run, setup, core))
 
 
-def scripted(about: str, setup: Setup = NO_TRACE, core: bool = False, name: str = "") -> Callable[[Callable[[Lab], None]], None]:
+def scripted(about: str, setup: Setup = NO_TRACE, core: bool = False, name: str = "",
+             verdicts: bool = False) -> Callable[[Callable[[Lab], None]], None]:
     """For what does not fit the two forms above. Without a name, the function's becomes the scenario's."""
-    return lambda run: REGISTRY.add(Scenario(name or run.__name__.replace("_", "-"), about, run, setup, core))
+    return lambda run: REGISTRY.add(Scenario(name or run.__name__.replace("_", "-"), about, run, setup, core, verdicts))

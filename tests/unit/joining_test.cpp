@@ -65,7 +65,7 @@ class Joining : public Tape {
   void write(const Header& header, Time start, Duration length, const std::vector<Exchange>& exchanges) {
     const auto recorder = record(header, start);
     Progress progress{start, header.wall_offset};
-    if (header.node == "b") recorder->set_inventory({start, {pod_of_b}});
+    recorder->set_inventory({start, {header.node == "b" ? pod_of_b : wire.src.address}});
     for (Duration passed = 1s; passed <= length; passed += 1s) {
       progress.now = start + passed;
       if (header.node == "b" && passed == loss_on_b) progress.last_gap = progress.now;
@@ -139,6 +139,38 @@ TEST_F(Joining, AbsenceIsClaimedOnlyWhereTheRecordingWouldHaveShownIt) {
   EXPECT_THAT(verdicts(), ElementsAre(HasSubstr("made with filters")));
   pod_of_b = ip("10.244.3.9");
   EXPECT_THAT(verdicts(), ElementsAre("lost-outside: it left"));
+}
+
+TEST_F(Joining, AQueryThatCameLateIsNeitherAbsentNorALostReply) {
+  share_a_healthy_exchange();
+  for (uint16_t id = 10; id < 60; id++) {
+    sent(id * 100ms, id, true);
+    came(id * 100ms, id);
+  }
+  sent(30s, 1, false, 77);
+  came(37s, 1, "", 77);
+  EXPECT_THAT(
+      verdicts(),
+      ElementsAre("lost-outside: it left; it reached b, where it was answered, but perhaps too late"));
+}
+
+TEST_F(Joining, ALostServfailIsALossAndAServerError) {
+  sent(30s, 1, false, 77);
+  Exchange& answer = came(30s, 1, "", 77);
+  answer.finding = Finding{"server-error"};
+  answer.dns.rcode = 2;
+  EXPECT_THAT(verdicts(),
+              ElementsAre(HasSubstr("lost-between-nodes: b answered SERVFAIL"), HasSubstr("server-error")));
+}
+
+TEST_F(Joining, FailuresOnlyRecordingsCountEachQueryOnce) {
+  a.failures_only = b.failures_only = true;
+  for (uint16_t id = 1; id <= 40; id++) {
+    sent(10s + id * 1ms, id, true);
+    came(10s + id * 1ms, id);
+  }
+  EXPECT_THAT(verdicts(), testing::IsEmpty());
+  EXPECT_EQ(play({"a", "b"}).summary.exchanges(), 40);
 }
 
 TEST_F(Joining, AWrongTurnOnTheClientsNodeStaysTheCause) {

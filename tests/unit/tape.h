@@ -41,7 +41,7 @@ class Tape : public testing::Test {
     const auto ignore = [](const auto&) {};
     const Replay::Output output{[&](const Exchange& each) { played.exchanges.push_back(each); }, ignore,
                                 ignore, ignore, ignore};
-    const ReplaySettings settings{.all = true, .healthy_paths = true};
+    const ReplaySettings settings{.all = true};
     Replay replay(*runs, settings, output);
     while (replay.step()) continue;
     played.summary = replay.summary();

@@ -192,6 +192,10 @@ std::vector<std::string> Correlator::blind_spots() const {
     spots.push_back(
         fmt::format("{}: no hook could read the payload", counted(count, "DNS packet", "DNS packets")));
   }
+  if (const uint64_t count = details_.evicted()) {
+    spots.push_back(fmt::format("the bytes, stacks or extra hops of up to {}: too many were waiting",
+                                counted(count, "packet", "packets")));
+  }
   if (const uint64_t count = udp_.evicted() + tcp_.evicted()) {
     spots.push_back(
         fmt::format("the end of {}: too many were open at once", counted(count, "exchange", "exchanges")));

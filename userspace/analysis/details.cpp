@@ -16,6 +16,7 @@ void PacketDetails::forget(PacketId id) {
 void PacketDetails::forget_old(Time now) {
   while (!order_.empty() && (now - order_.front().first > memory_ || size_ > kMostBytes ||
                              order_.size() > kMostPackets || !packets_.contains(order_.front().second))) {
+    if (now - order_.front().first <= memory_ && packets_.contains(order_.front().second)) evicted_++;
     forget(order_.front().second);
     order_.pop_front();
   }

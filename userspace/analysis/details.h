@@ -18,6 +18,7 @@ class PacketDetails {
   // Also forgets the packets of a query over UDP, since they are no other's.
   void move_to(Exchange& exchange);
   void forget_old(Time now);
+  uint64_t evicted() const { return evicted_; }
 
  private:
   struct Packet {
@@ -37,6 +38,7 @@ class PacketDetails {
   std::unordered_map<PacketId, Packet> packets_;
   std::deque<std::pair<Time, PacketId>> order_;
   size_t size_ = 0;
+  uint64_t evicted_ = 0;
 };
 
 }  // namespace dnstrace

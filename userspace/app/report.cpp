@@ -80,8 +80,7 @@ std::string banner_of(const std::vector<Run>& runs) {
 
 ExitStatus play(const Options& options, const std::vector<Run>& runs, int fd) {
   const bool is_capture = options.format == Options::Format::pcapng;
-  ReplaySettings settings{options.selection, options.all || is_capture, options.hops || is_capture,
-                          options.most_skew};
+  ReplaySettings settings{options.selection, options.all || is_capture, is_capture, options.most_skew};
   for (std::string& glob : settings.selection.pod_globs) glob = with_namespace(glob, options.selection);
   const std::unique_ptr<Printer> printer = make_printer(options, runs, fd);
   std::string text = options.format == Options::Format::text ? banner_of(runs) : "";
@@ -103,6 +102,13 @@ ExitStatus play(const Options& options, const std::vector<Run>& runs, int fd) {
   if (!is_written) return kBadUsage;
 
   for (const std::string& warning : replay.warnings()) log::warn(warning);
+  // The other formats say so themselves.
+  if (is_capture) {
+    const Summary& summary = replay.summary();
+    if (summary.lost_events > 0)
+      log::warn(counted(summary.lost_events, "event was", "events were") + " lost");
+    for (const std::string& spot : summary.blind_spots) log::info("not seen: " + spot);
+  }
   Selection typed = options.selection;
   if (replay.summary().exchanges() == 0 && replay.errors().empty()) {
     const Status status = resolve_pod_filters(typed, {replay.pods().begin(), replay.pods().end()}, false);

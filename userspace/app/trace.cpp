@@ -145,6 +145,8 @@ ExitStatus run_trace(const Options& options) {
   // Exchanges are freed in batches, and memory that went back to the kernel would be faulted in again at
   // once.
   mallopt(M_TRIM_THRESHOLD, kKeptFreeMemory);
+  // What the threads of start-up free is then used again.
+  mallopt(M_ARENA_MAX, 1);
   // An old one would say "ready" too soon.
   if (struct stat status{};
       lstat(options.ready_file.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0) {

@@ -21,6 +21,10 @@ constexpr int64_t kLongestTime = int64_t{1} << 61;
 // What one block may unfold to, since a hop that repeats the one before takes two bytes.
 constexpr size_t kMostUnfolded = 64 << 20;
 
+template <typename T>
+constexpr bool kIsPartOfPath = std::is_same_v<T, Hop> || std::is_same_v<T, std::vector<Hop>> ||
+                               std::is_same_v<T, std::vector<Place>> || std::is_same_v<T, std::vector<Frame>>;
+
 void require(bool condition, const char* otherwise) {
   if (!condition) throw std::runtime_error(otherwise);
 }
@@ -80,7 +84,7 @@ class BlockDecoder::Fields {
   void get_field(pbf_reader& in, Message& message) {
     auto& member = message.*std::get<Index>(kFields<Message>);
     using Member = std::remove_reference_t<decltype(member)>;
-    if constexpr (std::is_same_v<Member, std::vector<Hop>> || std::is_same_v<Member, std::vector<Frame>>) {
+    if constexpr (kIsPartOfPath<Member>) {
       if (!decoder_.healthy_paths_ && !message.failed() && message.outcome != Outcome::unknown)
         return in.skip();
     }

@@ -10,9 +10,11 @@ namespace dnstrace::recording {
 
 class BlockDecoder {
  public:
-  // Without `healthy_paths`, exchanges that did not fail come without hops and frames, which is faster.
+  // Without `healthy_paths`, exchanges that did not fail come without their places, hops and frames, which is
+  // faster.
   explicit BlockDecoder(bool healthy_paths) : healthy_paths_(healthy_paths) {}
 
+  // The visitor may refuse a record by throwing std::runtime_error.
   Status decode(std::string_view block, Visitor& visitor);
 
  private:

@@ -15,6 +15,8 @@ namespace dnstrace::recording {
 namespace {
 
 constexpr mode_t kPrivate = 0600;
+// The last of zlib's fast levels. It is quicker to read back than the first.
+constexpr int kLevel = 3;
 constexpr int kGzipWindow = 15 + 16;
 constexpr int kMemoryLevel = 8;
 
@@ -30,8 +32,8 @@ PartWriter::PartWriter(std::string path, Header header)
 
 Result<PartWriter> PartWriter::open(const std::string& path, uint64_t most_bytes, Header header) {
   PartWriter writer(path, std::move(header));
-  if (deflateInit2(writer.stream_.get(), Z_BEST_SPEED, Z_DEFLATED, kGzipWindow, kMemoryLevel,
-                   Z_DEFAULT_STRATEGY) != Z_OK)
+  if (deflateInit2(writer.stream_.get(), kLevel, Z_DEFLATED, kGzipWindow, kMemoryLevel, Z_DEFAULT_STRATEGY) !=
+      Z_OK)
     return system_error(path, ENOMEM);
   if (const Status status = writer.start_part(); !status) return status.error();
   // Renaming /dev/stdout or another link would do harm, and would not move the file.

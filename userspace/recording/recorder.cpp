@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/threads.h"
+#include "recording/outline.h"
 
 namespace dnstrace::recording {
 namespace {
@@ -14,22 +15,6 @@ namespace {
 constexpr size_t kUsualBlock = 48 << 10;
 constexpr size_t kMostWaiting = 8 << 20;
 constexpr Duration kLastWait = 10s;
-
-// Enough to join it with the other node's side: where it came in or went out, each way.
-Exchange outline_of(Exchange exchange) {
-  if (exchange.hops.empty()) return exchange;
-  const Hop* departure = exchange.departure();
-  const Hop crossing =
-      departure != nullptr && exchange.arrival() == nullptr ? *departure : exchange.hops.front();
-  std::vector<Hop> kept{crossing};
-  for (const Hop& hop : exchange.hops) {
-    const bool matters = &hop == departure || &hop == &exchange.hops.back() || hop.step == Step::deliver;
-    if (matters && hop.time != crossing.time) kept.push_back(hop);
-  }
-  exchange.hops = std::move(kept);
-  exchange.frames.clear();
-  return exchange;
-}
 
 }  // namespace
 

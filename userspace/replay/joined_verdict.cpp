@@ -69,41 +69,63 @@ std::string way_out(const Hop& exit) {
                          : fmt::format(", inside {} to {}", name_of(exit.tunnel), exit.via.to_string()));
 }
 
-void take_verdict(Exchange& own, Exchange& other) {
-  if (!own.finding) return;
+void adopt_cause(Exchange& own, Exchange& other) {
   const std::string& node = own.nodes.back();
-  // A late answer is the server's fault, and the client's node saw it too.
-  const bool was_answered = own.outcome == Outcome::answered;
-  if (other.finding && (ends_out_of_sight(own) || other.finding->cause == own.finding->cause)) {
-    own.finding = std::move(other.finding);
-    own.finding->explanation = fmt::format("on {}, {}", node, own.finding->explanation);
-    own.finding->confirm = to_run_on(node, own.finding->confirm);
-    own.caused_by = std::move(other.caused_by);
-    own.changes = std::move(other.changes);
-    if (was_answered) return;
-    own.where = other.where;
-    own.stack = std::move(other.stack);
-    if (other.outcome != Outcome::answered) own.outcome = other.outcome;
-    if (other.outcome == Outcome::answered)
-      own.finding->explanation += fmt::format("; the reply did not reach {} in time", own.nodes.front());
-  } else if (own.finding->cause == kLostOutside.id && other.outcome == Outcome::answered &&
-             other.hops.back().time < own.end && is_request(own.where)) {
-    own.where = other.hops.back();
-    own.finding = lost_on_the_way(own.where, node, own.nodes.front(),
-                                  fmt::format("{} answered; the reply left it {}, and never reached {}", node,
-                                              way_out(own.where), own.nodes.front()),
-                                  {});
-  } else if (own.finding->cause == kSlowAnswer.id && other.outcome == Outcome::answered && !other.finding) {
+  own.finding = std::move(other.finding);
+  own.finding->explanation = fmt::format("on {}, {}", node, own.finding->explanation);
+  own.finding->confirm = to_run_on(node, own.finding->confirm);
+  own.caused_by = std::move(other.caused_by);
+  own.changes = std::move(other.changes);
+  if (own.outcome == Outcome::answered) return;
+  own.where = other.where;
+  own.stack = std::move(other.stack);
+  if (other.outcome != Outcome::answered) {
+    own.outcome = other.outcome;
+  } else {
+    own.finding->explanation += fmt::format("; the reply did not reach {} in time", own.nodes.front());
+  }
+}
+
+void blame_the_way_back(Exchange& own, const Exchange& other, bool knows_clocks) {
+  const std::string& from = own.nodes.back();
+  const std::string& to = own.nodes[own.nodes.size() - 2];
+  const uint8_t rcode = other.dns.rcode.value_or(0);
+  const std::string source = other.departure() != nullptr
+                                 ? fmt::format("the reply came back to {}; it left", from)
+                                 : fmt::format("{} answered{}; the reply left it", from,
+                                               is_server_error(rcode) ? " " + dns_rcode_name(rcode) : "");
+  own.where = other.hops.back();
+  own.finding = lost_on_the_way(own.where, from, to,
+                                fmt::format("{} {}, and never reached {}{}", source, way_out(own.where), to,
+                                            knows_clocks ? "" : " in time"),
+                                {});
+}
+
+// `replied_in_time`: the other's last hop was well before this one's wait ended. Returns whether it took the
+// other's cause.
+bool take_verdict(Exchange& own, Exchange& other, bool replied_in_time, bool knows_clocks) {
+  if (!own.finding) return false;
+  const std::string& node = own.nodes.back();
+  const bool was_answered_there = other.outcome == Outcome::answered;
+  if (own.finding->cause == kLostOutside.id && was_answered_there && replied_in_time &&
+      is_request(own.where)) {
+    blame_the_way_back(own, other, knows_clocks);
+  } else if (other.finding && (ends_out_of_sight(own) || other.finding->cause == own.finding->cause)) {
+    adopt_cause(own, other);
+    return true;
+  } else if (own.finding->cause == kSlowAnswer.id && was_answered_there && !other.finding) {
     own.finding->explanation +=
         fmt::format("; {} answered within {}, so the delay was not the server's", node,
                     format_duration(other.hops.back().time - other.hops.front().time));
     own.finding->fix = fmt::format("look for queues, or for loss that TCP had to repair, between {} and {}",
                                    own.nodes.front(), node);
   } else if (ends_out_of_sight(own)) {
-    own.finding->explanation +=
-        fmt::format("; it reached {}, where {}", node,
-                    other.outcome == Outcome::answered ? "it was answered" : "its end was not seen");
+    own.finding->explanation += fmt::format("; it reached {}, where {}", node,
+                                            !was_answered_there ? "its end was not seen"
+                                            : replied_in_time   ? "it was answered"
+                                                                : "it was answered, but perhaps too late");
   }
+  return false;
 }
 
 }  // namespace
@@ -124,13 +146,16 @@ bool ends_out_of_sight(const Exchange& exchange) {
          (cause == kServerSilent.id && exchange.where.node == 0);
 }
 
-void join(Exchange& own, Exchange&& other, const ClockOffset& to_other) {
+bool join(Exchange& own, Exchange&& other, const ClockOffset& to_other) {
   const Hop* departure = own.departure();
-  if (departure == nullptr || other.hops.empty()) return;
-  shift(other, to_other.exact ? 0s : alignment(own, *departure, other));
+  if (departure == nullptr || other.hops.empty()) return false;
+  const Duration aligned = alignment(own, *departure, other);
+  const Time replied_by =
+      other.hops.back().time + (to_other.assumed ? aligned : to_other.doubt - to_other.offset);
+  shift(other, to_other.exact ? 0s : aligned);
   add_path(own, other);
   if (other.backend.netns != 0 || !other.backend.pod.empty()) own.backend = other.backend;
-  take_verdict(own, other);
+  return take_verdict(own, other, replied_by < own.end, !to_other.assumed);
 }
 
 void blame_the_way(Exchange& own, const std::string& node, const ClockOffset& to_other) {

@@ -10,8 +10,9 @@ void shift(Exchange& exchange, Duration offset);
 
 // Whether its verdict says only that something went wrong out of sight.
 bool ends_out_of_sight(const Exchange& exchange);
-// Adds the path on the other node, and takes its verdict where that says more.
-void join(Exchange& own, Exchange&& other, const ClockOffset& to_other);
+// Adds the path on the other node, and takes its verdict where that says more. Returns whether it took its
+// cause.
+bool join(Exchange& own, Exchange&& other, const ClockOffset& to_other);
 // The request left the last of its nodes, and did not come to `node`.
 void blame_the_way(Exchange& own, const std::string& node, const ClockOffset& to_other);
 

@@ -5,12 +5,13 @@
 #include <utility>
 
 #include "analysis/causes/catalogue.h"
+#include "recording/outline.h"
 #include "replay/joined_verdict.h"
 
 namespace dnstrace {
 namespace {
 
-constexpr size_t kMostHeld = 200000;
+constexpr size_t kMostHeldBytes = 192 << 20;
 // A flood of one query must not make the search take for ever.
 constexpr size_t kMostAlike = 256;
 
@@ -45,13 +46,27 @@ void Joiner::add(size_t run, Exchange&& exchange, bool counts) {
   if (arrives && crossing.protocol == Protocol::tcp &&
       !is_known(crossing.tuple.src.address, run, crossing.time))
     strange_connections_.emplace(entry->first, run);
-  by_bucket_.emplace(crossing.bucket, &entry->second);
-  while (by_bucket_.size() > kMostHeld) {
-    overflowed_ = true;
-    remove_first(!resolved_.empty()                      ? resolved_
-                 : departures_.size() > arrivals_.size() ? departures_
-                                                         : arrivals_);
+  Held& held = entry->second;
+  held.in_bucket = by_bucket_.emplace(Bucket(crossing.bucket, run, arrives), &held);
+  held_bytes_ += held.size = sizeof(Held) + recording::size_of(held.exchange);
+  while (held_bytes_ > kMostHeldBytes) {
+    Queue& queue = !resolved_.empty()                      ? resolved_
+                   : departures_.size() > arrivals_.size() ? departures_
+                                                           : arrivals_;
+    overflow_until_ = std::max(overflow_until_, queue.begin()->first);
+    remove_first(queue);
   }
+}
+
+// A failures-only recording has its healthy queries in its totals, where they cannot be joined.
+bool Joiner::is_counted_by_sender(const Held& arrival) const {
+  for (size_t run = 0; run < runs_.size() && arrival.arrives && !arrival.exchange.failed(); run++) {
+    const Time time = arrival.crossing.time + clocks_[arrival.run][run].offset;
+    if (run != arrival.run && runs_[run].header.failures_only && !runs_[run].header.filtered &&
+        surveys_[run].covers(time) && surveys_[run].had(arrival.crossing.tuple.src.address, time, time))
+      return true;
+  }
+  return false;
 }
 
 bool Joiner::is_known(const Address& address, size_t run, Time time) const {
@@ -64,15 +79,18 @@ bool Joiner::is_known(const Address& address, size_t run, Time time) const {
 
 void Joiner::remove_first(Queue& queue) {
   Held& held = queue.begin()->second;
-  if (!held.done && held.counts) output_(held.run, std::move(held.exchange));
-  const auto [begin, end] = by_bucket_.equal_range(held.crossing.bucket);
-  by_bucket_.erase(std::find_if(begin, end, [&](const auto& entry) { return entry.second == &held; }));
+  if (!held.done && held.counts && !is_counted_by_sender(held)) output_(held.run, std::move(held.exchange));
+  by_bucket_.erase(held.in_bucket);
+  held_bytes_ -= held.size;
   queue.erase(queue.begin());
 }
 
 void Joiner::advance(Time now) {
   while (!departures_.empty() && departures_.begin()->first < now - wait_) {
-    resolve(departures_.begin()->second);
+    Held& own = departures_.begin()->second;
+    resolve(own);
+    own.exchange = {};
+    held_bytes_ -= std::exchange(own.size, sizeof(Held)) - sizeof(Held);
     resolved_.insert(departures_.extract(departures_.begin()));
   }
   for (Queue* queue : {&resolved_, &arrivals_}) {
@@ -84,10 +102,10 @@ void Joiner::advance(Time now) {
 // Those of a run that are in its bucket, the earliest first.
 std::vector<Joiner::Held*> Joiner::near(size_t run, bool arrives, const Crossing& crossing) {
   std::vector<Held*> found;
-  const auto [begin, end] = by_bucket_.equal_range(crossing.bucket);
-  for (auto entry = begin; entry != end && found.size() < kMostAlike; ++entry) {
-    if (entry->second->run == run && entry->second->arrives == arrives) found.push_back(entry->second);
-  }
+  const Bucket bucket(crossing.bucket, run, arrives);
+  for (auto entry = by_bucket_.lower_bound(bucket);
+       entry != by_bucket_.end() && entry->first == bucket && found.size() < kMostAlike; ++entry)
+    found.push_back(entry->second);
   std::sort(found.begin(), found.end(),
             [](const Held* left, const Held* right) { return left->crossing.time < right->crossing.time; });
   return found;
@@ -100,7 +118,8 @@ Duration Joiner::gap(const Held& own, const Held& other) const {
 Joiner::Held* Joiner::other_side(const Held& own, size_t run) {
   // A packet that its IP id or its connection tells from all others may have been held up, or sent again.
   const bool is_distinct = own.crossing.ip_id != 0 || own.crossing.protocol == Protocol::tcp;
-  const Duration doubt = clocks_[own.run][run].doubt + (is_distinct ? runs_[own.run].header.timeout : 0s);
+  const Duration doubt = clocks_[own.run][run].doubt +
+                         (is_distinct ? std::min<Duration>(runs_[own.run].header.timeout, 1h) * 2 : 0s);
   const auto open_within = [&](size_t where, bool arrives, Duration window) {
     std::vector<Held*> found = near(where, arrives, own.crossing);
     std::erase_if(found, [&](const Held* each) {
@@ -144,21 +163,21 @@ void Joiner::resolve(Held& own) {
       last = Crossing::at(side->exchange, *onward);
       next_hop = side->exchange.next_hop;
     }
-    // A failure that the client's node knows nothing of stays in the report.
-    side->done = !side->exchange.failed() || own.exchange.failed();
-    join(own.exchange, Exchange(side->exchange), clocks_[own.run][side->run]);
+    // A failure that is not this one's cause stays in the report.
+    side->done =
+        join(own.exchange, Exchange(side->exchange), clocks_[own.run][side->run]) || !side->exchange.failed();
   }
   const Exchange& exchange = own.exchange;
   if (exchange.failed() && exchange.finding->cause == causes::kLostOutside.id &&
       exchange.departure() != nullptr && exchange.where.leg == Leg::request)
     judge_absence(own, last_run, last, next_hop);
-  output_(own.run, std::exchange(own.exchange, {}));
+  output_(own.run, std::move(own.exchange));
 }
 
 // Whether a run has what may be that request, though NAT has changed it or it came late.
 bool Joiner::may_have_come(const Held& own, const Crossing& last, size_t run) {
   const Duration doubt = clocks_[own.run][run].doubt;
-  const Duration reach = doubt + runs_[own.run].header.timeout;
+  const Duration reach = doubt + std::min<Duration>(runs_[own.run].header.timeout, 1h) * 2;
   const Time time = common_time(own.run, own.crossing.time);
   const auto strangers = strange_connections_.lower_bound(time - reach);
   if (last.protocol == Protocol::tcp && std::any_of(strangers, strange_connections_.upper_bound(time + reach),
@@ -167,7 +186,8 @@ bool Joiner::may_have_come(const Held& own, const Crossing& last, size_t run) {
   const std::vector<Held*> tries = near(own.run, false, own.crossing);
   const std::vector<Held*> arrivals = near(run, true, last);
   return arrivals.size() == kMostAlike || any_of(arrivals, [&](const Held* each) {
-           if (each->done || each->crossing.is_sibling_of(last) || gap(own, *each) > reach) return false;
+           if (each->done || each->crossing.is_sibling_of(last)) return false;
+           if (gap(own, *each) > reach) return last.ip_id != 0 && each->crossing.looks_like(last);
            const auto explains_it = [&](const Held* other) {
              return other != &own && other->crossing.looks_like(each->crossing) &&
                     gap(*other, *each) <= doubt;
@@ -184,9 +204,12 @@ void Joiner::judge_absence(Held& own, size_t last_run, const Crossing& last, Add
       const Time from = last.time + clock.offset - clock.doubt;
       const Time until = from + clock.doubt * 2;
       if (holds(own.exchange.nodes, runs_[run].name) || !surveys_[run].had(address, from, until)) continue;
-      std::string why = surveys_[run].doubt_about(last.tuple.dst.port, from, until);
+      // It must have had as long to come as its answer had.
+      const Time due =
+          last.time + clock.offset + runs_[own.run].header.timeout + (clock.assumed ? clock.doubt : 0s);
+      std::string why = surveys_[run].doubt_about(last.tuple.dst.port, from, std::max(due, until));
       if (why.empty() && may_have_come(own, last, run)) why = "has what may be this query or a retry of it";
-      if (why.empty() && overflowed_) why = "has too many exchanges to search";
+      if (why.empty() && common_time(run, from) <= overflow_until_) why = "has too many exchanges to search";
       if (why.empty()) return blame_the_way(own.exchange, runs_[run].name, clock);
       doubt =
           fmt::format("; whether it reached {} is not known, since that recording {}", runs_[run].name, why);
@@ -198,7 +221,7 @@ void Joiner::judge_absence(Held& own, size_t last_run, const Crossing& last, Add
 
 std::vector<std::string> Joiner::remarks() const {
   std::vector<std::string> remarks;
-  if (overflowed_)
+  if (overflow_until_ != Time::min())
     remarks.emplace_back("some exchanges were not joined, since too many crossed between nodes at once");
   for (size_t run = 1; run < runs_.size(); run++) {
     const ClockOffset& clock = clocks_[0][run];

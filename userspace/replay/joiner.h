@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <unordered_map>
 
 #include "replay/crossing.h"
 #include "replay/survey.h"
@@ -27,6 +26,9 @@ class Joiner {
   std::vector<std::string> remarks() const;
 
  private:
+  struct Held;
+  using Bucket = std::tuple<uint64_t, size_t, bool>;  // with the run, and whether it arrives
+  using Buckets = std::multimap<Bucket, Held*>;
   struct Held {
     size_t run = 0;
     Exchange exchange;
@@ -35,12 +37,15 @@ class Joiner {
     bool counts = true;
     bool done = false;       // joined or passed on, and kept only to be told from its retries
     bool uncertain = false;  // it could be any of several tries
+    Buckets::iterator in_bucket;
+    size_t size = 0;
   };
   using Queue = std::multimap<Time, Held>;
 
   std::vector<Held*> near(size_t run, bool arrives, const Crossing& crossing);
   Duration gap(const Held& own, const Held& other) const;
   Held* other_side(const Held& own, size_t run);
+  bool is_counted_by_sender(const Held& arrival) const;
   bool is_known(const Address& address, size_t run, Time time) const;
   bool may_have_come(const Held& own, const Crossing& last, size_t run);
   void resolve(Held& own);
@@ -55,10 +60,11 @@ class Joiner {
   Queue departures_;
   Queue resolved_;
   Queue arrivals_;
-  std::unordered_multimap<uint64_t, Held*> by_bucket_;
+  Buckets by_bucket_;
+  size_t held_bytes_ = 0;
   // To which run, from an address that no recording has. NAT on the way leaves a SYN nothing to be known by.
   std::multimap<Time, size_t> strange_connections_;
-  bool overflowed_ = false;
+  Time overflow_until_ = Time::min();  // the latest that had to be let go early
 };
 
 }  // namespace dnstrace

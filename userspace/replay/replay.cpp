@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "recording/outline.h"
 #include "replay/joined_verdict.h"
 
 namespace dnstrace {
@@ -16,10 +17,7 @@ constexpr RecordId kIdsOfRun = 1000000000000;
 class Replay::Source final : public RunListener {
  public:
   Source(Replay& replay, const Run& own, size_t index)
-      : run(own),
-        reader(own, replay.settings_.healthy_paths || replay.joiner_, *this),
-        replay_(replay),
-        index_(index) {}
+      : run(own), reader(own, replay.needs_healthy_paths(), *this), replay_(replay), index_(index) {}
 
   // Several runs are all put on the first one's clock.
   Duration wall_offset() const {
@@ -53,6 +51,10 @@ class Replay::Source final : public RunListener {
   void on_exchange(Exchange&& exchange, bool counts) override {
     adopt(exchange);
     if (replay_.joiner_) {
+      // It may be held for many seconds.
+      if (!replay_.settings_.frames) exchange.frames = std::vector<Frame>();
+      const bool is_shown = replay_.settings_.all || exchange.failed() || exchange.arrival() != nullptr;
+      if (!is_shown) exchange = recording::outline_of(std::move(exchange));
       replay_.joiner_->add(index_, std::move(exchange), counts);
     } else if (counts) {
       replay_.report(index_, std::move(exchange));

@@ -10,8 +10,8 @@ namespace dnstrace {
 
 struct ReplaySettings {
   Selection selection;
-  bool all = false;            // healthy exchanges are passed on too
-  bool healthy_paths = false;  // and with their hops
+  bool all = false;     // healthy exchanges are passed on too
+  bool frames = false;  // the packets' bytes are wanted
   Duration most_skew = 10s;
 };
 
@@ -45,6 +45,9 @@ class Replay {
 
   void report(size_t run, Exchange&& exchange);
   void sum_up();
+  bool needs_healthy_paths() const {
+    return settings_.all || joiner_ || !settings_.selection.namespace_names.empty();
+  }
 
   const ReplaySettings& settings_;
   const Output& output_;

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include "recording/outline.h"
+
 namespace dnstrace {
 namespace {
 
@@ -10,8 +12,8 @@ using recording::Header;
 using recording::Input;
 
 constexpr size_t kMostRuns = 250;
-// As many as a tracer keeps open.
-constexpr size_t kMostOpen = 32768;
+// More than a tracer can have open.
+constexpr size_t kMostOpenBytes = 256 << 20;
 
 Result<Header> header_of(const Input& input) {
   const auto reader = recording::Reader::open(input, false);
@@ -114,7 +116,7 @@ void RunReader::on_progress(recording::Progress&& progress) {
   const Time oldest = progress.now - run_.header.timeout - run_.header.timeout - 1s;
   for (auto entry = open_.begin(); progress.now / 1s != latest_.now / 1s && entry != open_.end();) {
     const auto own = entry++;
-    if (own->second.start < oldest) listener_.on_exchange(std::move(open_.extract(own).mapped()), false);
+    if (own->second.start < oldest) listener_.on_exchange(take_open(own), false);
   }
   latest_ = std::move(progress);
   listener_.on_progress(latest_);
@@ -124,17 +126,24 @@ void RunReader::on_exchange(Exchange&& exchange, recording::Purpose purpose) {
   const auto key = [&](RecordId id) {
     return OpenKey(exchange.protocol, exchange.client.netns, exchange.client.endpoint, id);
   };
-  if (!open_.empty()) {
-    // A connection has no id while it opens.
-    open_.erase(key(0));
-    open_.erase(key(exchange.id));
+  // A connection has no id while it opens.
+  for (const RecordId id : {RecordId{0}, exchange.id}) {
+    if (const auto own = open_.empty() ? open_.end() : open_.find(key(id)); own != open_.end())
+      take_open(own);
   }
   if (purpose != recording::Purpose::open) {
     listener_.on_exchange(std::move(exchange), purpose == recording::Purpose::settled);
-  } else if (open_.size() < kMostOpen) {
-    const OpenKey own = key(exchange.id);
-    open_.emplace(own, std::move(exchange));
+    return;
   }
+  open_bytes_ += recording::size_of(exchange);
+  if (open_bytes_ > kMostOpenBytes) throw std::runtime_error("too many exchanges are open at once");
+  const OpenKey own = key(exchange.id);
+  open_.emplace(own, std::move(exchange));
+}
+
+Exchange RunReader::take_open(std::map<OpenKey, Exchange>::iterator entry) {
+  open_bytes_ -= recording::size_of(entry->second);
+  return std::move(open_.extract(entry).mapped());
 }
 
 }  // namespace dnstrace

@@ -58,6 +58,7 @@ class RunReader final : recording::Visitor {
   void on_recovery(Recovery&& recovery) override { listener_.on_recovery(std::move(recovery)); }
   void on_state(StateListing&& listing) override { listener_.on_state(std::move(listing)); }
   void on_ending(recording::Ending&& ending) override { ending_ = std::move(ending); }
+  Exchange take_open(std::map<OpenKey, Exchange>::iterator entry);
   Status open_next_part();
   void end();
 
@@ -67,6 +68,7 @@ class RunReader final : recording::Visitor {
   std::map<uint32_t, recording::Input>::const_iterator next_part_;
   std::optional<recording::Reader> reader_;
   std::map<OpenKey, Exchange> open_;
+  size_t open_bytes_ = 0;
   recording::Progress first_;
   recording::Progress latest_;
   std::optional<recording::Ending> ending_;

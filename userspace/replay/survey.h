@@ -17,6 +17,7 @@ class Survey final : RunListener {
 
   // Why it may have missed a query to that port that came between those times; empty if it cannot have.
   std::string doubt_about(uint16_t port, Time from, Time until) const;
+  bool covers(Time time) const { return covered_.first <= time && time <= covered_.second; }
   // Whether the node, or one of its pods, had the address all that while.
   bool had(const Address& address, Time from, Time until) const;
   // By fingerprint. Each run keeps the lowest, so that all keep the same ones.

@@ -79,7 +79,8 @@ def check_policy(lab: Lab) -> None:
     named.assert_verdicts(named.checks(role="server"), {"cause": "network-policy", "ignored": False})
 
 
-@scripted("a name is searched for as the pod would; one that is nowhere fails, and so does one whose upstream is silent")
+@scripted("a name is searched for as the pod would; one that is nowhere fails, and so does one whose upstream is silent",
+          verdicts=True)
 def check_names(lab: Lab) -> None:
     with PODS(), behaves("upstream", "silent")():
         report = check(lab, "--pod", "shop/cart", "--server", LOCAL_SERVICE, "web", "nope.cluster.local.", OUTSIDE_NAME + ".",

@@ -75,4 +75,4 @@ def two_nodes(layout: Layout, far_options: tuple[str, ...], lab: Lab) -> None:
 
 for name, layout, options in (("two-nodes", Layout(), ()), ("two-nodes-vxlan", Layout("copying", "vxlan"), ("--failures-only",))):
     scripted("recordings whose clocks differ are joined" + ", the far one failures-only" * bool(options), Setup(layout, None),
-             name=name)(partial(two_nodes, layout, options))
+             name=name, verdicts=not options)(partial(two_nodes, layout, options))
