@@ -31,3 +31,12 @@ add_custom_command(OUTPUT ${example}/embed
   DEPENDS dnstrace dnstrace_library ${PROJECT_SOURCE_DIR}/examples/embed/embed.cpp)
 add_custom_target(example DEPENDS ${example}/embed)
 add_dependencies(lab_programs example)
+
+# An ordinary build only compiles these, since libFuzzer brings their main().
+add_library(fuzz_targets OBJECT fuzz/targets.cpp)
+target_link_libraries(fuzz_targets PUBLIC dnstrace_analysis dnstrace_node dnstrace_output dnstrace_recording)
+if(DNSTRACE_SANITIZE)
+  add_executable(fuzz)
+  target_link_libraries(fuzz PRIVATE fuzz_targets)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+endif()

@@ -69,6 +69,7 @@ def test_junit(folder: Path) -> None:
     failures = {each.get("type"): str(each.text) for each in suite.findall("testcase/failure")}
     assert set(failures) == {"firewall-rule", "no-listener", "lost-between-nodes", "server-silent"}, failures
     assert HOSTILE in failures["firewall-rule"] and suite.get("tests") == str(len(suite.findall("testcase")))
+    assert len({(each.get("classname"), each.get("name")) for each in suite.findall("testcase")}) == int(str(suite.get("tests")))
     [healthy] = ElementTree.fromstring(report(WHOLE, "-o", "junit", "--fail", "--ignore", "firewall-rule"))
     assert (healthy.get("failures"), healthy.get("errors"), healthy.get("skipped")) == ("0", "0", "1")
     [cut] = ElementTree.fromstring(report(KILLED, "-o", "junit", "--fail", "--ignore", "no-listener", status=4))

@@ -3,13 +3,11 @@
 import gzip
 import os
 import re
-import struct
 import subprocess
-import zlib
 from pathlib import Path
 from typing import Any
 
-from .samples import BINARY, KILLED, NODE1, NODE2, VERSION_1, WHOLE, records_in, report, run
+from .samples import BINARY, KILLED, NODE1, NODE2, VERSION_1, WHOLE, blocks_in, records_in, report, run
 
 
 def has_all_of(old: Any, new: Any) -> bool:
@@ -31,14 +29,8 @@ def test_version_1_opens_whole(folder: Path) -> None:
 
 
 def test_the_format_is_as_documented(folder: Path) -> None:
-    data = gzip.decompress(WHOLE.read_bytes())
-    assert data[:12] == b"DNSTRACE\1\0\0\0"
-    data, text = data[12:], ""
-    while data:
-        size, checksum = struct.unpack_from("<II", data)
-        block, data = data[8:][:size], data[8:][size:]
-        assert zlib.crc32(block) == checksum
-        text += run("protoc", "--decode=dnstrace.Block", "docs/recording.proto", stdin=block).decode()
+    text = b"".join(run("protoc", "--decode=dnstrace.Block", "docs/recording.proto", stdin=each)
+                    for each in blocks_in(WHOLE)).decode()
     assert not re.search(r"^ *\d+[: ]", text, re.MULTILINE), "a field is not in the .proto file"
     assert all(part in text for part in ('node: "lab"', "outcome: DROPPED", '"shop/cart"', "kind: PROBE", "ending {")), text
 

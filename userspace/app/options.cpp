@@ -84,11 +84,13 @@ class Parser {
 
  private:
   Error unknown_word(const std::string& word) {
+    if (const std::vector<CLI::App*> chosen = app_.get_subcommands(); !chosen.empty())
+      return {fmt::format("'{0}' is no option of {1}; 'dnstrace {1} --help' lists them", word,
+                          chosen.front()->get_name())};
     std::vector<std::string> commands;
     for (const CLI::App* command : app_.get_subcommands({})) commands.push_back(command->get_name());
-    const std::vector<std::string> near = app_.get_subcommands().empty() && word.size() > 2
-                                              ? near_matches(word, commands)
-                                              : std::vector<std::string>();
+    const std::vector<std::string> near =
+        word.size() > 2 ? near_matches(word, commands) : std::vector<std::string>();
     return {
         fmt::format("'{}' is no command or option; {}", word,
                     near.empty() ? "'dnstrace --help' lists them" : "did you mean '" + near.front() + "'?")};

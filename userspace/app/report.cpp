@@ -113,6 +113,7 @@ ExitStatus play(const Options& options, const std::vector<Run>& runs, int fd) {
   if (replay.summary().exchanges() == 0 && replay.errors().empty()) {
     const Status status = resolve_pod_filters(typed, {replay.pods().begin(), replay.pods().end()}, false);
     if (!status) return fail(status.error(), kBadUsage);
+    if (typed.has_filters()) log::warn("no recorded exchange fits the filters");
   }
   if (!write_results(fd, text + printer->summary(replay.summary(), replay.end()))) return kBadUsage;
   for (const Error& error : replay.errors())

@@ -138,8 +138,11 @@ void Decoder::on_detail(const dt_detail_record& record, EventSink& sink) {
     const std::string_view function = function_at(record.bytes[i] - 1);
     const bool is_tracing =
         event.stack.empty() && (contains(function, "bpf_") || contains(function, "trace"));
-    // A hook on a function's return adds a nameless frame, and then the function again.
-    if (!function.empty() && !is_tracing && (event.stack.empty() || event.stack.back() != function))
+    // A hook on a function's return adds a frame in a trampoline, which lies among our own programs, and then
+    // the function again.
+    const bool is_ours = function.empty() || function.starts_with("bpf_trampoline") ||
+                         (function.starts_with("bpf_prog_") && !function.starts_with("bpf_prog_run"));
+    if (!is_ours && !is_tracing && (event.stack.empty() || event.stack.back() != function))
       event.stack.push_back(function);
   }
   sink.on_detail(event);

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <future>
 
 #include "base/log.h"
 #include "kernel/processes.h"
@@ -63,8 +62,8 @@ bool HookSet::can_be_typed(const Hook& hook, const KernelTypes& types) {
          (hook.type == Hook::Type::entry || function->arity == hook.arity);
 }
 
-Result<BpfObject> HookSet::load(const std::vector<HookStatus*>& hooks, State form) const {
-  if (hooks.empty()) return Error{"no hook needs it"};
+void HookSet::attach_all(const std::vector<HookStatus*>& hooks, State form) {
+  if (hooks.empty()) return;
   std::set<std::string> programs;
   for (const HookStatus* status : hooks) {
     for (std::string& program : programs_of(*status->hook, form)) programs.insert(std::move(program));
@@ -73,10 +72,6 @@ Result<BpfObject> HookSet::load(const std::vector<HookStatus*>& hooks, State for
   auto loaded = BpfObject::load(plan_, programs, &first_);
   log::debug(fmt::format("loading {} programs took {}", programs.size(),
                          format_duration(monotonic_now() - started)));
-  return loaded;
-}
-
-void HookSet::attach_all(const std::vector<HookStatus*>& hooks, State form, Result<BpfObject> loaded) {
   if (!loaded) {
     for (HookStatus* status : hooks) *status = {status->hook, State::missing, loaded.error().message};
     return;
@@ -115,12 +110,12 @@ void HookSet::attach_available(const KernelTypes& types, const KernelSymbols& sy
     }
   }
 
-  auto plain_programs = std::async([&] { return load(plain, State::plain); });
-  attach_all(typed, State::typed, load(typed, State::typed));
-  attach_all(plain, State::plain, plain_programs.get());
-  if (settings_.attach == AttachMode::fentry) return;
-  std::erase_if(typed, [](const HookStatus* status) { return status->state != State::missing; });
-  attach_all(typed, State::plain, load(typed, State::plain));
+  attach_all(typed, State::typed);
+  if (settings_.attach != AttachMode::fentry) {
+    std::copy_if(typed.begin(), typed.end(), std::back_inserter(plain),
+                 [](const HookStatus* status) { return status->state == State::missing; });
+  }
+  attach_all(plain, State::plain);
 }
 
 Status HookSet::attach_chosen(const KernelTypes& types, const KernelSymbols& symbols) {

@@ -45,8 +45,7 @@ class HookSet {
 
  private:
   bool can_be_typed(const Hook& hook, const KernelTypes& types);
-  Result<BpfObject> load(const std::vector<HookStatus*>& hooks, HookStatus::State form) const;
-  void attach_all(const std::vector<HookStatus*>& hooks, HookStatus::State form, Result<BpfObject> loaded);
+  void attach_all(const std::vector<HookStatus*>& hooks, HookStatus::State form);
 
   CaptureSettings settings_;
   BpfObject::Plan plan_;

@@ -30,7 +30,7 @@ Source node_source(const ClusterDns& cluster, LiveNode& node) {
   Source source{{.from = "the node", .netns = node.node_netns()}, node.own_resolv_conf()};
   std::vector<Nameserver>& servers = source.resolver.servers;
   for (auto address = cluster.addresses.rbegin(); address != cluster.addresses.rend(); ++address) {
-    if (!source.resolver.names(*address)) servers.insert(servers.begin(), {{*address, kDnsPort}});
+    if (!source.resolver.names(*address)) servers.insert(servers.begin(), Nameserver{{*address, kDnsPort}});
   }
   return source;
 }

@@ -99,8 +99,8 @@ std::string Metrics::page(const Losses& losses) const {
                 losses.events) +
          single("unrecorded_exchanges_total", "counter", "Exchanges that the recording lacks.",
                 losses.unrecorded) +
-         single("blind_spots", "gauge", "Things that the tracer cannot see; dnstrace doctor lists them.",
-                losses.blind_spots);
+         single("blind_spots", "gauge",
+                "Hooks and devices that the tracer lacks; dnstrace doctor lists them.", losses.blind_spots);
 }
 
 }  // namespace dnstrace

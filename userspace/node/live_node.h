@@ -103,7 +103,8 @@ class LiveNode final : public NodeState {
   NetnsId own_;
   bool narrow_;
   Namespaces namespaces_{host_};
-  PodDirectory pods_{host_, namespaces_, node_.inode()};
+  PodDirectory pods_{host_, namespaces_, node_.inode(),
+                     [this](NetnsId netns) { return in_view(netns, monotonic_now() - 1s); }};
   ClusterDns cluster_dns_;
   Time cluster_dns_read_at_ = Time::min();
   Topology topology_;

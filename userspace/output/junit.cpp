@@ -91,12 +91,15 @@ std::string JunitPrinter::exchange(const Exchange& exchange) {
 
 std::string JunitPrinter::summary(const Summary& summary, Time /*now*/) {
   Suite suite("dnstrace", node_, summary);
+  std::map<std::pair<std::string_view, std::string>, int> uses;
   for (const FailureGroups::Group* group : failures_.in_order()) {
     const Exchange& first = group->first;
-    add_verdict(suite.add_test(group->finding.cause,
-                               fmt::format("{} to {} ({})", client_name(first.client), route_of(first),
-                                           counted(group->count, "failure", "failures"))),
-                first, text_);
+    std::string name = fmt::format("{} to {}", client_name(first.client), route_of(first));
+    if (const int repeat = ++uses[{group->finding.cause, name}]; repeat > 1)
+      name += fmt::format(" ({})", repeat);
+    pugi::xml_node test = suite.add_test(group->finding.cause, name);
+    add_verdict(test, first, text_);
+    test.append_child("system-out").text() = counted(group->count, "failure", "failures").c_str();
   }
   for (const auto& [key, backend] : summary.backends) {
     if (backend.answered == backend.exchanges)

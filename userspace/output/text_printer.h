@@ -16,7 +16,7 @@ class TextPrinter final : public Printer {
     Duration (*wall_offset)() = wall_clock_offset;
   };
 
-  explicit TextPrinter(Settings settings) : settings_(std::move(settings)) {}
+  explicit TextPrinter(const Settings& settings) : settings_(settings) {}
 
   std::string exchange(const Exchange& exchange) override;
   std::string change(const NodeChange& change) override;

@@ -11,7 +11,11 @@ namespace {
 std::string suggest(const std::string& word, const std::vector<std::string>& choices) {
   if (choices.empty()) return "no pod was found on it at all";
   const std::vector<std::string> near = near_matches(word, choices);
-  return near.empty() ? "'dnstrace pods' lists those that it has" : "did you mean " + join(near, ", ") + "?";
+  if (!near.empty()) return "did you mean " + join(near, ", ") + "?";
+  constexpr size_t kMostListed = 5;
+  const size_t listed = std::min(choices.size(), kMostListed);
+  return "it has " + join({choices.begin(), choices.begin() + static_cast<ptrdiff_t>(listed)}, ", ") +
+         (listed < choices.size() ? fmt::format(" and {} more", choices.size() - listed) : "");
 }
 
 }  // namespace

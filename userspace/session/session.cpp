@@ -1,5 +1,9 @@
 #include "session/session.h"
 
+#include <unistd.h>
+
+#include <cerrno>
+
 #include "kernel/host.h"
 #include "session/pod_filters.h"
 
@@ -31,6 +35,10 @@ Session::Session(SessionSettings settings, std::unique_ptr<LiveNode> node)
                    }}) {}
 
 Result<std::unique_ptr<Session>> Session::attach(SessionSettings settings) {
+  // The file itself is made last, so that a trace that cannot start leaves an earlier one as it was.
+  if (const std::string& path = settings.recording.path;
+      contains(path, "/") && access(path.substr(0, path.rfind('/') + 1).c_str(), X_OK) != 0)
+    return callers_error("--write: ", system_error(path, errno));
   auto node = LiveNode::open(settings.node_netns, settings.host_root);
   if (!node) return node.error();
   // Without root no pod can be found, and that is the better complaint.

@@ -19,9 +19,11 @@ constexpr size_t kMostLines = 1500;
 template <typename Item, typename Describe>
 void add_lines(Lines& lines, const Snapshot<Item>& snapshot, Describe describe) {
   const std::vector<Item>& list = items(snapshot);
-  for (size_t i = 0; i < std::min(list.size(), kMostLines); i++) lines.push_back(describe(list[i]));
-  if (list.size() > kMostLines)
-    lines.push_back(fmt::format("and {} more", with_commas(list.size() - kMostLines)));
+  auto item = list.begin();
+  for (; item != list.end() && lines.size() < kMostLines; ++item) {
+    if (std::string line = describe(*item); !line.empty()) lines.push_back(std::move(line));
+  }
+  if (item != list.end()) lines.push_back(fmt::format("and up to {} more", with_commas(list.end() - item)));
   if (!snapshot) lines.emplace_back("could not be read");
 }
 
@@ -43,10 +45,11 @@ std::map<std::string_view, Lines> list_state(NodeState& node, NetnsId netns, Tim
   std::map<std::string_view, Lines> state;
   const auto links = node.links(netns, since);
   add_lines(state["links"], links, describe_link);
-  add_lines(state["routes"], node.routes(netns, since),
-            [&](const Route& route) { return describe(route, items(links)); });
+  add_lines(state["routes"], node.routes(netns, since), [&](const Route& route) {
+    return route.table == kLocalTable ? "" : describe(route, items(links));
+  });
   add_lines(state["ip-rules"], node.policy_rules(netns, since),
-            [](const PolicyRule& rule) { return describe(rule); });
+            [](const PolicyRule& rule) { return (rule.ipv6 ? "IPv6 " : "IPv4 ") + describe(rule); });
   for (const Protocol protocol : {Protocol::udp, Protocol::tcp}) {
     add_lines(state["sockets"], node.listeners(netns, protocol, since), [&](const Listener& each) {
       return fmt::format("{} {} {}", name_of(protocol), each.endpoint.to_string(), each.process);

@@ -100,6 +100,13 @@ def pod_files_crlf(lab: Lab) -> None:
             assert pods["shop/dos"]["nameservers"] == [SERVICE] and ("glibc" in log) != works, log
 
 
+@scripted("--node-netns leaves out the other node's pods")
+def pods_of_one_node(lab: Lab) -> None:
+    with CART.crio()(), Sandbox("kube-system/far", DNS2.name).crio()():
+        text = run("node1", f"{lab.binary} pods --node-netns node2")
+    assert "kube-system/far" in text and CART.pod not in text, text
+
+
 @scripted("the host's files may be under another root")
 def host_root(lab: Lab) -> None:
     hide = ('mkdir -p /run/lab/host && mount --rbind / /run/lab/host && mount --make-rprivate / && '

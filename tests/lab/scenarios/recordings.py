@@ -95,7 +95,7 @@ def hook_and_stack(lab: Lab) -> None:
     for record in (healthy, lost):
         assert {each["function"] for each in record["hops"] if each["step"] == "hook"} == set(functions), record
         assert record["hops"] == sorted(record["hops"], key=lambda each: int(each["offset_us"])), record
-    assert "stack" not in healthy and not any("bpf" in each for each in lost["stack"][:1]), lost
+    assert "stack" not in healthy and not any("bpf" in each for each in lost["stack"]), lost
 
 
 @scripted("--hook says why a function will not do")

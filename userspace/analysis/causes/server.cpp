@@ -243,7 +243,8 @@ const CauseRule kServerError{
     "Read the server's log, and check its way to its upstream servers.", server_error};
 
 const CauseRule kNameNotFound{
-    "name-not-found", "A name that should exist gave NXDOMAIN. Only 'dnstrace check' knows which should.",
+    "name-not-found",
+    "A name that should exist gave NXDOMAIN, or no address. Only 'dnstrace check' knows which should.",
     "the name and the server",
     "Check the name, and that the server's zone agrees with the kubelet's clusterDomain.", name_not_found};
 

@@ -124,7 +124,7 @@ std::string PodDirectory::in(NetnsId netns, Time time) {
 std::string PodDirectory::at(const Address& address, Time time) {
   if (tenancies_.looked_at() < time - kWhileQuiet) look();
   const LocalPod* pod = tenancies_.at(address, time);
-  return pod != nullptr ? pod->name : std::string();
+  return pod != nullptr && in_view_(pod->netns) ? pod->name : std::string();
 }
 
 std::string PodDirectory::pod_of_process(uint32_t pid, Time since) {
@@ -183,6 +183,7 @@ std::vector<LocalPod> PodDirectory::list() {
     return std::pair(!pod.netns_file.empty(), oldest_of(pod.pids).first);
   };
   for (LocalPod& pod : tenancies_.living()) {
+    if (!in_view_(pod.netns)) continue;
     const auto [other, added] = by_name.try_emplace(pod.name, pod);
     if (!added && claim(pod) > claim(other->second)) other->second = std::move(pod);
   }

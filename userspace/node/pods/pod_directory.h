@@ -1,6 +1,8 @@
 // Names pods from the node alone, with no API server.
 #pragma once
 
+#include <functional>
+
 #include "model/resolv_conf.h"
 #include "node/namespaces.h"
 #include "node/pods/sandboxes.h"
@@ -10,9 +12,9 @@ namespace dnstrace {
 
 class PodDirectory {
  public:
-  // Both must outlive it.
-  PodDirectory(const Root& host, Namespaces& namespaces, NetnsId node)
-      : host_(host), namespaces_(namespaces), node_(node), sandboxes_(host) {}
+  // The first two must outlive it.
+  PodDirectory(const Root& host, Namespaces& namespaces, NetnsId node, std::function<bool(NetnsId)> in_view)
+      : host_(host), namespaces_(namespaces), node_(node), in_view_(std::move(in_view)), sandboxes_(host) {}
 
   // Call it often: a pod has to be named while it is there. `links_changed_at` is when a device last came or
   // went.
@@ -39,6 +41,7 @@ class PodDirectory {
   const Root& host_;
   Namespaces& namespaces_;
   NetnsId node_;
+  std::function<bool(NetnsId)> in_view_;  // other nodes may share the kernel
   Sandboxes sandboxes_;
   Tenancies tenancies_;
   Time links_changed_at_ = Time::min();
