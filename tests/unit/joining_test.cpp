@@ -173,6 +173,30 @@ TEST_F(Joining, FailuresOnlyRecordingsCountEachQueryOnce) {
   EXPECT_EQ(play({"a", "b"}).summary.exchanges(), 40);
 }
 
+TEST_F(Joining, ANodeThatOnlyPassesItOnComesBeforeTheServers) {
+  sent(30s, 1, false, 77);
+  Exchange passed = came(30s, 1, "lost-outside", 77);
+  passed.outcome = Outcome::left_node;
+  passed.where =
+      passed.hops.back() = {.time = passed.start + 1ms, .step = Step::transmit, .tuple = wire, .ip_id = 77};
+  on_b.clear();
+  came(30s, 1, "no-listener", 77);
+  write({.run = 3, .node = "bouncer", .boot = "3", .wall_offset = 92h, .timeout = 5s}, kStartOfB, kLength,
+        {passed});
+  verdicts();
+  const Played played = play({"a", "b", "bouncer"});
+  ASSERT_EQ(played.exchanges.size(), 1);
+  EXPECT_THAT(played.exchanges[0].nodes, ElementsAre("a", "bouncer", "b"));
+  EXPECT_EQ(played.exchanges[0].finding->cause, "no-listener");
+
+  on_b.clear();
+  sent(1s, 2, true, 5);
+  came(1s, 2, "", 5);
+  verdicts();
+  EXPECT_THAT(play({"a", "b", "bouncer"}).exchanges.back().finding->explanation,
+              HasSubstr("left bouncer on"));
+}
+
 TEST_F(Joining, AWrongTurnOnTheClientsNodeStaysTheCause) {
   sent(30s, 1, false, 77).finding->cause = "not-masqueraded";
   came(30s, 1, "", 77);

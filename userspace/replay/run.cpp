@@ -99,9 +99,9 @@ void RunReader::end() {
   ended_ = true;
   if (status_ && reader_ && reader_->was_cut_off() && !ending_) {
     warnings_.push_back(
-        fmt::format("{} ends abruptly: its tracer was killed or still runs, or the disk was full; all but "
-                    "its last second is here",
-                    run_.parts.rbegin()->second.name));
+        fmt::format("{} ends abruptly after {}: its tracer was killed or still runs, the disk was full, or "
+                    "the copy is not whole",
+                    run_.parts.rbegin()->second.name, format_duration(latest_.now - first_.now)));
   }
   std::multimap<Time, Exchange*> in_order;
   for (auto& [key, exchange] : open_) in_order.emplace(exchange.start, &exchange);
