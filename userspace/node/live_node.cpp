@@ -106,7 +106,7 @@ bool LiveNode::leads_outside(NetnsId netns, uint32_t ifindex, Time since) {
 
 NamespaceName LiveNode::name_of(NetnsId netns) {
   if (namespaces_.find(netns) == nullptr) namespaces_.all(monotonic_now() - 1s);
-  const Namespaces::Entry* entry = namespaces_.find(netns);
+  const Namespaces::Entry* entry = namespaces_.find_or_recall(netns);
   NamespaceName name{fmt::format("netns {}", netns), entry != nullptr ? entry->path : "", netns == own_};
   if (entry != nullptr && !entry->name.empty()) name.label = "netns " + entry->name;
   if (netns == node_.inode()) name.label = "node";

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <utility>
+
 #include "kernel/processes.h"
 
 namespace dnstrace {
@@ -9,7 +11,16 @@ namespace dnstrace {
 const std::map<NetnsId, Namespaces::Entry>& Namespaces::all(Time since) {
   if (scanned_at_ >= since) return entries_;
   scanned_at_ = monotonic_now();
-  entries_.clear();
+  // A verdict comes some seconds after its packet. Any longer, and the number may be another's.
+  constexpr Duration kMemory = 15s;
+  std::erase_if(named_, [&](const auto& entry) { return scanned_at_ - entry.second.first > kMemory; });
+  for (auto& [id, entry] : std::exchange(entries_, {})) {
+    if (entry.name.empty()) {
+      named_.erase(id);
+    } else {
+      named_[id] = {scanned_at_, std::move(entry)};
+    }
+  }
   bound_.clear();
   struct stat status {};
   if (stat("/proc/self/ns/net", &status) != 0) return entries_;
@@ -48,6 +59,11 @@ NetnsId Namespaces::bound_at(const std::string& path) {
 const Namespaces::Entry* Namespaces::find(NetnsId id) const {
   const auto found = entries_.find(id);
   return found == entries_.end() ? nullptr : &found->second;
+}
+
+const Namespaces::Entry* Namespaces::find_or_recall(NetnsId id) const {
+  const auto lately = named_.find(id);
+  return entries_.contains(id) || lately == named_.end() ? find(id) : &lately->second.second;
 }
 
 std::optional<Netns> Namespaces::open(NetnsId id, Time since) {

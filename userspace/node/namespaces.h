@@ -26,6 +26,8 @@ class Namespaces {
   const std::map<NetnsId, Entry>& all(Time since);
   // As last seen, or null.
   const Entry* find(NetnsId id) const;
+  // Or one with a name that has just gone.
+  const Entry* find_or_recall(NetnsId id) const;
   std::optional<Netns> open(NetnsId id, Time since);
   // The namespace that is mounted on a file of the host's, or zero.
   NetnsId bound_at(const std::string& path);
@@ -36,6 +38,7 @@ class Namespaces {
   dev_t device_ = 0;                      // of every namespace's file
   std::map<std::string, NetnsId> bound_;  // as of the last look
   std::map<NetnsId, Entry> entries_;
+  std::map<NetnsId, std::pair<Time, Entry>> named_;  // of earlier looks
   Time scanned_at_ = Time::min();
 };
 

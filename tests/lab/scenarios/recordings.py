@@ -57,6 +57,25 @@ def record_and_report(lab: Lab) -> None:
     assert any(each["what"] == "routes" and "10.244.2.0/24 via 192.0.2.12" in str(each["lines"]) for each in states), states
 
 
+@scripted("a device's name, with quotes, markup, an escape and invalid UTF-8, stays text in each format and in `confirm`")
+def hostile_device(lab: Lab) -> None:
+    path, name = STATE / "hostile.gz", b"<i>';>owned;\x1b\xff"
+    with inside("node1"):
+        subprocess.run([b"sh", b"-ec", b'ip link add "$0" up type dummy; tc qdisc add dev "$0" root pfifo limit 0; '
+                                       b'ip route add 203.0.113.9 dev "$0"', name], check=True)
+        try:
+            with lab.trace("-w", str(path)) as tracer:
+                assert not query(server="203.0.113.9", patience=0.3)()
+                [record] = tracer.exchanges(1, 0)
+            subprocess.run(record["confirm"], shell=True, cwd=STATE, capture_output=True)
+        finally:
+            subprocess.run([b"ip", b"link", b"delete", name], check=True)
+    assert record["cause"] == "queue-drop" and "owned" in record["confirm"] and not (STATE / "owned").exists(), record
+    for form in ("text", "json", "html", "junit"):
+        text = run(None, f"{lab.binary} report {path} --state -o {form}")
+        assert "owned" in text and "\x1b" not in text and (form in ("text", "json") or "<i>" not in text), text
+
+
 @scripted("after SIGKILL a recording has all but its last second, the queries that were still open too")
 def record_killed(lab: Lab) -> None:
     path = STATE / "killed.gz"

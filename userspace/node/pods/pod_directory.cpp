@@ -132,13 +132,12 @@ std::string PodDirectory::pod_of_process(uint32_t pid, Time since) {
 }
 
 // A client such as dig is gone before it can be asked. Its pod's other processes share its IPC namespace.
-std::string PodDirectory::identify(const Process& process) {
-  const Time now = monotonic_now();
+std::string PodDirectory::identify(const Process& process, Time time) {
   const bool is_there =
       process.ipc_namespace == 0 ||
       (in_first_pid_namespace() && namespace_of_process(process.pid, "ipc") == process.ipc_namespace);
   if (const Sandbox owner = is_there ? owner_of(process.pid) : Sandbox(); !owner.uid.empty())
-    return sandboxes_.name_of(owner, now - kWhileStarting);
+    return sandboxes_.name_of(owner, time);
   if (process.ipc_namespace == 0 || process.ipc_namespace == namespace_of_process(1, "ipc")) return {};
 
   const auto find_member = [&] {
@@ -147,13 +146,13 @@ std::string PodDirectory::identify(const Process& process) {
                ? member->second
                : 0;
   };
-  if (find_member() == 0 && ipc_members_read_at_ < now - kWhileStarting) {
-    ipc_members_read_at_ = now;
+  if (find_member() == 0 && ipc_members_read_at_ < time) {
+    ipc_members_read_at_ = monotonic_now();
     ipc_members_.clear();
     for (const uint32_t pid : list_processes())
       ipc_members_.try_emplace(namespace_of_process(pid, "ipc"), pid);
   }
-  return pod_of_process(find_member(), now - kWhileStarting);
+  return pod_of_process(find_member(), time);
 }
 
 std::string PodDirectory::of(const Process& process, Time time) {
@@ -163,7 +162,7 @@ std::string PodDirectory::of(const Process& process, Time time) {
     if (senders_.size() >= kMostSenders / 2) senders_.clear();
   }
   const auto [entry, added] = senders_.try_emplace({process.pid, process.ipc_namespace});
-  if (added || time - entry->second.first > kSenderMemory) entry->second = {time, identify(process)};
+  if (added || time - entry->second.first > kSenderMemory) entry->second = {time, identify(process, time)};
   return entry->second.second;
 }
 

@@ -36,7 +36,7 @@ class PodDirectory {
   bool is_still_there(const LocalPod& pod, const Namespaces::Entry& entry);
   std::optional<LocalPod> identify(NetnsId netns, const Namespaces::Entry& entry, Time now);
   std::string pod_of_process(uint32_t pid, Time since);
-  std::string identify(const Process& process);
+  std::string identify(const Process& process, Time time);
 
   const Root& host_;
   Namespaces& namespaces_;
