@@ -21,22 +21,26 @@ std::vector<uint32_t> list_processes() {
   return pids;
 }
 
-// "PID (NAME) STATE ...", where the name may hold anything. The start is on the clock that counts suspends.
-ProcessStatus status_of_process(uint32_t pid) {
+// "PID (NAME) STATE ...", where the name may hold anything.
+ProcessStatus parse_process_status(std::string_view text, Duration uptime) {
   constexpr size_t kStartField = 19;
-  const auto text = read_file(fmt::format("/proc/{}/stat", pid));
-  if (!text) return {};
-  const size_t open = text->find('(');
-  const size_t close = text->rfind(')');
-  if (open >= close || close == std::string::npos) return {};
-  const auto fields = split(std::string_view(*text).substr(close + 1), " ");
+  const size_t open = text.find('(');
+  const size_t close = text.rfind(')');
+  if (open >= close || close == std::string_view::npos) return {};
+  const auto fields = split(text.substr(close + 1), " ");
   if (fields.size() <= kStartField) return {};
-  timespec uptime{};
-  clock_gettime(CLOCK_BOOTTIME, &uptime);
   const Duration started =
       Duration(1s) / sysconf(_SC_CLK_TCK) * parse_number<int64_t>(fields[kStartField]).value_or(0);
-  return {text->substr(open + 1, close - open - 1), fields[0] != "Z",
-          uptime.tv_sec * 1s + Duration(uptime.tv_nsec) - started};
+  return {std::string(text.substr(open + 1, close - open - 1)), fields[0] != "Z", uptime - started};
+}
+
+ProcessStatus status_of_process(uint32_t pid) {
+  const auto text = read_file(fmt::format("/proc/{}/stat", pid));
+  if (!text) return {};
+  // A process's start is on the clock that counts suspends.
+  timespec uptime{};
+  clock_gettime(CLOCK_BOOTTIME, &uptime);
+  return parse_process_status(*text, uptime.tv_sec * 1s + Duration(uptime.tv_nsec));
 }
 
 std::vector<std::string> arguments_of_process(uint32_t pid) {

@@ -17,6 +17,8 @@ struct ProcessStatus {
 
 std::vector<uint32_t> list_processes();
 ProcessStatus status_of_process(uint32_t pid);
+// The same from the text of /proc/PID/stat.
+ProcessStatus parse_process_status(std::string_view text, Duration uptime);
 std::vector<std::string> arguments_of_process(uint32_t pid);
 // The inode of its namespace of one kind, such as "net".
 uint32_t namespace_of_process(uint32_t pid, std::string_view kind);

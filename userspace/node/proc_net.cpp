@@ -47,22 +47,26 @@ Result<int64_t> read_sysctl(const Netns& netns, const std::string& path) {
   return *number;
 }
 
+void parse_counters(std::string_view text, bool is_snmp6, Counters& counters) {
+  // snmp6 has a name and a value on each line; the others a line of names and then one of values.
+  std::vector<std::string_view> names;
+  for (const std::string_view line : split(text, "\n")) {
+    const auto words = split(line, " \t:");
+    if (is_snmp6 && words.size() == 2)
+      counters[std::string(words[0])] = parse_number<int64_t>(words[1]).value_or(0);
+    for (size_t i = 1; names.size() == words.size() && i < words.size() && names[0] == words[0]; i++) {
+      counters[std::string(names[0]).append(names[i])] = parse_number<int64_t>(words[i]).value_or(0);
+    }
+    names = words;
+  }
+}
+
 Result<Counters> read_counters(const Netns& netns) {
   Counters counters;
   for (const std::string file : {"snmp", "netstat", "snmp6"}) {
     const auto text = read_in(netns, "/proc/thread-self/net/" + file);
     if (!text) return text.error();
-    // snmp6 has a name and a value on each line; the others a line of names and then one of values.
-    std::vector<std::string_view> names;
-    for (const std::string_view line : split(*text, "\n")) {
-      const auto words = split(line, " \t:");
-      if (file == "snmp6" && words.size() == 2)
-        counters[std::string(words[0])] = parse_number<int64_t>(words[1]).value_or(0);
-      for (size_t i = 1; names.size() == words.size() && i < words.size() && names[0] == words[0]; i++) {
-        counters[std::string(names[0]).append(names[i])] = parse_number<int64_t>(words[i]).value_or(0);
-      }
-      names = words;
-    }
+    parse_counters(*text, file == "snmp6", counters);
   }
   return counters;
 }

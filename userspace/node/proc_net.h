@@ -17,6 +17,7 @@ Result<Counters> read_counters(const Netns& netns);
 Result<std::vector<IpvsService>> read_ipvs_services(const Netns& netns);
 Result<std::vector<IpvsFlow>> read_ipvs_flows(const Netns& netns);
 
+void parse_counters(std::string_view text, bool is_snmp6, Counters& counters);
 std::vector<IpvsService> parse_ipvs_services(std::string_view text);
 std::vector<IpvsFlow> parse_ipvs_flows(std::string_view text);
 

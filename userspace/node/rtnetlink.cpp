@@ -77,6 +77,8 @@ Address gateway_in(const Attributes& attributes) {
   return Address::from_bytes(via.size() > 2 ? via.subspan(2) : attributes.bytes(RTA_GATEWAY));
 }
 
+}  // namespace
+
 std::optional<NeighbourTable> parse_neighbour_table(const NetlinkMessage& message) {
   const Attributes table = message.attributes<ndtmsg>();
   // The other messages hold each device's parameters.
@@ -98,8 +100,6 @@ std::optional<Program> parse_tc_filter(const NetlinkMessage& message) {
   if (id != 0) return Program{bpf_program_name(id), id};
   return Program{kind + " filter of priority " + std::to_string(header.tcm_info >> 16)};
 }
-
-}  // namespace
 
 std::optional<Link> parse_link(const NetlinkMessage& message) {
   const auto header = message.header<ifinfomsg>();

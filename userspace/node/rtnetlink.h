@@ -28,4 +28,8 @@ std::optional<LinkAddress> parse_address(const NetlinkMessage& message);
 std::optional<Route> parse_route(const NetlinkMessage& message);
 std::optional<PolicyRule> parse_policy_rule(const NetlinkMessage& message);
 
+// For dumps. Each gives nothing for a message that only accompanies the items.
+std::optional<NeighbourTable> parse_neighbour_table(const NetlinkMessage& message);
+std::optional<Program> parse_tc_filter(const NetlinkMessage& message);
+
 }  // namespace dnstrace

@@ -28,26 +28,6 @@ std::optional<Endpoint> parse_endpoint(std::string_view text) {
                   parse_number<uint16_t>(text.substr(colon + 1), 16).value_or(0)};
 }
 
-// /proc is used because sock_diag would load kernel modules.
-void read_table(const std::string& name, Protocol protocol, std::map<std::string, Listener>& by_link) {
-  constexpr size_t kLocal = 1;
-  constexpr size_t kState = 3;
-  constexpr size_t kInode = 9;
-  const std::string_view listening = protocol == Protocol::tcp ? "0A" : "07";
-  std::ifstream file("/proc/thread-self/net/" + name);
-  std::string line;
-  std::getline(file, line);
-  while (std::getline(file, line) && by_link.size() < kMostListeners) {
-    const auto fields = split(line, " ");
-    const auto endpoint = fields.size() > kInode ? parse_endpoint(fields[kLocal]) : std::nullopt;
-    if (endpoint && fields[kState] == listening) {
-      by_link.emplace(fmt::format("socket:[{}]", fields[kInode]), Listener{*endpoint});
-    } else if (protocol == Protocol::tcp) {
-      return;  // listeners come first
-    }
-  }
-}
-
 void name_owners(std::map<std::string, Listener>& by_link, const std::vector<uint32_t>& pids) {
   size_t unnamed = by_link.size();
   size_t budget = kMostDescriptors;
@@ -72,14 +52,35 @@ void name_owners(std::map<std::string, Listener>& by_link, const std::vector<uin
 
 }  // namespace
 
+void parse_socket_table(std::istream& file, Protocol protocol, std::map<std::string, Listener>& by_link) {
+  constexpr size_t kLocal = 1;
+  constexpr size_t kState = 3;
+  constexpr size_t kInode = 9;
+  const std::string_view listening = protocol == Protocol::tcp ? "0A" : "07";
+  std::string line;
+  std::getline(file, line);
+  while (std::getline(file, line) && by_link.size() < kMostListeners) {
+    const auto fields = split(line, " ");
+    const auto endpoint = fields.size() > kInode ? parse_endpoint(fields[kLocal]) : std::nullopt;
+    if (endpoint && fields[kState] == listening) {
+      by_link.emplace(fmt::format("socket:[{}]", fields[kInode]), Listener{*endpoint});
+    } else if (protocol == Protocol::tcp) {
+      return;  // listeners come first
+    }
+  }
+}
+
 Result<std::vector<Listener>> read_listeners(const Netns& netns, Protocol protocol,
                                              const std::vector<uint32_t>& pids) {
   std::map<std::string, Listener> by_link;
   {
     const auto visit = NetnsVisit::enter(netns);
     if (!visit) return visit.error();
-    for (const char* suffix : {"", "6"})
-      read_table(std::string(name_of(protocol)) + suffix, protocol, by_link);
+    // /proc is used because sock_diag would load kernel modules.
+    for (const char* suffix : {"", "6"}) {
+      std::ifstream file(fmt::format("/proc/thread-self/net/{}{}", name_of(protocol), suffix));
+      parse_socket_table(file, protocol, by_link);
+    }
   }
   name_owners(by_link, pids);
   std::vector<Listener> listeners;

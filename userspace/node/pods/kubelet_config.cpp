@@ -87,15 +87,15 @@ void take_flags(const Root& root, const std::vector<std::string>& words, const s
   take(source, dns, [&](ClusterDns& into) { return parse_kubelet_flags(words, into); });
 }
 
-std::vector<std::string> words_of(std::string_view flags) {
+}  // namespace
+
+std::vector<std::string> words_of_flags(std::string_view flags) {
   std::vector<std::string> words;
   for (const std::string_view line : split(without_byte_order_mark(flags), "\r\n")) {
     for (const std::string_view word : split(line.substr(0, line.find('#')), " \t")) words.emplace_back(word);
   }
   return words;
 }
-
-}  // namespace
 
 Status parse_kubelet_config(std::string_view text, ClusterDns& dns) try {
   const YAML::Node config = YAML::Load(std::string(text));
@@ -126,7 +126,7 @@ ClusterDns read_kubelet_config(const Root& host, const std::vector<uint32_t>& no
     if (!dns.addresses.empty()) return dns;
   }
   if (const auto flags = read_if_there(host, kMicroK8sFlags))
-    take_flags(host, words_of(*flags), kMicroK8sFlags, dns);
+    take_flags(host, words_of_flags(*flags), kMicroK8sFlags, dns);
   if (dns.addresses.empty()) take_folder(host, kK3sFolder, dns);
   for (const char* path : kUsualFiles) {
     if (dns.addresses.empty()) take_file(host, path, dns);

@@ -159,6 +159,12 @@ Status ask(const Table& table, int option, void* request, socklen_t size) {
 
 }  // namespace
 
+LegacyChains parse_legacy_table(uint8_t family, const ipt_getinfo& info, ByteSpan entries) {
+  return split_into_chains(family == kFamilyIpv6 ? parse_entries<ip6t_ip6, sizeof(ip6t_entry)>(entries)
+                                                 : parse_entries<ipt_ip, sizeof(ipt_entry)>(entries),
+                           info);
+}
+
 std::vector<Table> legacy_tables(const Netns& netns) {
   const auto visit = NetnsVisit::enter(netns);
   return visit ? tables_here() : std::vector<Table>();
@@ -191,11 +197,8 @@ Result<LegacyChains> read_legacy_table(const Netns& netns, const Table& table) {
     std::memcpy(buffer.data() + offsetof(ipt_get_entries, size), &info.size, sizeof(info.size));
     const Status status = ask(table, IPT_SO_GET_ENTRIES, buffer.data(), buffer.size());
     if (!status && (status.error().code != EAGAIN || attempt == kAttempts)) return status.error();
-    if (!status) continue;
-    const ByteSpan blob = ByteSpan(buffer).subspan(sizeof(ipt_get_entries));
-    return split_into_chains(table.family == kFamilyIpv6 ? parse_entries<ip6t_ip6, sizeof(ip6t_entry)>(blob)
-                                                         : parse_entries<ipt_ip, sizeof(ipt_entry)>(blob),
-                             info);
+    if (status)
+      return parse_legacy_table(table.family, info, ByteSpan(buffer).subspan(sizeof(ipt_get_entries)));
   }
 }
 

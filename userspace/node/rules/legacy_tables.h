@@ -5,10 +5,15 @@
 
 #include "node/rules/parsed_rule.h"
 
+struct ipt_getinfo;
+
 namespace dnstrace {
 
 // A built-in chain ends with its policy, as a rule without a number.
 using LegacyChains = std::map<std::string, std::vector<ParsedRule>>;
+
+// From the kernel's answers to IPT_SO_GET_INFO and IPT_SO_GET_ENTRIES.
+LegacyChains parse_legacy_table(uint8_t family, const ipt_getinfo& info, ByteSpan entries);
 
 // The tables that are in use.
 std::vector<Table> legacy_tables(const Netns& netns);
