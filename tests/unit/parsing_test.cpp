@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "analysis/services.h"
+#include "kernel/processes.h"
 #include "model/http.h"
 #include "node/proc_net.h"
 #include "samples.h"
@@ -31,6 +32,10 @@ TEST(Address, EndpointsOfBothFamiliesSurviveARoundTrip) {
     EXPECT_FALSE(Endpoint::parse(bad)) << bad;
 }
 
+TEST(Address, TextAfterANulIsNotPassedOver) {
+  EXPECT_FALSE(Address::parse(std::string("10.0.0.1") + '\0' + "x"));
+}
+
 TEST(Address, APrefixEndsInTheMiddleOfAByte) {
   const Prefix block = Prefix::parse("10.1.5.64/26").value();
   EXPECT_TRUE(block.contains(ip("10.1.5.127")));
@@ -44,6 +49,7 @@ TEST(Http, ReadsPathAndStatusButNotTls) {
   EXPECT_EQ(http_response_status("HTTP/1.1 503 Busy\r\n"), 503);
   EXPECT_FALSE(http_request_path("\x16\x03\x01 /x"));
   EXPECT_FALSE(http_response_status("HTTP/1.1 50"));
+  EXPECT_FALSE(http_response_status("HTTP/1.1 -03 Busy\r\n"));
 }
 
 TEST(Ipvs, ReadsBothFamiliesAndLeavesOutDrainedServers) {
@@ -56,6 +62,23 @@ TEST(Ipvs, ReadsBothFamiliesAndLeavesOutDrainedServers) {
   ASSERT_EQ(services.size(), 2);
   EXPECT_EQ(services[0].servers, std::vector{endpoint("10.244.1.9:53")});
   EXPECT_EQ(services[1].address, endpoint("[fd00:96::10]:53"));
+}
+
+TEST(Ipvs, AFlowsTimeCannotOverflow) {
+  const auto expires = [](const std::string& seconds) {
+    return parse_ipvs_flows("UDP 0AF40105 9C40 0A60000A 0035 0AF40109 0035 UDP " + seconds).at(0).expires;
+  };
+  EXPECT_EQ(expires("300"), 300s);
+  EXPECT_EQ(expires("900000000000"), 0s);
+}
+
+TEST(ProcessStatus, AnAgeLiesWithinTheUptime) {
+  const auto age = [](const std::string& ticks) {
+    return parse_process_status("7 (a) b) S 1 7 7 0 -1 0 1 0 0 0 0 0 0 0 20 0 1 0 " + ticks + " 1\n", 1h).age;
+  };
+  EXPECT_EQ(age("6000"), 59min);
+  EXPECT_EQ(age("-1"), 1h);
+  EXPECT_EQ(age("9000000000000000"), 0s);
 }
 
 TEST(ServiceName, ComesFromChainsOrComments) {

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <ctime>
 
@@ -29,8 +30,9 @@ ProcessStatus parse_process_status(std::string_view text, Duration uptime) {
   if (open >= close || close == std::string_view::npos) return {};
   const auto fields = split(text.substr(close + 1), " ");
   if (fields.size() <= kStartField) return {};
+  const Duration tick = Duration(1s) / sysconf(_SC_CLK_TCK);
   const Duration started =
-      Duration(1s) / sysconf(_SC_CLK_TCK) * parse_number<int64_t>(fields[kStartField]).value_or(0);
+      tick * std::clamp<int64_t>(parse_number<int64_t>(fields[kStartField]).value_or(0), 0, uptime / tick);
   return {std::string(text.substr(open + 1, close - open - 1)), fields[0] != "Z", uptime - started};
 }
 

@@ -22,6 +22,8 @@ Address Address::from_bytes(std::span<const uint8_t> bytes) {
 }
 
 std::optional<Address> Address::parse(std::string_view text) {
+  // inet_pton() would stop there, and take what came before for the whole.
+  if (text.find('\0') != std::string_view::npos) return std::nullopt;
   const bool ipv6 = text.find(':') != std::string_view::npos;
   std::array<uint8_t, 16> bytes{};
   if (inet_pton(ipv6 ? AF_INET6 : AF_INET, std::string(text).c_str(), bytes.data()) != 1) return std::nullopt;

@@ -22,7 +22,7 @@ std::optional<std::string> http_request_path(std::string_view request) {
 std::optional<int> http_response_status(std::string_view response) {
   const auto words = words_of_first_line(response);
   if (words.size() < 2 || !words[0].starts_with("HTTP/1.") || words[1].size() != 3) return std::nullopt;
-  return parse_number<int>(words[1]);
+  return parse_number<uint16_t>(words[1]);
 }
 
 bool has_kubelet_user_agent(std::string_view request) {

@@ -97,7 +97,7 @@ std::vector<IpvsFlow> parse_ipvs_flows(std::string_view text) {
     flows.push_back({*protocol,
                      {ipvs_endpoint(words[1], words[2]), ipvs_endpoint(words[3], words[4])},
                      ipvs_endpoint(words[5], words[6]),
-                     parse_number<int64_t>(words[8]).value_or(0) * 1s});
+                     parse_number<uint32_t>(words[8]).value_or(0) * 1s});
   }
   return flows;
 }
