@@ -63,5 +63,19 @@ TEST(DnsStream, KnowsWhenItCouldNotRead) {
   EXPECT_TRUE(stream.is_blind());
 }
 
+TEST(DnsStream, FindsItsStepAgainAfterBytesThatArrivedUnseen) {
+  const std::vector<uint8_t> bytes = framed(dns_query(1));
+  const int64_t size = std::ssize(bytes);
+  DnsStream stream;
+  stream.start_at_zero();
+  EXPECT_TRUE(stream.add(size, size, bytes).empty());
+  stream.note_received(0);
+  EXPECT_FALSE(stream.is_blind());
+  stream.note_received(size * 2);
+  ASSERT_TRUE(stream.is_blind());
+  stream.skip_uncaptured();
+  EXPECT_EQ(stream.add(size * 2, size, bytes).size(), 1);
+}
+
 }  // namespace
 }  // namespace dnstrace

@@ -62,6 +62,12 @@ std::vector<DnsStream::Framed> DnsStream::add(int64_t offset, uint32_t size, Byt
   return messages;
 }
 
+void DnsStream::note_received(int64_t offset) {
+  offset = std::min(offset, seen_end_);
+  if (in_step_ && offset > next_ && offset > next_ + std::ssize(bytes_at_next()))
+    uncaptured_end_ = std::max(uncaptured_end_, offset);
+}
+
 void DnsStream::skip_uncaptured() {
   pieces_.clear();
   next_ = std::max(next_, seen_end_);

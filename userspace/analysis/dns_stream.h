@@ -21,6 +21,8 @@ class DnsStream {
   void start_at_zero();
   // Adds a segment of which only the first bytes may have been captured. Returns the messages it completes.
   std::vector<Framed> add(int64_t offset, uint32_t size, Bytes captured);
+  // The receiver has all the bytes before `offset`, so those that were not seen will never be sent again.
+  void note_received(int64_t offset);
   // Whether a message may hide in bytes that were sent but not captured.
   bool is_blind() const { return uncaptured_end_ > next_; }
   void skip_uncaptured();

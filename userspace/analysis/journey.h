@@ -30,6 +30,8 @@ struct Journey {
   Protocol protocol = Protocol::udp;
   Time start{};
   Time end{};  // when the wait for an answer stopped
+  // DNS over TCP: an event that was lost since then may have put the streams out of step.
+  Time in_step_at = Time::max();
   Tuple asked;
   NetnsId client_netns = 0;  // zero for a client on another node
   Process process;

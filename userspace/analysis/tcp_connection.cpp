@@ -83,6 +83,12 @@ void TcpConnection::note_flags(const PacketEvent& event) {
   keep_first(refused_at_, hop.time);
 }
 
+// What looks like a new query may be the retransmission of one whose answer went unseen, hence the margins.
+Time TcpConnection::in_step_at() const {
+  const Time opened = template_.start - (requests_.saw_syn() ? 0s : kIdleLimit);
+  return last_answered_start_ ? std::max(opened, *last_answered_start_ - context_.timeout) : opened;
+}
+
 void TcpConnection::read_dns(const PacketEvent& event, int64_t offset) {
   const bool is_request = event.hop.leg == Leg::request;
   DnsStream& stream = is_request ? request_stream_ : reply_stream_;
@@ -97,6 +103,7 @@ void TcpConnection::read_dns(const PacketEvent& event, int64_t offset) {
       const Duration handshake = framed.begin == 0 && connected_at_ ? *connected_at_ - template_.start : 0s;
       Query& query =
           queries_.emplace_back(Query{new_journey(event.hop.time - handshake), framed.begin, framed.end});
+      query.journey.in_step_at = in_step_at();
       query.journey.question_hash = framed.message.question->hash();
       query.journey.dns = {std::move(framed.message.question), framed.message.id, std::nullopt};
       opening_ = false;
@@ -122,7 +129,9 @@ void TcpConnection::read_http(const PacketEvent& event, int64_t offset) {
 }
 
 void TcpConnection::note_arrivals() {
-  if (requests_.saw_syn() && connected()) keep_first(connected_at_, replies_.last_arrival());
+  // If the answer to the SYN went unseen, the server's first bytes stand for it.
+  if (requests_.saw_syn() && connected())
+    keep_first(connected_at_, replies_.saw_syn() ? replies_.last_arrival() : last_activity_);
   if (use_ != Use::dns) {
     if (replies_.arrived_until() > 0 && !client_closed_at_)
       keep_first(first_reply_at_, replies_.last_arrival());
@@ -131,7 +140,9 @@ void TcpConnection::note_arrivals() {
   if (requests_.started() && connected()) opening_ = false;
   const size_t answered = std::erase_if(queries_, [&](Query& query) {
     if (!query.reply_end || replies_.arrived_until() < *query.reply_end) return false;
-    query.journey.answered_at = replies_.last_arrival();
+    // If both were read from retransmissions, the answer arrived before the query is known to have begun.
+    query.journey.answered_at = std::max(replies_.last_arrival(), query.journey.start);
+    last_answered_start_ = query.journey.start;
     settle_query(query, replies_.last_arrival(), false);
     return true;
   });
@@ -193,7 +204,7 @@ void TcpConnection::forget_segments() {
 }
 
 void TcpConnection::settle_query(Query& query, Time end, bool cut_short) {
-  query.journey.end = end;
+  query.journey.end = std::max(end, query.journey.start);
   query.journey.cut_short = cut_short || (!query.reply_end && (reply_stream_.is_blind() || unread_reply_));
   describe(query.journey, query.end, query.reply_end);
   context_.settle(query.journey);
@@ -235,6 +246,8 @@ std::optional<Time> TcpConnection::broken_since(Time now) const {
 }
 
 void TcpConnection::tick_queries(Time now, bool last_call) {
+  request_stream_.note_received(requests_.arrived_until());
+  reply_stream_.note_received(replies_.arrived_until());
   const std::optional<Time> broken = broken_since(last_call ? Time::max() : now);
   const size_t settled = std::erase_if(queries_, [&](Query& query) {
     const bool due = broken || query.journey.start + context_.timeout <= now;

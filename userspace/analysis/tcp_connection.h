@@ -48,6 +48,7 @@ class TcpConnection {
   };
 
   void note_flags(const PacketEvent& event);
+  Time in_step_at() const;
   void read_dns(const PacketEvent& event, int64_t offset);
   void read_http(const PacketEvent& event, int64_t offset);
   void note_arrivals();
@@ -75,6 +76,7 @@ class TcpConnection {
   std::string reply_start_;
   std::vector<PacketId> released_;
 
+  std::optional<Time> last_answered_start_;
   std::optional<Time> connected_at_;
   std::optional<Time> first_reply_at_;
   std::optional<Time> client_closed_at_;
