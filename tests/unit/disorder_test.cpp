@@ -1,100 +1,169 @@
 // Healthy traffic, told in every way that a ring buffer may tell it, must never be said to have been dropped.
-#include <deque>
-#include <random>
-
 #include "story.h"
+#include "traffic.h"
 
 namespace dnstrace {
 namespace {
 
+using testing::AnyOf;
+using testing::Contains;
+using testing::Each;
+
 constexpr int kSeeds = 8;
-constexpr uint16_t kQueries = 50;
+constexpr uint16_t kConversations = 16;
+constexpr std::array kTalks{Talk::udp_dns, Talk::tcp_dns, Talk::http_probe, Talk::tcp_probe};
 
 class Disorder : public Story, public testing::WithParamInterface<int> {
  protected:
-  struct Sighting {
-    PacketEvent event;
-    std::vector<uint8_t> payload;
-  };
+  using Outcomes = std::map<uint16_t, std::vector<std::string>>;  // by the client's port
+  using Filter = std::function<bool(const Traffic::Record&)>;
 
-  // Each packet's sightings, in its own order. A wire gives each leg a second buffer.
-  std::vector<std::vector<Sighting>> healthy_packets() {
-    std::vector<std::vector<Sighting>> packets;
-    const auto add = [&](Leg leg, uint16_t id, const Tuple& tuple,
-                         std::initializer_list<std::pair<Step, NetnsId>> steps) {
-      std::vector<Sighting>& own = packets.emplace_back();
-      const std::vector<uint8_t> bytes = leg == Leg::request ? dns_query(id) : dns_reply(id);
-      PacketEvent event = packet(tuple, leg, bytes);
-      for (const auto& [step, netns] : steps) {
-        event.hop.time = now += 10us;
-        event.hop.step = step;
-        event.hop.netns = netns;
-        own.push_back({event, event.first_sight ? bytes : std::vector<uint8_t>()});
-        event.first_sight = false;
+  Disorder() {
+    node.pods = {ip("10.244.1.9")};
+    for (uint16_t i = 0; i < kConversations; i++) {
+      const uint16_t port = 40000 + i;
+      expected[port].assign(traffic.add(kTalks[i % kTalks.size()], port, soon()), "answered");
+    }
+  }
+
+  Time soon() { return start + 1us * traffic.below(20000); }
+
+  // One of each fault that each kind of conversation can have.
+  void add_drops(Duration delay) {
+    uint16_t port = 50000;
+    for (const Talk talk : kTalks) {
+      for (const Fault fault : {Fault::syn, Fault::syn_ack, Fault::request, Fault::reply}) {
+        const bool in_handshake = fault == Fault::syn || fault == Fault::syn_ack;
+        if (talk == (in_handshake ? Talk::udp_dns : Talk::tcp_probe)) continue;
+        traffic.add(talk, ++port, soon() + delay, fault);
+        expected[port] = {"dropped"};
       }
-    };
-    using enum Step;
-    for (uint16_t id = 1; id <= kQueries; id++) {
-      const Tuple flow{{asked.src.address, static_cast<uint16_t>(asked.src.port + id % 3)}, translated.dst};
-      add(Leg::request, id, flow,
-          {{send, kClientPod},
-           {transmit, kClientPod},
-           {receive, kNode},
-           {forward, kNode},
-           {transmit, kNode}});
-      add(Leg::request, id, flow, {{receive, kServerPod}, {deliver, kServerPod}});
-      add(Leg::reply, id, flow.reversed(),
-          {{send, kServerPod}, {transmit, kServerPod}, {receive, kNode}, {transmit, kNode}});
-      add(Leg::reply, id, flow.reversed(), {{receive, kClientPod}, {deliver, kClientPod}});
     }
-    return packets;
   }
 
-  // Exchanges interleave at random, as they do from several CPUs.
-  std::vector<Sighting> interleaved() {
-    std::vector<std::deque<Sighting>> queries(kQueries);
-    size_t index = 0;
-    for (const std::vector<Sighting>& own : healthy_packets()) {
-      std::deque<Sighting>& query = queries[index++ / 4];
-      query.insert(query.end(), own.begin(), own.end());
+  // As the tracer polls: losses are announced before the tick, which lags behind the ring.
+  void poll_until(Time time) {
+    while (now + 50ms <= time) {
+      now += 50ms;
+      if (lost > 0) correlator.on_loss(now, std::exchange(lost, 0));
+      correlator.on_tick(now - 20ms);
     }
-    std::vector<Sighting> all;
-    while (!queries.empty()) {
-      const auto next = queries.begin() + static_cast<ptrdiff_t>(random() % queries.size());
-      all.push_back(next->front());
-      next->pop_front();
-      if (next->empty()) queries.erase(next);
-    }
-    return all;
   }
 
-  void tell(Sighting sighting) {
-    sighting.event.payload = sighting.payload;
-    correlator.on_packet(sighting.event);
+  void play(const Filter& is_lost = {}, bool repeats = false) {
+    // A payload is a record of its own, which the decoder gives to the packet's next one.
+    std::map<PacketId, std::vector<uint8_t>> payloads;
+    for (Traffic::Record& record : traffic.ring()) {
+      poll_until(record.written);
+      const auto survives = [&] {
+        const bool gone = is_lost && is_lost(record);
+        lost += gone ? 1 : 0;
+        return !gone;
+      };
+      auto* packet = std::get_if<PacketEvent>(&record.event);
+      if (!record.payload.empty() && survives()) payloads[packet->packet] = record.payload;
+      if (!survives()) continue;
+      if (packet == nullptr) {
+        correlator.on_socket(std::get<SocketEvent>(record.event));
+        continue;
+      }
+      const auto payload = payloads.extract(packet->packet);
+      if (payload) packet->payload = payload.mapped();
+      correlator.on_packet(*packet);
+      packet->first_sight = false;
+      if (repeats && traffic.one_in(5)) correlator.on_packet(*packet);
+    }
+    poll_until(now + 10s);
   }
 
-  std::mt19937 random{static_cast<uint32_t>(GetParam())};
+  // A cause is added unless the exchange was dropped, for which any will do.
+  Outcomes outcomes() {
+    const std::vector<std::string> words = verdicts();
+    Outcomes by_port;
+    for (size_t i = 0; i < words.size(); i++) {
+      const Exchange& exchange = exchanges[i];
+      EXPECT_TRUE(start <= exchange.start && exchange.start <= exchange.end && exchange.end <= now)
+          << exchange.client.endpoint.port;
+      by_port[exchange.client.endpoint.port].push_back(exchange.outcome == Outcome::dropped ? "dropped"
+                                                                                            : words[i]);
+    }
+    return by_port;
+  }
+
+  static void expect_no_failure(const Outcomes& found) {
+    // A reply whose arrival was lost is known only by its acknowledgement, which may come after the close.
+    for (const auto& [port, words] : found) {
+      // A query over TCP that begins after the loss may still be called unanswered.
+      if (kTalks[port % kTalks.size()] == Talk::tcp_dns) {
+        EXPECT_THAT(words, Each(testing::Ne("dropped"))) << port;
+        continue;
+      }
+      EXPECT_THAT(words, Each(AnyOf("answered", "unknown", "abandoned"))) << port;
+    }
+  }
+
+  void expect_all_outcomes() {
+    Outcomes found = outcomes();
+    for (const auto& [port, words] : expected) EXPECT_EQ(found[port], words) << port;
+    EXPECT_EQ(found.size(), expected.size());
+  }
+
+  const Time start = now;
+  Traffic traffic{static_cast<uint32_t>(GetParam())};
+  Outcomes expected;
+  uint64_t lost = 0;
 };
 
-TEST_P(Disorder, InterleavedAndDuplicatedEventsAreAllAnswered) {
-  for (Sighting sighting : interleaved()) {
-    tell(sighting);
-    sighting.event.first_sight = false;
-    if (random() % 5 == 0) tell(sighting);
+TEST_P(Disorder, InterleavedEventsAndCopiesAreAllAnswered) {
+  play();
+  expect_all_outcomes();
+}
+
+TEST_P(Disorder, RepeatedEventsAreAllAnswered) {
+  play({}, true);
+  expect_all_outcomes();
+}
+
+TEST_P(Disorder, ScatteredLossesGiveNoFailure) {
+  play([&](const Traffic::Record&) { return traffic.one_in(4); }, true);
+  expect_no_failure(outcomes());
+  EXPECT_THAT(verdicts(), Contains("unknown"));
+}
+
+// Connections outlive the loss, and their later queries begin after it was announced.
+TEST_P(Disorder, ARingThatWasFullForAMomentGivesNoFailure) {
+  const Time full = soon();
+  const Time emptied = full + 5ms + 1ms * traffic.below(20);
+  play([&](const Traffic::Record& record) { return full <= record.written && record.written < emptied; });
+  ASSERT_GT(correlator.lost_events(), 0);
+  expect_no_failure(outcomes());
+}
+
+TEST_P(Disorder, RealDropsAmongThemAreReported) {
+  add_drops(0s);
+  play({}, true);
+  expect_all_outcomes();
+}
+
+TEST_P(Disorder, AnEarlierLossHidesNoDrop) {
+  expected.clear();
+  add_drops(2s);
+  play([&](const Traffic::Record& record) { return record.written < start + 1s && traffic.one_in(4); });
+  Outcomes found = outcomes();
+  for (const auto& [port, words] : expected) {
+    EXPECT_EQ(found[port], words) << port;
+    found.erase(port);
   }
-  EXPECT_EQ(verdicts(), std::vector<std::string>(kQueries, "answered"));
+  expect_no_failure(found);
 }
 
-TEST_P(Disorder, LostEventsGiveNoCause) {
-  uint64_t lost = 0;
-  for (const Sighting& sighting : interleaved())
-    random() % 8 == 0 ? static_cast<void>(lost++) : tell(sighting);
-  correlator.on_loss(now, lost);
-  EXPECT_THAT(verdicts(), testing::AllOf(testing::Each(testing::AnyOf("answered", "unknown")),
-                                         testing::Contains("unknown")));
+// DNSTRACE_SEEDS tries more than a check has time for.
+int seeds() {
+  const char* wanted = std::getenv("DNSTRACE_SEEDS");
+  return parse_number<int>(wanted != nullptr ? wanted : "").value_or(kSeeds);
 }
 
-INSTANTIATE_TEST_SUITE_P(Seed, Disorder, testing::Range(0, kSeeds));
+INSTANTIATE_TEST_SUITE_P(Seed, Disorder, testing::Range(0, seeds()));
 
 }  // namespace
 }  // namespace dnstrace
