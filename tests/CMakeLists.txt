@@ -33,8 +33,9 @@ add_custom_target(example DEPENDS ${example}/embed)
 add_dependencies(lab_programs example)
 
 # An ordinary build only compiles these, since libFuzzer brings their main().
-add_library(fuzz_targets OBJECT fuzz/targets.cpp)
-target_link_libraries(fuzz_targets PUBLIC dnstrace_analysis dnstrace_node dnstrace_output dnstrace_recording)
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
+add_library(fuzz_targets OBJECT ${fuzz_sources})
+target_link_libraries(fuzz_targets PUBLIC dnstrace_app ZLIB::ZLIB)
 if(DNSTRACE_SANITIZE)
   add_executable(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz_targets)

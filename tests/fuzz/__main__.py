@@ -1,8 +1,11 @@
+"""Usage: python3 -m tests.fuzz FOLDER, which writes each target's seeds to FOLDER/TARGET."""
 import sys
 from pathlib import Path
 
-from ..reports.samples import NODE1, WHOLE, blocks_in
+from . import binary_seeds, text_seeds
 
-for sample in (NODE1, WHOLE):
-    for number, block in enumerate(blocks_in(sample)):
-        Path(sys.argv[1], f"{sample.stem}-{number}").write_bytes(block)
+for target, seeds in (binary_seeds.SEEDS | text_seeds.SEEDS).items():
+    folder = Path(sys.argv[1], target)
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds):
+        (folder / f"seed-{number}").write_bytes(seed)
