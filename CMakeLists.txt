@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(dnstrace VERSION 0.1.0 LANGUAGES CXX)
 
 option(DNSTRACE_WERROR "Treat warnings as errors" OFF)
-option(DNSTRACE_SANITIZE "Build with ASan, UBSan and libFuzzer's coverage; needs clang" OFF)
+option(DNSTRACE_SANITIZE "Build only the unit tests and fuzzers, with ASan and UBSan; needs clang" OFF)
 option(DNSTRACE_TESTS "Build the tests" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -23,9 +23,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
   $<$<BOOL:${DNSTRACE_WERROR}>:-Werror>)
 
 if(DNSTRACE_SANITIZE)
-  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -gline-tables-only -D_GLIBCXX_ASSERTIONS")
-  add_compile_options(-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=address,undefined,fuzzer-no-link)
+  include(Sanitize)
 endif()
 
 include(GNUInstallDirs)
@@ -51,4 +49,8 @@ add_subdirectory(userspace)
 if(DNSTRACE_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  if(DNSTRACE_SANITIZE)
+    leave_out_unreached_code()
+    precompile_headers()
+  endif()
 endif()
