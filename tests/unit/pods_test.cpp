@@ -42,6 +42,17 @@ TEST(Tenancies, NobodyIsNamedWhileAnInodeNumberChangesHands) {
   EXPECT_EQ(name_in(tenancies, 3s), "a/new");
 }
 
+TEST(Tenancies, ANamespaceThatTellsItsAgeIsNamedFromThen) {
+  Tenancies tenancies;
+  LocalPod later = pod("a/new");
+  later.netns_file = "/run/netns/job";
+  later.netns_made = kStart + 1s + 24h;
+  tenancies.update(kStart, {pod("a/old")}, {kNetns});
+  tenancies.update(kStart + 2s, {later}, {kNetns}, 24h);
+  EXPECT_EQ(name_in(tenancies, 500ms), "");
+  EXPECT_EQ(name_in(tenancies, 1500ms), "a/new");
+}
+
 TEST(PodFilters, AnUnknownPodIsAnErrorThatListsNearOnes) {
   const std::vector<std::string> pods{"shop/cart-7d9f", "kube-system/coredns-1"};
   for (const char* typed : {"shop/cart", "default/cart-7d9f", "shop/crat-7d9f"}) {

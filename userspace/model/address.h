@@ -24,6 +24,8 @@ class Address {
   bool is_unspecified() const { return (words_[0] | words_[1]) == 0; }
   bool is_loopback() const { return ipv6_ ? is_ipv6_loopback() : bytes()[0] == 127; }
   bool is_link_local() const;
+  // Whether it names its owner beyond its own link.
+  bool reaches_others() const { return !is_loopback() && !is_link_local(); }
   // How many leading bits the two share; zero across families.
   unsigned shared_bits(const Address& other) const;
   std::span<const uint8_t> bytes() const {

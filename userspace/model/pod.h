@@ -15,6 +15,7 @@ struct LocalPod {
   // Paths on the host, where the runtime's files give them.
   std::string netns_file;
   std::string resolv_conf_file;
+  Duration netns_made{};  // with `netns_file`, by the wall clock
 };
 
 inline std::vector<std::string> names_of(const std::vector<LocalPod>& pods) {

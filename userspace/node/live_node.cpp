@@ -115,6 +115,12 @@ NamespaceName LiveNode::name_of(NetnsId netns) {
   return name;
 }
 
+std::string LiveNode::pod_in(NetnsId netns, Time time) {
+  // A tracer that was held up has not yet looked at the pods that came meanwhile.
+  if (changes_read_at_ < time) pods_.watch(monotonic_now(), topology(time).read_at);
+  return pods_.in(netns, time);
+}
+
 const Topology& LiveNode::topology_of(NetnsId node, Time since) {
   if (node == node_.inode()) return topology(since);
   Topology& other = known(node).topology;
@@ -147,7 +153,7 @@ std::vector<Address> LiveNode::pod_addresses(NetnsId node, Time since) {
     if (namespaces_.find(pod) == nullptr) continue;
     const auto addresses = refresh(known(pod).addresses, pod, since - kSlowRefresh * 6, read_addresses);
     for (const Address& address : items(addresses)) {
-      if (!address.is_loopback() && !address.is_link_local()) all.push_back(address);
+      if (address.reaches_others()) all.push_back(address);
     }
   }
   return all;

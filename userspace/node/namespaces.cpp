@@ -49,10 +49,11 @@ void Namespaces::add(const std::string& path) {
   all(monotonic_now());
 }
 
-NetnsId Namespaces::bound_at(const std::string& path) {
+Namespaces::Binding Namespaces::bound_at(const std::string& path) {
   const auto [entry, added] = bound_.try_emplace(path);
   if (const auto status = added ? host_.status(path) : std::nullopt; status && status->st_dev == device_)
-    entry->second = status->st_ino;
+    entry->second = {static_cast<NetnsId>(status->st_ino),
+                     status->st_mtim.tv_sec * 1s + Duration(status->st_mtim.tv_nsec)};
   return entry->second;
 }
 

@@ -17,6 +17,11 @@ class Namespaces {
     std::vector<uint32_t> pids;  // the processes in it
   };
 
+  struct Binding {
+    NetnsId netns = 0;
+    Duration made{};  // by the wall clock; a later namespace may get the same path and number
+  };
+
   // `host` must outlive it.
   explicit Namespaces(const Root& host) : host_(host) {}
 
@@ -29,14 +34,14 @@ class Namespaces {
   // Or one with a name that has just gone.
   const Entry* find_or_recall(NetnsId id) const;
   std::optional<Netns> open(NetnsId id, Time since);
-  // The namespace that is mounted on a file of the host's, or zero.
-  NetnsId bound_at(const std::string& path);
+  // What is mounted on a file of the host's. `netns` is zero if that is no namespace.
+  Binding bound_at(const std::string& path);
 
  private:
   const Root& host_;
   std::vector<std::string> added_;
   dev_t device_ = 0;                      // of every namespace's file
-  std::map<std::string, NetnsId> bound_;  // as of the last look
+  std::map<std::string, Binding> bound_;  // as of the last look
   std::map<NetnsId, Entry> entries_;
   std::map<NetnsId, std::pair<Time, Entry>> named_;  // of earlier looks
   Time scanned_at_ = Time::min();

@@ -11,7 +11,7 @@ from pathlib import Path
 from .. import messages
 from ..cluster import ALT, CLIENT, DNS1, DNS2, LOCAL_SERVICE, SERVICE, WEB, Pod
 from ..expect import answered, failed
-from ..faults import iptables, new_pod, together
+from ..faults import dnsmasq_frozen, iptables, new_pod, together
 from ..runtimes import K3S, MICROK8S, Sandbox, file
 from ..scenario import Lab, scripted
 from ..servers import NAME
@@ -125,14 +125,24 @@ def pod_names(lab: Lab) -> None:
             hops__pod=COREDNS.pod, hops__process="dnsmasq")], True, tracer)
         lab.observe(query("node1"), [answered(client__pod=None)], True, tracer)
 
-        # The second has the first one's address, and as a rule its inode number.
+        # Each has the last one's address and path, and as a rule its inode number. The tracer sleeps through the change.
         job = Pod("job", 1, 22)
-        for name in ("batch/first", "batch/second"):
+        for name in ("batch/first", "batch/second", "batch/third"):
             with new_pod(job)(), Sandbox(name, job.name).cni_result(job.address)():
-                time.sleep(0.5)
                 since = time.time()
                 assert not query(job.name, "203.0.113.1", patience=0.5)()
-            lab.expect(since, [{"client__pod": name, "outcome": "dropped"}], tracer)
+                tracer.process.send_signal(signal.SIGCONT)
+                lab.expect(since, [{"client__pod": name, "outcome": "dropped"}], tracer)
+                tracer.process.send_signal(signal.SIGSTOP)
+            time.sleep(0.3)
+        tracer.process.send_signal(signal.SIGCONT)
+
+        with dnsmasq_frozen(DNS1.name)(), new_pod(job)(), Sandbox("batch/brief", job.name).cni_result(job.address)():
+            since = time.time()
+            assert not query(job.name, DNS1.address, patience=0.1)()
+            # Once a later query has its verdict, the tracer has seen this pod, which dies before its own.
+            lab.observe(query(), [answered()], True, tracer)
+        lab.expect(since, [{"client__pod": "batch/brief", "outcome": "unanswered"}], tracer)
 
         def ask_from_child() -> None:
             if os.fork() == 0:

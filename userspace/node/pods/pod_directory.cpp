@@ -44,7 +44,7 @@ std::vector<Address> addresses_in(const Namespaces::Entry& entry) {
   const auto netns = Netns::open(entry.path);
   auto addresses = netns ? read_addresses(*netns) : netns.error();
   if (!addresses) return {};
-  std::erase_if(*addresses, [](const Address& each) { return each.is_loopback() || each.is_link_local(); });
+  std::erase_if(*addresses, [](const Address& each) { return !each.reaches_others(); });
   return *addresses;
 }
 
@@ -58,8 +58,9 @@ ResolvConf read_resolv_conf(const Root& root, const std::string& path) {
 }
 
 bool PodDirectory::is_still_there(const LocalPod& pod, const Namespaces::Entry& entry) {
-  if (!pod.netns_file.empty()) return namespaces_.bound_at(pod.netns_file) == pod.netns;
-  return any_of(pod.pids, [&](uint32_t pid) { return holds(entry.pids, pid); });
+  if (pod.netns_file.empty()) return any_of(pod.pids, [&](uint32_t pid) { return holds(entry.pids, pid); });
+  const Namespaces::Binding bound = namespaces_.bound_at(pod.netns_file);
+  return bound.netns == pod.netns && bound.made == pod.netns_made;
 }
 
 std::optional<LocalPod> PodDirectory::identify(NetnsId netns, const Namespaces::Entry& entry, Time now) {
@@ -68,7 +69,7 @@ std::optional<LocalPod> PodDirectory::identify(NetnsId netns, const Namespaces::
   for (const Sandbox& sandbox : sandboxes_.all(now)) {
     // A path through /proc outlives its process, and then leads to a stranger.
     if (sandbox.netns.empty() || sandbox.netns.starts_with("/proc/") ||
-        namespaces_.bound_at(sandbox.netns) != netns)
+        namespaces_.bound_at(sandbox.netns).netns != netns)
       continue;
     if (pod.addresses.empty()) pod.addresses = addresses_in(entry);
     const bool has_other_owner = !owner.uid.empty() && !sandbox.uid.empty() && sandbox.uid != owner.uid;
@@ -78,6 +79,7 @@ std::optional<LocalPod> PodDirectory::identify(NetnsId netns, const Namespaces::
     if (has_other_owner || has_other_addresses || (!pod.name.empty() && pod.name != sandbox.pod)) continue;
     pod.name = sandbox.pod;
     pod.netns_file = sandbox.netns;
+    pod.netns_made = namespaces_.bound_at(sandbox.netns).made;
     if (pod.resolv_conf_file.empty()) pod.resolv_conf_file = sandbox.resolv_conf;
   }
   if (pod.name.empty()) pod.name = sandboxes_.name_of(owner, now);
@@ -105,19 +107,27 @@ void PodDirectory::look() {
   if (!never_pods_) never_pods_ = unnamed;
   std::erase_if(*never_pods_, [&](NetnsId netns) { return !unnamed.contains(netns); });
   awaits_names_ = unnamed.size() > never_pods_->size();
-  tenancies_.update(now, std::move(pods), present);
+  tenancies_.update(now, std::move(pods), present, wall_clock_offset());
+}
+
+bool PodDirectory::is_starting(Time now) const {
+  return awaits_names_ && now - kTimeToStart < links_changed_at_;
 }
 
 void PodDirectory::watch(Time now, Time links_changed_at) {
   const bool changed = std::exchange(links_changed_at_, links_changed_at) != links_changed_at;
-  const bool is_starting = awaits_names_ && now - links_changed_at < kTimeToStart;
-  if (changed || (is_starting && now - tenancies_.looked_at() > kWhileStarting)) look();
+  if (changed || (is_starting(now) && now - tenancies_.looked_at() > kWhileStarting)) look();
 }
 
 std::string PodDirectory::in(NetnsId netns, Time time) {
   if (netns == 0 || netns == node_) return {};
   if (tenancies_.looked_at() < time - (tenancies_.has_seen(netns) ? kWhileQuiet : kWhileUnknown)) look();
   const LocalPod* pod = tenancies_.in(netns, time);
+  // Its files may have been written since the last look.
+  if (pod == nullptr && is_starting(time) && tenancies_.looked_at() < time && !never_pods_->contains(netns)) {
+    look();
+    pod = tenancies_.in(netns, time);
+  }
   return pod != nullptr ? pod->name : std::string();
 }
 

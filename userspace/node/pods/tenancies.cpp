@@ -9,7 +9,8 @@ constexpr Duration kMemory = 2min;
 
 }  // namespace
 
-void Tenancies::update(Time now, std::vector<LocalPod> pods, const std::set<NetnsId>& namespaces) {
+void Tenancies::update(Time now, std::vector<LocalPod> pods, const std::set<NetnsId>& namespaces,
+                       Duration wall_offset) {
   std::erase_if(tenancies_, [&](const auto& entry) { return entry.second.until < now - kMemory; });
   std::erase_if(present_since_, [&](const auto& entry) { return !namespaces.contains(entry.first); });
   for (const NetnsId netns : namespaces) present_since_.try_emplace(netns, looked_at_);
@@ -28,9 +29,14 @@ void Tenancies::update(Time now, std::vector<LocalPod> pods, const std::set<Netn
       tenancy.until = now;
     }
   }
-  for (auto& [netns, pod] : found)
-    tenancies_.emplace(netns,
-                       Tenancy{std::move(pod), present_since_.try_emplace(netns, looked_at_).first->second});
+  for (auto& [netns, pod] : found) {
+    Time from = present_since_.try_emplace(netns, looked_at_).first->second;
+    // The namespace's own age is better than a look's, unless the wall clock has been set since.
+    if (const Time made(pod.netns_made - wall_offset);
+        !pod.netns_file.empty() && made < from && in(netns, made) == nullptr && made > now - kMemory)
+      from = made;
+    tenancies_.emplace(netns, Tenancy{std::move(pod), from});
+  }
   looked_at_ = now;
 }
 

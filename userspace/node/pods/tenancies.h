@@ -12,7 +12,8 @@ namespace dnstrace {
 class Tenancies {
  public:
   // What one look at the node found: the pods, and every namespace, named or not.
-  void update(Time now, std::vector<LocalPod> pods, const std::set<NetnsId>& namespaces);
+  void update(Time now, std::vector<LocalPod> pods, const std::set<NetnsId>& namespaces,
+              Duration wall_offset = {});
 
   // Null if there was none, or if there is no telling which.
   const LocalPod* in(NetnsId netns, Time time) const;
