@@ -3,6 +3,7 @@
 
 #include <iostream>
 #include <limits>
+#include <thread>
 
 int main() try {
   dnstrace::TraceOptions options;
@@ -12,6 +13,8 @@ int main() try {
   });
   std::cout << "tracing" << std::endl;
   std::cin.ignore(std::numeric_limits<std::streamsize>::max());
+  for (const auto end = std::chrono::steady_clock::now(); !trace.has_settled(end);)
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
   const dnstrace::TraceTotals totals = trace.stop();
   std::cout << totals.failed << " of " << totals.exchanges << " failed\n";
   return 0;

@@ -4,6 +4,7 @@
 
 #include "analysis/causes/catalogue.h"
 #include "app/exit_status.h"
+#include "library/settings.h"
 
 namespace dnstrace {
 namespace {
@@ -48,7 +49,7 @@ TEST(Options, TraceIsTheDefaultAndACommandKeepsItsOwnOptions) {
     EXPECT_EQ(options->command, Options::Command::trace);
     EXPECT_THAT(options->capture.dns_ports, testing::ElementsAre(53, 5353));
     EXPECT_THAT(options->child, testing::ElementsAre("dig", "--all", "--"));
-    EXPECT_FALSE(options->all);
+    EXPECT_FALSE(options->given.all);
   }
 }
 
@@ -66,6 +67,16 @@ TEST(Options, CheckTakesNamesAndRefusesOthers) {
   EXPECT_FALSE(parse_options({"trace", "-o", "junit"}));
 }
 
+TEST(Library, ABadOptionIsRefusedBeforeAnythingIsLoaded) {
+  try {
+    const Trace trace({.probes = {"web:80"}});
+    FAIL() << "it started";
+  } catch (const TraceError& error) {
+    EXPECT_EQ(error.kind(), TraceError::Kind::bad_option);
+    EXPECT_THAT(error.what(), testing::StartsWith("--probe: 'web:80'"));
+  }
+}
+
 TEST(Explain, ListsEveryCauseAndSuggestsNearOnes) {
   const std::string list = parse_options({"explain"})->text_to_print;
   for (const CauseRule* rule : cause_catalogue()) {
@@ -78,16 +89,19 @@ TEST(Explain, ListsEveryCauseAndSuggestsNearOnes) {
 
 TEST(ExitStatus, FailuresOutrankTheCommandWhichOutranksDoubt) {
   Summary summary;
-  EXPECT_EQ(exit_status_of(summary, false), kDone);
-  EXPECT_EQ(exit_status_of(summary, true), kInconclusive);
+  const auto status = [&](bool fail) {
+    return exit_status_of(public_totals(summary), summary.command_status, fail);
+  };
+  EXPECT_EQ(status(false), kDone);
+  EXPECT_EQ(status(true), kInconclusive);
   summary.add({.outcome = Outcome::dropped, .finding = Finding{"no-route"}, .ignored = true});
-  EXPECT_EQ(exit_status_of(summary, true), kDone);
+  EXPECT_EQ(status(true), kDone);
   summary.lost_events = 1;
-  EXPECT_EQ(exit_status_of(summary, true), kInconclusive);
+  EXPECT_EQ(status(true), kInconclusive);
   summary.command_status = 9;
-  EXPECT_EQ(exit_status_of(summary, true), kCommandFailed);
+  EXPECT_EQ(status(true), kCommandFailed);
   summary.add({.outcome = Outcome::dropped, .finding = Finding{"no-route"}});
-  EXPECT_EQ(exit_status_of(summary, true), kFailuresFound);
+  EXPECT_EQ(status(true), kFailuresFound);
 }
 
 }  // namespace

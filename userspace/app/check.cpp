@@ -13,6 +13,7 @@
 #include "check/plan.h"
 #include "check/verdicts.h"
 #include "kernel/host.h"
+#include "library/live_output.h"
 #include "output/check_text.h"
 #include "output/json_printer.h"
 #include "output/junit.h"
@@ -41,7 +42,7 @@ class CheckRun {
       report_.notes.push_back("the packets could not be traced, so every verdict is inferred: " +
                               attached.error().message);
     if (const Status status = open_clients(); !status) return fail(status.error(), kCannotTrace);
-    auto output = open_output(options_);
+    auto output = open_output(options_.given);
     if (!output) return fail(output.error(), kBadUsage);
 
     CheckVerdicts verdicts(clients_, options_.selection, knowledge_);
@@ -53,7 +54,7 @@ class CheckRun {
     const bool interrupted = !send_and_watch(attached ? &*attached : nullptr, verdicts);
     if (interrupted)
       report_.notes.emplace_back("it was interrupted, and the checks that had not ended are left out");
-    if (attached) attached->finish(report_.summary);
+    if (attached) attached->finish(attached->drain(), report_.summary);
     verdicts.fill(report_);
     report_.end = monotonic_now();
     report_.summary.elapsed = report_.end - started;
@@ -65,9 +66,11 @@ class CheckRun {
     const std::string text = text_for(output->get());
     Writer writer(std::move(*output));
     writer.write(text);
-    const bool written = finish_writing(writer, signals_, interrupted);
+    wait_for_reader([&](Duration patience) { return writer.wait_until_written(patience); }, signals_,
+                    interrupted);
     if (attached) attached->tracer->detach_by(began_ + kTimeBesidesWaiting + options_.analysis.timeout);
-    if (!written) return kBadUsage;
+    if (const Status status = status_of_writing(writer.error()); !status)
+      return fail(status.error(), kBadUsage);
     if (report_.count(CheckResult::Status::failed) > 0) return kFailuresFound;
     const bool asked = any_of(report_.results,
                               [](const CheckResult& each) { return each.check.role == Check::Role::server; });
@@ -153,10 +156,10 @@ class CheckRun {
 
   std::string text_for(int fd) const {
     if (options_.format == Options::Format::json)
-      return JsonPrinter({report_.node, options_.hops}).check_report(report_, options_.all);
-    const TextPrinter::Settings settings = text_settings(options_, fd);
+      return JsonPrinter({report_.node, options_.given.hops}).check_report(report_, options_.given.all);
+    const TextPrinter::Settings settings = text_settings(options_.given, fd);
     return options_.format == Options::Format::junit ? check_junit(report_, settings)
-                                                     : check_text(report_, settings, options_.all);
+                                                     : check_text(report_, settings, options_.given.all);
   }
 
   Time began_ = monotonic_now();

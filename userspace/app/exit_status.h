@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/summary.h"
+#include "dnstrace/trace.h"
 
 namespace dnstrace {
 
@@ -15,10 +15,10 @@ enum ExitStatus : uint8_t {
 };
 
 // `fail` is the --fail option.
-inline ExitStatus exit_status_of(const Summary& summary, bool fail) {
-  if (fail && summary.failed > summary.ignored) return kFailuresFound;
-  if (summary.command_status.value_or(0) != 0) return kCommandFailed;
-  return fail && summary.is_inconclusive() ? kInconclusive : kDone;
+inline ExitStatus exit_status_of(const TraceTotals& totals, std::optional<int> command_status, bool fail) {
+  if (fail && totals.failed > totals.ignored) return kFailuresFound;
+  if (command_status.value_or(0) != 0) return kCommandFailed;
+  return fail && totals.inconclusive ? kInconclusive : kDone;
 }
 
 }  // namespace dnstrace

@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 
 #include "analysis/causes/catalogue.h"
-#include "base/lists.h"
 
 namespace dnstrace {
 namespace {
@@ -15,24 +14,15 @@ std::string first_sentence(std::string_view text) {
   return std::string(text.substr(0, end == std::string_view::npos ? end : end + 1));
 }
 
-Error unknown_cause(const std::string& id) {
-  std::vector<std::string> near;
-  for (const CauseRule* rule : cause_catalogue()) {
-    if (any_of(split(id, "-_ "),
-               [&](std::string_view word) { return word.size() > 2 && contains(rule->id, word); }))
-      near.emplace_back(rule->id);
-  }
-  return {
-      fmt::format("'{}' is not a cause; {}", id,
-                  near.empty() ? "'dnstrace explain' lists them" : "did you mean " + join(near, ", ") + "?")};
-}
-
 }  // namespace
 
 Result<std::string> explain(const std::string& id, bool json) {
   std::vector<const CauseRule*> rules(cause_catalogue().begin(), cause_catalogue().end());
-  std::erase_if(rules, [&](const CauseRule* rule) { return !id.empty() && rule->id != id; });
-  if (rules.empty()) return unknown_cause(id);
+  if (!id.empty()) {
+    const auto rule = cause_named(id);
+    if (!rule) return rule.error();
+    rules = {*rule};
+  }
   std::sort(rules.begin(), rules.end(),
             [](const CauseRule* left, const CauseRule* right) { return left->id < right->id; });
 

@@ -4,15 +4,11 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <bit>
 
 #include "app/explain.h"
-#include "app/option_values.h"
-#include "capture/hooks.h"
 #include "check/messages.h"
-#include "kernel/btf.h"
-#include "kernel/root.h"
-#include "metrics/server.h"
+#include "library/option_values.h"
+#include "library/settings.h"
 
 namespace dnstrace {
 namespace {
@@ -122,18 +118,15 @@ class Parser {
         return Error{fmt::format("put '{}' before its options", command->get_name())};
       options_.command = id;
     }
-    const RecordingSettings& recording = options_.recording;
-    if (recording.path.empty() && (recording.failures_only || has_size_cap_))
-      return Error{"--failures-only and --max-size are for a recording; name one with -w"};
-    if (!options_.output_file.empty() && options_.output_file == recording.path)
-      return Error{"--output-file and --write name the same file"};
-    if (!dns_ports_.empty()) options_.capture.dns_ports = dns_ports_;
-    options_.analysis.all_hops = options_.hops;
-    options_.analysis.all_exchanges = options_.all;
-    options_.analysis.timeout =
-        timeout_.value_or(check_->parsed() ? kCheckTimeout : options_.analysis.timeout);
+    if (!dns_ports_.empty()) given_.ports = dns_ports_;
+    given_.timeout = timeout_.value_or(check_->parsed() ? kCheckTimeout : given_.timeout);
+    given_.output = options_.format == Options::Format::json ? "json" : "text";
+    given_.shares_terminal = !options_.child.empty();
+    auto settings = settings_from(given_);
+    if (!settings) return settings.error();
+    settings->selection.namespace_names = recorded_namespaces_;
+    static_cast<SessionSettings&>(options_) = std::move(*settings);
     if (const Status status = check_->parsed() ? finish_check() : Status(); !status) return status.error();
-    if (const Status status = options_.complete(); !status) return status.error();
     return options_;
   }
 
@@ -148,6 +141,23 @@ class Parser {
       return true;
     };
     command.add_option(names, take, help)->type_name(value_name)->take_all()->group(group_);
+  }
+
+  // These two are for what the library reads.
+  void add(CLI::App& command, const std::string& names, const std::string& value_name,
+           const std::string& help, std::vector<std::string>& values) {
+    add(command, names, value_name, help, [&values](const std::string& text) {
+      values.push_back(text);
+      return Status();
+    });
+  }
+
+  void add(CLI::App& command, const std::string& names, const std::string& value_name,
+           const std::string& help, std::string& value) {
+    add(command, names, value_name, help, [&value](const std::string& text) {
+      value = text;
+      return text.empty() ? Error{"it cannot be empty"} : Status();
+    });
   }
 
   void add_flag(CLI::App& command, const std::string& names, bool& target, const std::string& help) {
@@ -189,9 +199,9 @@ class Parser {
 
   void add_output_options(CLI::App& command) {
     add_format_option(command);
-    add(command, "--output-file", "FILE", "Write the results there", path_into(options_.output_file));
-    add_flag(command, "--all", options_.all, "Print healthy exchanges too");
-    add_flag(command, "--hops", options_.hops, "Print every hook crossed");
+    add(command, "--output-file", "FILE", "Write the results there", given_.output_file);
+    add_flag(command, "--all", given_.all, "Print healthy exchanges too");
+    add_flag(command, "--hops", given_.hops, "Print every hook crossed");
     if (&command == check_) return;
     add_flag(command, "--fail", options_.fail, "Exit 1 if any exchange failed");
     if (&command == report_) return;
@@ -199,65 +209,36 @@ class Parser {
   }
 
   void add_pod_options(CLI::App& command, const std::string& pod_help, const std::string& namespace_help) {
-    const auto parse_pod = [](const std::string& text) {
-      const bool valid = !text.empty() && !text.starts_with('/') && !text.ends_with('/') &&
-                         text.find('/') == text.rfind('/');
-      return valid ? std::optional(text) : std::nullopt;
-    };
-    add(command, "--pod", "NS/NAME", pod_help + "; may be a glob",
-        parsed(parse_pod, append_to(options_.selection.pod_globs), "a pod's NS/NAME"));
-    add(command, "-n,--namespace", "NS", namespace_help,
-        parsed(if_namespace, append_to(options_.selection.pod_namespaces), "a Kubernetes namespace"));
+    add(command, "--pod", "NS/NAME", pod_help + "; may be a glob", given_.pods);
+    add(command, "-n,--namespace", "NS", namespace_help, given_.namespaces);
   }
 
   void add_ignore_option(CLI::App& command) {
-    add(command, "--ignore", "CAUSE[:NS]", "An expected failure, which does not count",
-        [this](const std::string& text) -> Status {
-          const size_t colon = text.find(':');
-          const std::string cause = text.substr(0, colon);
-          if (const auto known = explain(cause, false); !known) return known.error();
-          const auto pod_namespace = colon == std::string::npos ? "" : if_namespace(text.substr(colon + 1));
-          if (cause.empty() || !pod_namespace)
-            return Error{fmt::format("'{}' is not CAUSE or CAUSE:NS", text)};
-          options_.selection.ignored.push_back({cause, *pod_namespace});
-          return {};
-        });
+    add(command, "--ignore", "CAUSE[:NS]", "An expected failure, which does not count", given_.ignore);
   }
 
   void add_filter_options(CLI::App& command) {
     group_ = "Filters (repeats are OR, different filters AND)";
-    Selection& selection = options_.selection;
     add_pod_options(command, "Either end is this pod", "Either end is a pod of this namespace");
     add(command, "--netns", "PATH", "Either end is in this network namespace",
-        &command == report_ ? parsed(if_not_empty, append_to(selection.namespace_names), "a namespace")
-                            : netns_into([&](const std::string& path) {
-                                if (const auto netns = Netns::open(path))
-                                  selection.namespaces.push_back(netns->inode());
-                              }));
-    add(command, "--name", "GLOB", "The name asked for",
-        parsed(if_not_empty, append_to(selection.name_globs), "a name or a glob"));
-    add(command, "--server", "ADDR", "The target or the backend",
-        parsed(Endpoint::parse, append_to(selection.servers), "an IP address, with or without a port"));
-    add(command, "--kind", "dns|probe", "One kind of exchange",
-        choice<Kind>({{"dns", Kind::dns}, {"probe", Kind::probe}}, append_to(selection.kinds)));
-
+        &command == report_ ? recorded_namespaces_ : given_.netns);
+    add(command, "--name", "GLOB", "The name asked for", given_.names);
+    add(command, "--server", "ADDR", "The target or the backend", given_.servers);
+    add(command, "--kind", "dns|probe", "One kind of exchange", given_.kinds);
     add_ignore_option(command);
   }
 
   void add_verdict_options(CLI::App& command, const std::string& usual_timeout) {
-    AnalysisSettings& analysis = options_.analysis;
     add(command, "--timeout", "TIME", "How long an answer may take (" + usual_timeout + ")",
         duration_into(timeout_));
-    add(command, "--slow", "TIME", "What counts as a slow answer (1s)", duration_into(analysis.slow));
+    add(command, "--slow", "TIME", "What counts as a slow answer (1s)", duration_into(given_.slow));
     add(command, "--dns-service", "ADDR", "The cluster's DNS address, in place of the kubelet's",
-        parsed(Address::parse, append_to(analysis.dns_services), "an IP address"));
-    add(command, "--pod-cidr", "CIDR", "The pods' address range",
-        parsed(Prefix::parse, append_to(analysis.pod_prefixes), "a range such as 10.244.0.0/16"));
+        given_.dns_services);
+    add(command, "--pod-cidr", "CIDR", "The pods' address range", given_.pod_cidrs);
   }
 
   void add_tracing_options(CLI::App& command) {
     group_ = "Tracing";
-    AnalysisSettings& analysis = options_.analysis;
     add(command, "--duration", "TIME", "Stop after this long", duration_into(options_.duration));
     add_flag(command, "--until-eof", options_.until_eof, "Stop when standard input ends");
     const auto parse_port = [](const std::string& text) {
@@ -266,41 +247,24 @@ class Parser {
     };
     add(command, "--port", "N", "A DNS port (53)",
         parsed(parse_port, append_to(dns_ports_), "a port from 1 to 65535"));
-    add(command, "--probe", "ADDR[:PORT]", "Follow TCP connections to it as probes",
-        parsed(Endpoint::parse, append_to(analysis.probe_targets),
-               "an address such as 10.0.0.1:80 or [fd00::1]:80"));
+    add(command, "--probe", "ADDR[:PORT]", "Follow TCP connections to it as probes", given_.probes);
     add_verdict_options(command, "5s");
     add_developer_options(command);
   }
 
   void add_developer_options(CLI::App& command) {
     add(command, "--hook", "FUNCTION", "Add a hop at this kernel function, which must take an sk_buff",
-        parsed(if_not_empty, append_to(options_.capture.chosen_functions), "a function's name"));
-    add_flag(command, "--stack", options_.capture.stacks, "Give the kernel's stack at a drop");
+        given_.hooks);
+    add_flag(command, "--stack", given_.stack, "Give the kernel's stack at a drop");
   }
 
   void add_recording_options(CLI::App& command) {
     group_ = "Recording and metrics";
-    RecordingSettings& recording = options_.recording;
-    add(command, "-w,--write", "FILE", "Record for 'dnstrace report'; - is standard output",
-        path_into(recording.path));
-    const auto parse_cap = [](const std::string& text) {
-      const auto size = parse_size(text);
-      return size >= RecordingSettings::kLeastCap ? size : std::nullopt;
-    };
+    add(command, "-w,--write", "FILE", "Record for 'dnstrace report'; - is standard output", given_.write);
     add(command, "--max-size", "SIZE", "Of FILE and the older FILE.1 to FILE.3 together (1G)",
-        parsed(
-            parse_cap,
-            [this](uint64_t size) {
-              options_.recording.most_bytes = size;
-              has_size_cap_ = true;
-            },
-            "a size from 1M up, such as 200M or 2G"));
-    add_flag(command, "--failures-only", recording.failures_only, "Record only totals of what is healthy");
-    add(command, "--metrics", "HOST:PORT", "Serve Prometheus metrics at /metrics",
-        parsed(
-            MetricsServer::parse_address, [this](const Endpoint& address) { options_.metrics = address; },
-            "an address and a port, such as 127.0.0.1:9753"));
+        given_.max_size);
+    add_flag(command, "--failures-only", given_.failures_only, "Record only totals of what is healthy");
+    add(command, "--metrics", "HOST:PORT", "Serve Prometheus metrics at /metrics", given_.metrics);
   }
 
   void add_report_command() {
@@ -310,7 +274,7 @@ class Parser {
         "(--fail).");
     report_->add_option("FILE", options_.recordings, "From 'dnstrace -w'; - is standard input")->required();
     add_output_options(*report_);
-    add_flag(*report_, "--state", options_.state, "Print the links, routes and sockets kept with failures");
+    add_flag(*report_, "--state", options_.state, "Print the node's state that was kept with failures");
     add_filter_options(*report_);
     group_ = "Several nodes";
     add(*report_, "--max-skew", "TIME", "How far apart clocks may be where no exchange shows it (10s)",
@@ -322,46 +286,18 @@ class Parser {
 
   void add_node_options(CLI::App& command) {
     group_ = "Mechanism";
-    add(command, "--node-netns", "PATH", "See only this namespace and its pods",
-        netns_into([this](const std::string& path) { options_.node_netns = path; }));
-    add(command, "--node-name", "NAME", "The node's name in the results (the host name)",
-        parsed(
-            if_not_empty, [this](const std::string& name) { options_.node_name = name; }, "a name"));
-    add(command, "--host-root", "FOLDER", "Where the host's files are (process 1's root)",
-        path_into(options_.host_root, [](const std::string& path) { return status_of(Root::open(path)); }));
+    add(command, "--node-netns", "PATH", "See only this namespace and its pods", given_.node_netns);
+    add(command, "--node-name", "NAME", "The node's name in the results (the host name)", given_.node_name);
+    add(command, "--host-root", "FOLDER", "Where the host's files are (process 1's root)", given_.host_root);
   }
 
   void add_mechanism_options(CLI::App& command) {
     add_node_options(command);
-    CaptureSettings& capture = options_.capture;
-    add(command, "--attach", "MODE", "auto, fentry or kprobe",
-        choice<AttachMode>(
-            {{"auto", AttachMode::automatic}, {"fentry", AttachMode::fentry}, {"kprobe", AttachMode::kprobe}},
-            [&](AttachMode mode) { capture.attach = mode; }));
-    add(command, "--tc", "MODE", "auto, tcx, clsact or off",
-        choice<TcMode>({{"auto", TcMode::automatic},
-                        {"tcx", TcMode::tcx},
-                        {"clsact", TcMode::clsact},
-                        {"off", TcMode::off}},
-                       [&](TcMode mode) { capture.tc = mode; }));
-    add(command, "--btf", "FILE", "Type information, for a kernel that has none",
-        path_into(capture.btf_file,
-                  [](const std::string& path) { return status_of(KernelTypes::load(path)); }));
-
-    std::vector<std::pair<std::string, std::string>> hooks{
-        {std::string(kPageReading), std::string(kPageReading)}};
-    for (const Hook& hook : all_hooks()) hooks.emplace_back(hook.name, hook.name);
-    add(command, "--without", "HOOK", "Leave out a hook that doctor lists",
-        choice(hooks, [&](const std::string& hook) { capture.without.insert(hook); }));
-    const auto parse_ring_size = [](const std::string& text) {
-      const uint32_t kibibytes = parse_number<uint32_t>(text).value_or(0);
-      const bool valid = std::has_single_bit(kibibytes) && kibibytes >= 64 && kibibytes <= 1 << 20;
-      return valid ? std::optional(kibibytes << 10) : std::nullopt;
-    };
-    add(command, "--ring-size", "KIB", "Size of the event buffer (4096)",
-        parsed(
-            parse_ring_size, [&](uint32_t bytes) { capture.ring_bytes = bytes; },
-            "a power of two from 64 to 1048576"));
+    add(command, "--attach", "MODE", "auto, fentry or kprobe", given_.attach);
+    add(command, "--tc", "MODE", "auto, tcx, clsact or off", given_.tc);
+    add(command, "--btf", "FILE", "Type information, for a kernel that has none", given_.btf);
+    add(command, "--without", "HOOK", "Leave out a hook that doctor lists", given_.without);
+    add(command, "--ring-size", "KIB", "Size of the event buffer (4096)", given_.ring_size);
     add_flag(command, "-v,--verbose", options_.verbose, "Log details, the verifier's too");
   }
 
@@ -375,9 +311,10 @@ class Parser {
   std::string cause_;
   std::string group_;
   Options options_;
+  TraceOptions& given_ = options_.given;
   std::vector<uint16_t> dns_ports_;
   std::optional<Duration> timeout_;
-  bool has_size_cap_ = false;
+  std::vector<std::string> recorded_namespaces_;
 };
 
 }  // namespace

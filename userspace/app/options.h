@@ -1,10 +1,12 @@
 #pragma once
 
 #include "check/settings.h"
+#include "dnstrace/trace.h"
 #include "session/settings.h"
 
 namespace dnstrace {
 
+// The settings are what `given` means.
 struct Options : SessionSettings {
   enum class Command : uint8_t { trace, check, report, pods, doctor, idle, print };
   enum class Format : uint8_t { text, json, junit, html, pcapng };
@@ -12,6 +14,7 @@ struct Options : SessionSettings {
   Command command = Command::trace;
   std::string text_to_print;  // the help, the version or an explanation
 
+  TraceOptions given;
   CheckSettings check;
   std::optional<Duration> duration;
   std::vector<std::string> child;
@@ -22,10 +25,7 @@ struct Options : SessionSettings {
   bool state = false;
 
   Format format = Format::text;
-  std::string output_file;
   std::string ready_file;
-  bool all = false;
-  bool hops = false;
   bool fail = false;
   bool until_eof = false;
   bool verbose = false;

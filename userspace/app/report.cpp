@@ -6,6 +6,8 @@
 
 #include "app/commands.h"
 #include "app/results.h"
+#include "library/live_output.h"
+#include "library/settings.h"
 #include "output/html/html_printer.h"
 #include "output/json_printer.h"
 #include "output/junit.h"
@@ -49,12 +51,15 @@ std::unique_ptr<Printer> make_printer(const Options& options, const std::vector<
   std::vector<std::string> names;
   for (const Run& run : runs) add_once(names, run.name);
   const auto no_offset = [] { return Duration(); };
-  const bool colour = options.format == Options::Format::text && text_settings(options, fd).colour;
-  const TextPrinter::Settings text{
-      .colour = colour, .all_hops = options.hops, .names_nodes = names.size() > 1, .wall_offset = no_offset};
+  const bool colour = options.format == Options::Format::text && text_settings(options.given, fd).colour;
+  const TextPrinter::Settings text{.colour = colour,
+                                   .all_hops = options.given.hops,
+                                   .names_nodes = names.size() > 1,
+                                   .wall_offset = no_offset};
   switch (options.format) {
     case Options::Format::json:
-      return std::make_unique<JsonPrinter>(JsonPrinter::Settings{join(names, ","), options.hops, no_offset});
+      return std::make_unique<JsonPrinter>(
+          JsonPrinter::Settings{join(names, ","), options.given.hops, no_offset});
     case Options::Format::junit:
       return std::make_unique<JunitPrinter>(join(names, ","), text);
     case Options::Format::html:
@@ -78,9 +83,26 @@ std::string banner_of(const std::vector<Run>& runs) {
   return text;
 }
 
+// Logs what the results lack. The error is a --pod that no recording has.
+Status explain_gaps(const Options& options, Replay& replay) {
+  const Summary& summary = replay.summary();
+  for (const std::string& warning : replay.warnings()) log::warn(warning);
+  // The other formats say so themselves.
+  if (options.format == Options::Format::pcapng) {
+    if (summary.lost_events > 0)
+      log::warn(counted(summary.lost_events, "event was", "events were") + " lost");
+    for (const std::string& spot : summary.blind_spots) log::info("not seen: " + spot);
+  }
+  if (summary.exchanges() > 0 || !replay.errors().empty()) return {};
+  Selection typed = options.selection;
+  Status status = resolve_pod_filters(typed, {replay.pods().begin(), replay.pods().end()}, false);
+  if (status && typed.has_filters()) log::warn("no recorded exchange fits the filters");
+  return status;
+}
+
 ExitStatus play(const Options& options, const std::vector<Run>& runs, int fd) {
   const bool is_capture = options.format == Options::Format::pcapng;
-  ReplaySettings settings{options.selection, options.all || is_capture, is_capture, options.most_skew};
+  ReplaySettings settings{options.selection, options.given.all || is_capture, is_capture, options.most_skew};
   for (std::string& glob : settings.selection.pod_globs) glob = with_namespace(glob, options.selection);
   const std::unique_ptr<Printer> printer = make_printer(options, runs, fd);
   std::string text = options.format == Options::Format::text ? banner_of(runs) : "";
@@ -101,27 +123,14 @@ ExitStatus play(const Options& options, const std::vector<Run>& runs, int fd) {
   while (is_written && replay.step()) continue;
   if (!is_written) return kBadUsage;
 
-  for (const std::string& warning : replay.warnings()) log::warn(warning);
-  // The other formats say so themselves.
-  if (is_capture) {
-    const Summary& summary = replay.summary();
-    if (summary.lost_events > 0)
-      log::warn(counted(summary.lost_events, "event was", "events were") + " lost");
-    for (const std::string& spot : summary.blind_spots) log::info("not seen: " + spot);
-  }
-  Selection typed = options.selection;
-  if (replay.summary().exchanges() == 0 && replay.errors().empty()) {
-    const Status status = resolve_pod_filters(typed, {replay.pods().begin(), replay.pods().end()}, false);
-    if (!status) return fail(status.error(), kBadUsage);
-    if (typed.has_filters()) log::warn("no recorded exchange fits the filters");
-  }
+  if (const Status status = explain_gaps(options, replay); !status) return fail(status.error(), kBadUsage);
   if (!write_results(fd, text + printer->summary(replay.summary(), replay.end()))) return kBadUsage;
   for (const Error& error : replay.errors())
     log::error(error.message + "; the results are of what came before");
   if (!replay.errors().empty()) return kBadUsage;
-  const ExitStatus status = exit_status_of(replay.summary(), options.fail);
   // That the command failed is no failure of the report.
-  return options.fail ? status : kDone;
+  return options.fail ? exit_status_of(public_totals(replay.summary()), replay.summary().command_status, true)
+                      : kDone;
 }
 
 }  // namespace
@@ -133,9 +142,9 @@ ExitStatus run_report(const Options& options) {
   const auto runs = gather_runs(*inputs, warnings);
   if (!runs) return fail(runs.error(), kBadUsage);
   for (const std::string& warning : warnings) log::warn(warning);
-  if (is_one_of(options.output_file, *runs))
+  if (is_one_of(options.given.output_file, *runs))
     return fail({"--output-file: it is one of the recordings"}, kBadUsage);
-  const auto output = open_output(options);
+  const auto output = open_output(options.given);
   if (!output) return fail(output.error(), kBadUsage);
   if (options.format == Options::Format::pcapng && isatty(output->get()) != 0)
     return fail({"-o pcapng is not for a terminal; give --output-file"}, kBadUsage);

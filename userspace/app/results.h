@@ -1,20 +1,17 @@
-// Where a command's results go, and how they look there.
+// Writes a command's results.
 #pragma once
 
-#include "app/options.h"
+#include <chrono>
+#include <functional>
+
 #include "app/stop_signals.h"
-#include "base/file.h"
-#include "output/text_printer.h"
-#include "output/writer.h"
 
 namespace dnstrace {
 
-// --output-file, or standard output; or standard error, if a recording has that.
-Result<UniqueFd> open_output(const Options& options);
-TextPrinter::Settings text_settings(const Options& options, int fd);
 // For a command that has all of its results at once. An error is logged.
 bool write_results(int fd, std::string_view text);
-// Waits for the writer until a signal comes. An error is logged.
-bool finish_writing(Writer& writer, StopSignals& signals, bool interrupted);
+// Calls `flush` until it says that all is written, or a signal comes.
+void wait_for_reader(const std::function<bool(std::chrono::milliseconds)>& flush, StopSignals& signals,
+                     bool interrupted);
 
 }  // namespace dnstrace

@@ -1,5 +1,7 @@
+// `dnstrace trace`: a client of the library, which adds signals, a command to run and an exit status.
+#include "dnstrace/trace.h"
+
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <malloc.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -7,23 +9,17 @@
 
 #include <cerrno>
 
-#include "analysis/data_path.h"
 #include "app/child.h"
 #include "app/commands.h"
 #include "app/results.h"
-#include "output/json_printer.h"
-#include "session/session.h"
 
 namespace dnstrace {
 namespace {
 
-constexpr int kKeptFreeMemory = 8 << 20;
+using Clock = std::chrono::steady_clock;
 
-std::unique_ptr<Printer> make_printer(const Options& options, int fd) {
-  if (options.format == Options::Format::json)
-    return std::make_unique<JsonPrinter>(JsonPrinter::Settings{options.node_name, options.hops});
-  return std::make_unique<TextPrinter>(text_settings(options, fd));
-}
+constexpr int kKeptFreeMemory = 8 << 20;
+constexpr int kPollMilliseconds = 50;
 
 bool input_has_ended() {
   std::array<char, 4096> discarded{};
@@ -31,117 +27,69 @@ bool input_has_ended() {
   return size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR);
 }
 
+ExitStatus fail(const TraceError& error) {
+  return fail({error.what()}, error.kind() == TraceError::Kind::cannot_trace ? kCannotTrace : kBadUsage);
+}
+
 class TraceCommand {
  public:
-  TraceCommand(const Options& options, StopSignals& signals, Session& session, UniqueFd output)
-      : options_(options),
-        signals_(signals),
-        session_(session),
-        output_fd_(output.get()),
-        printer_(make_printer(options, output_fd_)),
-        writer_(std::move(output)) {}
+  explicit TraceCommand(const Options& options) : options_(options), trace_(options.given) {}
 
   ExitStatus run() {
-    const Status live =
-        session_.go_live({[this](const Exchange& exchange) { print(exchange); },
-                          [this](const NodeChange& change) { writer_.offer(printer_->change(change)); },
-                          [this](const Recovery& recovery) { writer_.offer(printer_->recovery(recovery)); }});
-    if (!live) return fail(live.error(), kBadUsage);
-    announce();
     if (!options_.ready_file.empty()) {
-      if (const auto file = open_file(options_.ready_file, O_WRONLY | O_CREAT | O_NONBLOCK); !file) {
-        log::error("--ready-file: " + file.error().message);
-        return kBadUsage;
-      }
+      if (const auto file = open_file(options_.ready_file, O_WRONLY | O_CREAT | O_NONBLOCK); !file)
+        return fail({"--ready-file: " + file.error().message}, kBadUsage);
     }
+    const TraceOptions& given = options_.given;
     if (!options_.child.empty())
       child_.emplace(options_.child,
-                     options_.recording.path == "-" ||
-                         (options_.format == Options::Format::json && options_.output_file.empty()));
+                     given.write == "-" || (given.output == "json" && given.output_file.empty()));
     watch();
-    return conclude();
+    const ExitStatus status = stop();
+    if (child_) child_->stop();
+    wait_for_reader([this](std::chrono::milliseconds patience) { return trace_.flush(patience); }, signals_,
+                    interrupted_);
+    return status;
   }
 
  private:
-  void announce() {
-    const std::string banner =
-        fmt::format("Tracing DNS and kubelet probes on {} ({}, {}).{}", printable(options_.node_name),
-                    printable(join(detect_data_path(session_.node(), monotonic_now()), ", ")),
-                    counted(session_.node().pod_count(), "pod", "pods"),
-                    options_.child.empty() ? " Ctrl-C for a summary." : "");
-    if (options_.format == Options::Format::json || !options_.output_file.empty()) {
-      log::info(banner);
-    } else {
-      writer_.write(banner + '\n');
-      writer_.wait_until_written(1s);
-    }
-    for (const std::string& spot : session_.tracer().blind_spots()) log::info("cannot see " + spot);
-  }
-
-  void print(const Exchange& exchange) {
-    if ((exchange.failed() || options_.all) && !writer_.offer(printer_->exchange(exchange))) unprinted_++;
-  }
-
-  bool command_is_settled(Time now) {
+  bool command_is_settled() {
     if (!child_ || !child_->status()) return false;
-    // One more poll brings in its last events.
-    if (!child_ended_) {
-      child_ended_ = now;
-      return false;
-    }
-    return !backlog_ && !session_.has_pending_before(*child_ended_);
+    if (!child_ended_) child_ended_ = Clock::now();
+    return trace_.has_settled(*child_ended_);
   }
 
   void watch() {
-    while (true) {
-      // The output is polled for errors alone, to notice a closed pipe while all is quiet.
-      std::array<pollfd, 4> sources{{{signals_.fd(), POLLIN, 0},
-                                     {output_fd_, 0, 0},
-                                     {session_.wake_fd(), POLLIN, 0},
-                                     {options_.until_eof ? STDIN_FILENO : -1, POLLIN, 0}}};
-      poll(sources.data(), sources.size(), backlog_ ? 0 : Session::kPollMilliseconds);
+    const Clock::time_point started = Clock::now();
+    while (trace_.is_wanted() && !interrupted_ && !command_is_settled()) {
+      if (options_.duration && Clock::now() - started >= *options_.duration) return;
+      std::array<pollfd, 2> sources{
+          {{signals_.fd(), POLLIN, 0}, {options_.until_eof ? STDIN_FILENO : -1, POLLIN, 0}}};
+      poll(sources.data(), sources.size(), kPollMilliseconds);
       interrupted_ = sources[0].revents != 0 && signals_.take();
-      if (sources[3].revents != 0 && input_has_ended()) return;
-      const Time now = monotonic_now();
-      backlog_ = session_.poll(now);
-      if (interrupted_ || sources[1].revents != 0 || writer_.error() != 0 || command_is_settled(now)) return;
-      if (options_.duration && session_.summary().elapsed >= *options_.duration) return;
-      writer_.offer(printer_->tick(now, session_.summary()));
+      if (sources[1].revents != 0 && input_has_ended()) return;
     }
   }
 
-  ExitStatus conclude() {
-    const Status recorded = session_.finish(child_ ? child_->status() : std::nullopt);
-    Summary summary = session_.summary();
-    if (child_) child_->stop();
-    if (unprinted_ > 0) {
-      summary.blind_spots.push_back(
-          fmt::format("{} in the output: its reader was too slow (they are in the totals)",
-                      counted(unprinted_, "exchange", "exchanges")));
-    }
-    writer_.write(printer_->summary(summary, monotonic_now()));
-    session_.detach();
-    if (!finish_writing(writer_, signals_, interrupted_)) return kBadUsage;
-    return recorded ? exit_status_of(summary, options_.fail) : fail(recorded.error(), kBadUsage);
+  // A recording that is not whole must not cost the results.
+  ExitStatus stop() try {
+    const std::optional<int> command_status = child_ ? child_->status() : std::nullopt;
+    return exit_status_of(trace_.stop(command_status), command_status, options_.fail);
+  } catch (const TraceError& error) {
+    return fail(error);
   }
 
   const Options& options_;
-  StopSignals& signals_;
-  Session& session_;
-  int output_fd_;
-  std::unique_ptr<Printer> printer_;
-  Writer writer_;
+  StopSignals signals_;
+  Trace trace_;
   std::optional<Child> child_;
-  std::optional<Time> child_ended_;
-  uint64_t unprinted_ = 0;
-  bool backlog_ = false;
+  std::optional<Clock::time_point> child_ended_;
   bool interrupted_ = false;
 };
 
 }  // namespace
 
-ExitStatus run_trace(const Options& options) {
-  StopSignals signals;
+ExitStatus run_trace(const Options& options) try {
   // Exchanges are freed in batches, and memory that went back to the kernel would be faulted in again at
   // once.
   mallopt(M_TRIM_THRESHOLD, kKeptFreeMemory);
@@ -152,12 +100,9 @@ ExitStatus run_trace(const Options& options) {
       lstat(options.ready_file.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0) {
     unlink(options.ready_file.c_str());
   }
-  const auto session = Session::attach(options);
-  if (!session) return fail(session.error(), session.error().is_callers ? kBadUsage : kCannotTrace);
-  // Opened only now, so that a trace that cannot start leaves an earlier file as it was.
-  auto output = open_output(options);
-  if (!output) return fail(output.error(), kBadUsage);
-  return TraceCommand(options, signals, **session, std::move(*output)).run();
+  return TraceCommand(options).run();
+} catch (const TraceError& error) {
+  return fail(error);
 }
 
 }  // namespace dnstrace

@@ -1,49 +1,27 @@
 #include "dnstrace/trace.h"
 
-#include <fmt/core.h>
 #include <poll.h>
 
 #include <atomic>
+#include <future>
 
 #include "base/threads.h"
+#include "library/live_output.h"
+#include "library/settings.h"
 #include "model/names.h"
 #include "output/json_printer.h"
-#include "session/session.h"
 
 namespace dnstrace {
 namespace {
 
+using enum TraceError::Kind;
+
 template <typename T>
-T take(Result<T> result) {
-  if (!result) throw TraceError(result.error().message);
+T take(Result<T> result, TraceError::Kind kind) {
+  if (!result)
+    throw TraceError(result.error().is_callers && kind == cannot_trace ? bad_option : kind,
+                     result.error().message);
   return std::move(*result);
-}
-
-Endpoint require_address(const std::optional<Endpoint>& address, std::string_view option,
-                         std::string_view text) {
-  if (!address) throw TraceError(fmt::format("{}: '{}' is not an address", option, text));
-  return *address;
-}
-
-SessionSettings settings_from(const TraceOptions& options) {
-  if (options.timeout <= 0s || options.slow <= 0s) throw TraceError("timeout and slow must be positive");
-  if (holds(options.ports, 0)) throw TraceError("ports: 0 is not a port");
-  SessionSettings settings{
-      .capture = {.dns_ports = options.ports, .chosen_functions = options.hooks, .stacks = options.stack},
-      .analysis = {options.timeout, options.slow, options.all, options.hops},
-      .selection = {.pod_globs = options.pods,
-                    .pod_namespaces = options.namespaces,
-                    .name_globs = options.names},
-      .recording = {options.write},
-      .node_netns = options.node_netns,
-      .host_root = options.host_root};
-  for (const std::string& probe : options.probes)
-    settings.analysis.probe_targets.push_back(require_address(Endpoint::parse(probe), "probes", probe));
-  if (!options.metrics.empty())
-    settings.metrics =
-        require_address(MetricsServer::parse_address(options.metrics), "metrics", options.metrics);
-  take(settings.complete());
-  return settings;
 }
 
 TracedExchange::End end_of(const Party& party) {
@@ -74,58 +52,116 @@ TracedExchange public_form_of(const Exchange& exchange, JsonPrinter& printer) {
 }  // namespace
 
 struct Trace::State {
+  bool all = false;
+  Receiver receiver;
+  JsonPrinter json;
+  std::optional<LiveOutput> output;
   std::unique_ptr<Session> session;
-  std::atomic<bool> stopping = false;
-  TraceTotals totals;
   std::exception_ptr failure;
+
+  std::atomic<bool> wanted = true;
+  std::atomic<Time> asked_about = Time::min();
+  std::atomic<Time> settled_before = Time::min();
+  std::optional<int> command_status;  // set before `stopping`
+  std::atomic<bool> stopping = false;
+  std::promise<TraceTotals> promise;
+  std::shared_future<TraceTotals> totals = promise.get_future();
   std::thread thread;
 
-  void run() {
+  void deliver(const Exchange& exchange) {
+    if (!all && !exchange.failed()) return;
+    if (output) output->print(exchange);
+    // An exception cannot pass through libbpf, which is below this call.
     try {
-      for (bool more = false; !stopping;) {
-        pollfd wake{session->wake_fd(), POLLIN, 0};
-        poll(&wake, 1, more ? 0 : Session::kPollMilliseconds);
-        more = session->poll(monotonic_now());
-      }
-      const Status status = session->finish(std::nullopt);
-      const Summary& summary = session->summary();
-      totals = {summary.exchanges(), summary.failed, summary.lost_events, summary.blind_spots};
-      take(status);
+      if (receiver && !failure) receiver(public_form_of(exchange, json));
     } catch (...) {
       failure = std::current_exception();
     }
+  }
+
+  void watch() {
+    for (bool more = false; !stopping;) {
+      // The output is polled for errors alone, to notice a closed pipe while all is quiet.
+      std::array<pollfd, 2> sources{
+          {{session->wake_fd(), POLLIN, 0}, {output && wanted ? output->fd() : -1, 0, 0}}};
+      poll(sources.data(), sources.size(), more ? 0 : Session::kPollMilliseconds);
+      const Time asked = asked_about;
+      const Time now = monotonic_now();
+      more = session->poll(now);
+      if (!more && asked != Time::min() && asked <= now && !session->has_pending_before(asked))
+        settled_before = asked;
+      if (failure || sources[1].revents != 0 || (output && output->writer().error() != 0)) wanted = false;
+      if (output) output->tick(now, session->summary());
+    }
+  }
+
+  TraceTotals conclude() {
+    const Status recorded = session->finish(command_status);
+    Summary summary = session->summary();
+    if (output) output->conclude(summary);
+    if (failure) std::rethrow_exception(failure);
+    take(recorded, cannot_write);
+    return public_totals(summary);
+  }
+
+  void run() {
+    try {
+      watch();
+      promise.set_value(conclude());
+    } catch (...) {
+      promise.set_exception(std::current_exception());
+    }
+    wanted = false;
     session.reset();
   }
 };
 
-Trace::Trace(const TraceOptions& options, Receiver receiver) : state_(std::make_unique<State>()) {
-  const SessionSettings settings = settings_from(options);
+Trace::Trace(const TraceOptions& options, Receiver receiver) {
+  const SessionSettings settings = take(settings_from(options), bad_option);
+  state_.reset(new State{options.all, std::move(receiver), JsonPrinter({settings.node_name, options.hops})});
   State& state = *state_;
-  state.session = take(Session::attach(settings));
-  // An exception cannot pass through libbpf, which is below this call.
-  const auto deliver =
-      [&state, all = options.all, receiver = std::move(receiver),
-       printer = JsonPrinter({settings.node_name, options.hops})](const Exchange& exchange) mutable {
-        try {
-          if (!state.failure && (all || exchange.failed())) receiver(public_form_of(exchange, printer));
-        } catch (...) {
-          state.failure = std::current_exception();
-        }
-      };
-  take(state.session->go_live({deliver}));
+  state.session = take(Session::attach(settings), cannot_trace);
+  Session::Listener listener{[&state](const Exchange& exchange) { state.deliver(exchange); }};
+  if (!options.output.empty()) {
+    // Opened only now, so that a trace that cannot start leaves an earlier file as it was.
+    LiveOutput& output =
+        state.output.emplace(options, settings.node_name, take(open_output(options), bad_option));
+    listener.change = [&output](const NodeChange& change) { output.print(change); };
+    listener.recovery = [&output](const Recovery& recovery) { output.print(recovery); };
+  }
+  take(state.session->go_live(std::move(listener)), bad_option);
+  if (state.output) state.output->announce(*state.session);
   state.thread = background_thread([&state] { state.run(); });
 }
 
 Trace::~Trace() {
   state_->stopping = true;
-  if (state_->thread.joinable()) state_->thread.join();
+  state_->thread.join();
 }
 
-TraceTotals Trace::stop() {
+bool Trace::is_wanted() const {
+  return state_->wanted;
+}
+
+bool Trace::has_settled(std::chrono::steady_clock::time_point time) {
+  const Time monotonic = time.time_since_epoch();
+  state_->asked_about = monotonic;
+  return state_->settled_before.load() >= monotonic ||
+         state_->totals.wait_for(0s) == std::future_status::ready;
+}
+
+TraceTotals Trace::stop(std::optional<int> command_status) {
+  if (!state_->stopping) state_->command_status = command_status;
   state_->stopping = true;
-  if (state_->thread.joinable()) state_->thread.join();
-  if (state_->failure) std::rethrow_exception(state_->failure);
-  return state_->totals;
+  return state_->totals.get();
+}
+
+bool Trace::flush(std::chrono::milliseconds patience) {
+  if (!state_->output) return true;
+  Writer& writer = state_->output->writer();
+  const bool is_written = writer.wait_until_written(patience);
+  take(status_of_writing(writer.error()), cannot_write);
+  return is_written;
 }
 
 }  // namespace dnstrace

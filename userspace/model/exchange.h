@@ -135,7 +135,7 @@ struct StateListing {
   Time time{};
   NetnsId netns = 0;
   std::string label;
-  std::string_view what;  // "links", "routes", "ip-rules", "sockets"
+  std::string_view what;  // "links", "routes", "sysctls" and so on
   std::vector<std::string> lines;
   std::string node;  // only in a report
 };

@@ -4,6 +4,8 @@
 #include <mutex>
 #include <utility>
 
+#include "base/threads.h"
+
 namespace dnstrace {
 
 struct Writer::Shared {
@@ -33,7 +35,7 @@ struct Writer::Shared {
 
 Writer::Writer(UniqueFd fd) : shared_(std::make_shared<Shared>()) {
   shared_->fd = std::move(fd);
-  thread_ = std::thread([shared = shared_] { shared->run(); });
+  thread_ = background_thread([shared = shared_] { shared->run(); });
 }
 
 Writer::~Writer() {

@@ -35,8 +35,8 @@ Time AttachedNode::drain() {
   return now;
 }
 
-void AttachedNode::finish(Summary& summary) {
-  correlator->finish(drain());
+void AttachedNode::finish(Time drained_at, Summary& summary) {
+  correlator->finish(drained_at);
   summary.lost_events = correlator->lost_events();
   summary.advice = correlator->advice();
   summary.blind_spots = blind_spots();

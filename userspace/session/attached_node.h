@@ -26,8 +26,8 @@ struct AttachedNode {
   // Stops the hooks and passes on their last events. Returns when they stopped.
   Time drain();
   std::vector<std::string> blind_spots() const;
-  // Settles what is still open, and gives the summary what could not be seen.
-  void finish(Summary& summary);
+  // After drain(): settles what is still open, and gives the summary what could not be seen.
+  void finish(Time drained_at, Summary& summary);
   // Follows the devices and pods that came and went.
   void update_devices(Time now);
 

@@ -11,7 +11,7 @@ namespace dnstrace {
 using recording::Recorder;
 
 Result<std::unique_ptr<LiveRecording>> LiveRecording::start(const SessionSettings& settings,
-                                                            AttachedNode& attached) {
+                                                            AttachedNode& attached, ConsultedState& state) {
   std::random_device random;
   const Time now = monotonic_now();
   auto writer = recording::PartWriter::open(settings.recording.path, settings.recording.most_bytes,
@@ -29,13 +29,15 @@ Result<std::unique_ptr<LiveRecording>> LiveRecording::start(const SessionSetting
                                              .data_path = detect_data_path(attached.node, now),
                                              .blind_spots = attached.blind_spots()});
   if (!writer) return writer.error();
-  return std::unique_ptr<LiveRecording>(new LiveRecording(settings, attached, std::move(*writer), now));
+  return std::unique_ptr<LiveRecording>(
+      new LiveRecording(settings, attached, state, std::move(*writer), now));
 }
 
-LiveRecording::LiveRecording(const SessionSettings& settings, AttachedNode& attached,
+LiveRecording::LiveRecording(const SessionSettings& settings, AttachedNode& attached, ConsultedState& state,
                              recording::PartWriter writer, Time now)
     : settings_(settings),
       attached_(attached),
+      state_(state),
       recorder_(std::move(writer), settings.recording.failures_only, progress(now)),
       flushed_at_(now) {
   take_inventory(now);
@@ -56,8 +58,7 @@ void LiveRecording::take_inventory(Time now) {
     // Every node has the addresses of a dummy device, such as kube-ipvs0 or nodelocaldns.
     if (link.kind == "dummy") continue;
     for (const Prefix& own : link.addresses) {
-      if (!own.address.is_loopback() && !own.address.is_link_local())
-        inventory.addresses.push_back(own.address);
+      if (own.address.reaches_others()) inventory.addresses.push_back(own.address);
     }
   }
   recorder_.set_inventory(inventory);
@@ -66,7 +67,7 @@ void LiveRecording::take_inventory(Time now) {
 void LiveRecording::add(const Exchange& exchange) {
   recorder_.add(exchange);
   if (!exchange.failed()) return;
-  for (const StateListing& listing : listings_.news_for(exchange, attached_.node, monotonic_now()))
+  for (const StateListing& listing : listings_.news_for(exchange, state_, monotonic_now()))
     recorder_.add_other(listing);
 }
 

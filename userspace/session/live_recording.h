@@ -9,9 +9,9 @@ namespace dnstrace {
 
 class LiveRecording {
  public:
-  // Both must outlive it. Make it as the hooks go live.
-  static Result<std::unique_ptr<LiveRecording>> start(const SessionSettings& settings,
-                                                      AttachedNode& attached);
+  // All three must outlive it. Make it as the hooks go live.
+  static Result<std::unique_ptr<LiveRecording>> start(const SessionSettings& settings, AttachedNode& attached,
+                                                      ConsultedState& state);
 
   void add(const Exchange& exchange);
   void add(const NodeChange& change) { recorder_.add_other(change); }
@@ -24,14 +24,15 @@ class LiveRecording {
   uint64_t unrecorded() const { return recorder_.unrecorded(); }
 
  private:
-  LiveRecording(const SessionSettings& settings, AttachedNode& attached, recording::PartWriter writer,
-                Time now);
+  LiveRecording(const SessionSettings& settings, AttachedNode& attached, ConsultedState& state,
+                recording::PartWriter writer, Time now);
 
   recording::Progress progress(Time now) const;
   void take_inventory(Time now);
 
   const SessionSettings& settings_;
   AttachedNode& attached_;
+  ConsultedState& state_;
   recording::Recorder recorder_;
   StateListings listings_;
   Time flushed_at_;

@@ -21,7 +21,8 @@ Error callers_error(const std::string& prefix, const Error& error) {
 Session::Session(SessionSettings settings, std::unique_ptr<LiveNode> node)
     : settings_(std::move(settings)),
       node_(std::move(node)),
-      correlator_(settings_.analysis, *node_,
+      correlator_(settings_.analysis,
+                  settings_.recording.path.empty() ? static_cast<NodeState&>(*node_) : consulted_,
                   {[this](Exchange&& exchange) { report(std::move(exchange)); },
                    [this](const NodeChange& change) {
                      if (recording_) recording_->add(change);
@@ -64,7 +65,7 @@ Status Session::go_live(Listener listener) {
   started_ = monotonic_now();
   publish_metrics(started_);
   if (settings_.recording.path.empty()) return {};
-  auto recording = LiveRecording::start(settings_, *attached_);
+  auto recording = LiveRecording::start(settings_, *attached_, consulted_);
   if (!recording) return callers_error("--write: ", recording.error());
   recording_ = std::move(*recording);
   return {};
@@ -99,7 +100,7 @@ bool Session::poll(Time now) {
 Status Session::finish(std::optional<int> command_status) {
   const Time now = attached_->drain();
   if (recording_) recording_->add_open(now);
-  attached_->finish(summary_);
+  attached_->finish(now, summary_);
   summary_.elapsed = now - started_;
   summary_.command_status = command_status;
   const Status status = recording_ ? recording_->finish(summary_, now) : Status();

@@ -1,5 +1,4 @@
-// A running trace, with its filters, totals, recording and metrics. The command and the library both drive
-// one.
+// A running trace, with its filters, totals, recording and metrics.
 #pragma once
 
 #include "metrics/metrics.h"
@@ -29,8 +28,6 @@ class Session {
   bool poll(Time now);
   // Settles what is open. The error is the recording's; the summary is whole all the same.
   Status finish(std::optional<int> command_status);
-  // It takes the kernel seconds.
-  void detach() { attached_->tracer.reset(); }
 
   bool has_pending_before(Time time) const { return correlator_.has_pending_before(time); }
   const Summary& summary() const { return summary_; }
@@ -45,6 +42,7 @@ class Session {
 
   SessionSettings settings_;
   std::unique_ptr<LiveNode> node_;
+  ConsultedState consulted_{*node_};
   Listener listener_;
   Correlator correlator_;
   std::unique_ptr<AttachedNode> attached_;

@@ -11,21 +11,8 @@ namespace {
 
 using Lines = std::vector<std::string>;
 
-constexpr Duration kBetweenLooks = 5s;
 // Old parts of a recording are deleted, and their listings with them.
 constexpr Duration kMemory = 5min;
-constexpr size_t kMostLines = 1500;
-
-template <typename Item, typename Describe>
-void add_lines(Lines& lines, const Snapshot<Item>& snapshot, Describe describe) {
-  const std::vector<Item>& list = items(snapshot);
-  auto item = list.begin();
-  for (; item != list.end() && lines.size() < kMostLines; ++item) {
-    if (std::string line = describe(*item); !line.empty()) lines.push_back(std::move(line));
-  }
-  if (item != list.end()) lines.push_back(fmt::format("and up to {} more", with_commas(list.end() - item)));
-  if (!snapshot) lines.emplace_back("could not be read");
-}
 
 std::string describe_link(const Link& link) {
   std::string line =
@@ -60,9 +47,11 @@ std::map<std::string_view, Lines> list_state(NodeState& node, NetnsId netns, Tim
 
 }  // namespace
 
-std::vector<StateListing> StateListings::news_for(const Exchange& failure, NodeState& node, Time now) {
+std::vector<StateListing> StateListings::news_for(const Exchange& failure, ConsultedState& node, Time now) {
   std::vector<StateListing> news;
   for (const Place& place : failure.places) {
+    for (auto& [what, lines] : node.take(place.netns, now))
+      news.push_back({now, place.netns, place.label, what, std::move(lines)});
     const auto known = looked_.find(place.netns);
     if (place.netns == 0 || (known != looked_.end() && now - known->second.last < kBetweenLooks)) continue;
     std::erase_if(looked_, [&](const auto& entry) { return now - entry.second.first > kMemory; });

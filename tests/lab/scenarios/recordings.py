@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..cluster import CLIENT, DNS2, LOCAL_SERVICE, SERVICE6
 from ..expect import PRESENT, answered, check, check_record, failed
-from ..faults import behaves, commands, iptables
+from ..faults import behaves, commands, iptables, sysctl
 from ..runtimes import Sandbox
 from ..scenario import Lab, scripted
 from ..servers import NAME, UPSTREAM
@@ -55,6 +55,19 @@ def record_and_report(lab: Lab) -> None:
         assert len(exchanges_in(report(lab, path, "--all", *options)[0])) == count, options
     states = [each for each in report(lab, path, "--state", "--fail", status=1)[0] if each["type"] == "node-state"]
     assert any(each["what"] == "routes" and "10.244.2.0/24 via 192.0.2.12" in str(each["lines"]) for each in states), states
+
+
+@scripted("a recording keeps what each verdict asked about the node, for a second fault a moment after the first too")
+def record_state_used(lab: Lab) -> None:
+    path = STATE / "state.gz"
+    with lab.trace("-w", str(path)) as tracer:
+        with DROP():
+            lab.observe(query(), [failed("dropped", "firewall-rule")], False, tracer)
+        with sysctl("node1", f"net/ipv4/conf/{CLIENT.veth}/forwarding", "0")():
+            lab.observe(query(), [failed("dropped", "forwarding-off")], False, tracer)
+    lines = [(each["what"], line) for each in report(lab, path, "--state")[0] for line in each.get("lines", [])]
+    assert ("sysctls", f"net/ipv4/conf/{CLIENT.veth}/forwarding = 0") in lines, lines
+    assert any(what == "matching-rules" and f"dnat to {DNS2.address}:53" in line for what, line in lines), lines
 
 
 @scripted("a device's name, with quotes, markup, an escape and invalid UTF-8, stays text in each format and in `confirm`")

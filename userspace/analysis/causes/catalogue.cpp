@@ -1,6 +1,9 @@
 #include "analysis/causes/catalogue.h"
 
+#include <fmt/core.h>
+
 #include "analysis/causes/background.h"
+#include "base/lists.h"
 
 namespace dnstrace {
 
@@ -45,6 +48,19 @@ std::optional<Finding> find_cause(const Case& facts) {
     }
   }
   return std::nullopt;
+}
+
+Result<const CauseRule*> cause_named(const std::string& id) {
+  std::vector<std::string> near;
+  for (const CauseRule* rule : cause_catalogue()) {
+    if (rule->id == id) return rule;
+    if (any_of(split(id, "-_ "),
+               [&](std::string_view word) { return word.size() > 2 && contains(rule->id, word); }))
+      near.emplace_back(rule->id);
+  }
+  return Error{
+      fmt::format("'{}' is not a cause; {}", id,
+                  near.empty() ? "'dnstrace explain' lists them" : "did you mean " + join(near, ", ") + "?")};
 }
 
 }  // namespace dnstrace

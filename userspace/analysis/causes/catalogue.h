@@ -4,6 +4,7 @@
 #include <span>
 
 #include "analysis/causes/case.h"
+#include "base/result.h"
 
 namespace dnstrace {
 
@@ -19,6 +20,8 @@ struct CauseRule {
 // In the order of testing: the first that fits is the verdict, so the first link of a chain of faults comes
 // first.
 std::span<const CauseRule* const> cause_catalogue();
+// The error suggests near ones.
+Result<const CauseRule*> cause_named(const std::string& id);
 // With what is known of the Service, the translation and the route added to the cause's own evidence.
 std::optional<Finding> find_cause(const Case& facts);
 

@@ -1,0 +1,166 @@
+#include "library/settings.h"
+
+#include <bit>
+
+#include "analysis/causes/catalogue.h"
+#include "base/lists.h"
+#include "capture/hooks.h"
+#include "kernel/btf.h"
+#include "kernel/root.h"
+#include "library/option_values.h"
+#include "metrics/server.h"
+
+namespace dnstrace {
+namespace {
+
+// Keeps the first error.
+class OptionReader {
+ public:
+  void each(std::string_view option, const std::vector<std::string>& values, const Setter& set) {
+    for (const std::string& value : values) {
+      if (const Status taken = status_ ? set(value) : Status(); !taken)
+        status_ = Error{fmt::format("{}: {}", option, taken.error().message)};
+    }
+  }
+  void one(std::string_view option, const std::string& value, const Setter& set) {
+    if (!value.empty()) each(option, {value}, set);
+  }
+  const Status& status() const { return status_; }
+
+ private:
+  Status status_;
+};
+
+template <typename T>
+auto store_in(T& target) {
+  return [&target](const auto& value) { target = value; };
+}
+
+std::optional<std::string> if_pod(const std::string& text) {
+  const bool valid =
+      !text.empty() && !text.starts_with('/') && !text.ends_with('/') && text.find('/') == text.rfind('/');
+  return valid ? std::optional(text) : std::nullopt;
+}
+
+Status add_ignored(const std::string& text, Selection& selection) {
+  const size_t colon = text.find(':');
+  const std::string cause = text.substr(0, colon);
+  const auto pod_namespace = colon == std::string::npos ? "" : if_namespace(text.substr(colon + 1));
+  if (cause.empty() || !pod_namespace) return Error{fmt::format("'{}' is not CAUSE or CAUSE:NS", text)};
+  selection.ignored.push_back({cause, *pod_namespace});
+  return status_of(cause_named(cause));
+}
+
+void read_filters(OptionReader& read, const TraceOptions& options, Selection& selection) {
+  read.each("--pod", options.pods, parsed(if_pod, append_to(selection.pod_globs), "a pod's NS/NAME"));
+  read.each("--namespace", options.namespaces,
+            parsed(if_namespace, append_to(selection.pod_namespaces), "a Kubernetes namespace"));
+  read.each("--netns", options.netns, netns_into([&](const std::string& path) {
+              if (const auto netns = Netns::open(path)) selection.namespaces.push_back(netns->inode());
+            }));
+  read.each("--name", options.names,
+            parsed(if_not_empty, append_to(selection.name_globs), "a name or a glob"));
+  read.each("--server", options.servers,
+            parsed(Endpoint::parse, append_to(selection.servers), "an IP address, with or without a port"));
+  read.each("--kind", options.kinds,
+            choice<Kind>({{"dns", Kind::dns}, {"probe", Kind::probe}}, append_to(selection.kinds)));
+  read.each("--ignore", options.ignore,
+            [&](const std::string& text) { return add_ignored(text, selection); });
+}
+
+void read_addresses(OptionReader& read, const TraceOptions& options, AnalysisSettings& analysis) {
+  read.each("--probe", options.probes,
+            parsed(Endpoint::parse, append_to(analysis.probe_targets),
+                   "an address such as 10.0.0.1:80 or [fd00::1]:80"));
+  read.each("--dns-service", options.dns_services,
+            parsed(Address::parse, append_to(analysis.dns_services), "an IP address"));
+  read.each("--pod-cidr", options.pod_cidrs,
+            parsed(Prefix::parse, append_to(analysis.pod_prefixes), "a range such as 10.244.0.0/16"));
+}
+
+void read_recording(OptionReader& read, const TraceOptions& options, SessionSettings& settings) {
+  const auto parse_cap = [](const std::string& text) {
+    const auto size = parse_size(text);
+    return size >= RecordingSettings::kLeastCap ? size : std::nullopt;
+  };
+  read.one(
+      "--max-size", options.max_size,
+      parsed(parse_cap, store_in(settings.recording.most_bytes), "a size from 1M up, such as 200M or 2G"));
+  read.one("--metrics", options.metrics,
+           parsed(MetricsServer::parse_address, store_in(settings.metrics),
+                  "an address and a port, such as 127.0.0.1:9753"));
+}
+
+void read_mechanism(OptionReader& read, const TraceOptions& options, SessionSettings& settings) {
+  CaptureSettings& capture = settings.capture;
+  read.one("--node-netns", options.node_netns, netns_into(store_in(settings.node_netns)));
+  read.one("--host-root", options.host_root, path_into(settings.host_root, [](const std::string& path) {
+             return status_of(Root::open(path));
+           }));
+  read.one(
+      "--attach", options.attach,
+      choice<AttachMode>(
+          {{"auto", AttachMode::automatic}, {"fentry", AttachMode::fentry}, {"kprobe", AttachMode::kprobe}},
+          store_in(capture.attach)));
+  read.one("--tc", options.tc,
+           choice<TcMode>({{"auto", TcMode::automatic},
+                           {"tcx", TcMode::tcx},
+                           {"clsact", TcMode::clsact},
+                           {"off", TcMode::off}},
+                          store_in(capture.tc)));
+  read.one("--btf", options.btf, path_into(capture.btf_file, [](const std::string& path) {
+             return status_of(KernelTypes::load(path));
+           }));
+  read.each("--hook", options.hooks,
+            parsed(if_not_empty, append_to(capture.chosen_functions), "a function's name"));
+
+  std::vector<std::pair<std::string, std::string>> hooks{
+      {std::string(kPageReading), std::string(kPageReading)}};
+  for (const Hook& hook : all_hooks()) hooks.emplace_back(hook.name, hook.name);
+  read.each("--without", options.without,
+            choice(hooks, [&](const std::string& hook) { capture.without.insert(hook); }));
+  const auto parse_ring_size = [](const std::string& text) {
+    const uint32_t kibibytes = parse_number<uint32_t>(text).value_or(0);
+    const bool valid = std::has_single_bit(kibibytes) && kibibytes >= 64 && kibibytes <= 1 << 20;
+    return valid ? std::optional(kibibytes << 10) : std::nullopt;
+  };
+  read.one("--ring-size", options.ring_size,
+           parsed(parse_ring_size, store_in(capture.ring_bytes), "a power of two from 64 to 1048576"));
+}
+
+Status check_together(const TraceOptions& options) {
+  if (options.timeout <= 0s || options.slow <= 0s) return Error{"--timeout and --slow must be positive"};
+  if (holds(options.ports, 0)) return Error{"--port: 0 is not a port"};
+  if (!options.output.empty() && options.output != "text" && options.output != "json")
+    return Error{fmt::format("--output: '{}' is not one of text, json", options.output)};
+  if (options.write.empty() && (options.failures_only || !options.max_size.empty()))
+    return Error{"--failures-only and --max-size are for a recording; name one with -w"};
+  if (!options.output_file.empty() && options.output_file == options.write)
+    return Error{"--output-file and --write name the same file"};
+  return {};
+}
+
+}  // namespace
+
+Result<SessionSettings> settings_from(const TraceOptions& options) {
+  SessionSettings settings{.capture = {.dns_ports = options.ports, .stacks = options.stack},
+                           .analysis = {options.timeout, options.slow, options.all, options.hops},
+                           .recording = {.path = options.write, .failures_only = options.failures_only},
+                           .node_name = options.node_name};
+  OptionReader read;
+  read_filters(read, options, settings.selection);
+  read_addresses(read, options, settings.analysis);
+  read_recording(read, options, settings);
+  read_mechanism(read, options, settings);
+  for (const Status& status : {read.status(), check_together(options), settings.complete()}) {
+    if (!status) return status.error();
+  }
+  return settings;
+}
+
+TraceTotals public_totals(const Summary& summary) {
+  return {summary.exchanges(),       summary.failed,     summary.ignored, summary.lost_events,
+          summary.is_inconclusive(), summary.blind_spots};
+}
+
+}  // namespace dnstrace
