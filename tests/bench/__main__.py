@@ -1,64 +1,76 @@
-"""Usage: python3 -m tests.bench [--check] [DNSTRACE_OPTION...]"""
+"""The guest's side of tools/bench."""
 
+import argparse
 import os
 import shutil
-import statistics
 import sys
-import time
 from contextlib import ExitStack
-from pathlib import Path
 
 from ..lab import cluster
-from ..lab.cluster import CLIENT, DNS2, SERVICE
-from ..lab.system import STATE, netns_path, require_lab_vm, run
-from ..lab.tracer import Tracer
+from ..lab.cluster import CLIENT, DNS2
+from ..lab.system import STATE, require_lab_vm
+from .profile import print_profile
+from .scale import measure_scale
+from .tracers import Figures, Tool, dnstrace, measure, pwru, tcpdump
+from .workloads import WORKLOADS, cost
 
-ROUND_TRIPS = 2000
-RUNS = 3
-TARGETS = {"dns": 2.0, "other": 1.25}
-
-
-def cpu_time(pid: int) -> int:
-    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
-
-
-def cost(kind: str, tracer: Tracer | None) -> float:
-    """Instructions for each round trip: the workload's own, and the tracer's until it has settled the last one."""
-    run("node1", "conntrack -F")
-    address = SERVICE if kind == "dns" else DNS2.address
-    used = cpu_time(tracer.process.pid) if tracer else 0
-    output = run(None, f"{STATE}/round_trips {kind} {ROUND_TRIPS} {netns_path(CLIENT.name)} {netns_path(DNS2.name)} {address}")
-    if tracer:
-        time.sleep(0.3)
-        used = cpu_time(tracer.process.pid) - used
-    return (int(output) + used) / ROUND_TRIPS
+MOST_RATIOS = {"dnstrace": {"dns": 1.5, "other": 1.12}, "with kprobes": {"dns": 2.0, "other": 1.35}}
+MOST_MIB = 48
+MOST_SHARE_OF_PWRU_START = 0.25
 
 
-def costs(tracer: Tracer | None) -> dict[str, float]:
-    return {kind: statistics.median(cost(kind, tracer) for _ in range(RUNS)) for kind in TARGETS}
+def print_table(untraced: dict[str, float], results: dict[str, Figures]) -> None:
+    rows = [[f"Linux {os.uname().release}", "No tracer", *results], ["---"] * (len(results) + 2)]
+    rows += [[WORKLOADS[workload], f"{base:,.0f}", *(f"{each.costs[workload] / base:.3f}x" for each in results.values())]
+             for workload, base in untraced.items()]
+    rows += [["Start to ready", "", *(f"{each.start_seconds:.2f} s" for each in results.values())],
+             ["Peak resident + maps", "", *(f"{each.resident_mib:.1f} + {each.maps_mib:.1f} MiB" for each in results.values())]]
+    print("\n".join(f"| {' | '.join(row)} |" for row in rows))
+
+
+def missed_targets(untraced: dict[str, float], results: dict[str, Figures]) -> list[str]:
+    missed = [f"{name}, {workload}: {most}x" for name in MOST_RATIOS if name in results
+              for workload, most in MOST_RATIOS[name].items() if results[name].costs[workload] > untraced[workload] * most]
+    own = results["dnstrace"]
+    if own.resident_mib + own.maps_mib > MOST_MIB:
+        missed.append(f"memory: {MOST_MIB} MiB")
+    if "pwru" in results and own.start_seconds > results["pwru"].start_seconds * MOST_SHARE_OF_PWRU_START:
+        missed.append(f"start: {MOST_SHARE_OF_PWRU_START} of pwru's")
+    return missed
+
+
+def compare(tools: list[Tool], workloads: list[str]) -> list[str]:
+    untraced = {workload: cost(workload, None) for workload in workloads}
+    results = {tool.name: measure(tool, workloads) for tool in tools}
+    print_table(untraced, results)
+    return missed_targets(untraced, results)
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    for flag in ("--check", "--quick", "--scale"):
+        parser.add_argument(flag, action="store_true")
+    parser.add_argument("--profile", choices=WORKLOADS)
+    parser.add_argument("--pwru")
+    wanted, options = parser.parse_known_args()
     require_lab_vm()
-    options = [each for each in sys.argv[1:] if each != "--check"]
-    for program in ("build/dnstrace", "build/tests/round_trips"):
+    for program in filter(None, ("build/dnstrace", "build/tests/round_trips", wanted.pwru)):
         shutil.copy(program, STATE)
+    missed = []
     with ExitStack() as cleanup:
         cluster.build_network(cluster.Layout(), cleanup, (CLIENT, DNS2))
-        untraced = costs(None)
-        with Tracer([f"{STATE}/dnstrace", "-o", "json", *options], "node1") as tracer:
-            traced = costs(tracer)
-            status = Path(f"/proc/{tracer.process.pid}/status").read_text()
-            summary = tracer.summary()
-    # A tracer that skipped work would look cheap.
-    assert summary["outcomes"] == {"answered": RUNS * (ROUND_TRIPS + 1)} and summary["lost_events"] == 0, summary
-
-    print(f"Instructions for each round trip on Linux {os.uname().release}, median of {RUNS} runs of {ROUND_TRIPS}")
-    print(f"{'':6}{'untraced':>10}{'traced':>10}{'ratio':>8}{'target':>8}")
-    for kind, target in TARGETS.items():
-        print(f"{kind:6}{untraced[kind]:10,.0f}{traced[kind]:10,.0f}{traced[kind] / untraced[kind]:7.2f}x{target:7.2f}x")
-    print(f"peak resident memory: {int(status.split('VmHWM:')[1].split()[0]) / 1024:.0f} MiB")
-    return int("--check" in sys.argv and any(traced[kind] > untraced[kind] * TARGETS[kind] for kind in TARGETS))
+        if wanted.scale:
+            measure_scale(options, cleanup)
+        elif wanted.profile:
+            print_profile(wanted.profile, dnstrace(*options))
+        elif wanted.quick:
+            missed = compare([dnstrace(*options)], ["dns", "other"])
+        else:
+            missed = compare([dnstrace(*options), dnstrace(*options, "--attach", "kprobe", name="with kprobes"), tcpdump(),
+                              pwru()], list(WORKLOADS))
+    for target in missed:
+        print(f"missed the target for {target}")
+    return int(wanted.check and bool(missed))
 
 
 sys.exit(main())

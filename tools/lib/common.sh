@@ -28,6 +28,23 @@ debian_mirror() {
   apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
 }
 
+apt_options=(-o Acquire::Retries=3 -o "APT::Sandbox::User=$(id -un)")
+
+# Usage: use_debian_suite SUITE FOLDER
+# Points apt_options at a private apt state in the folder, so that the machine's own sources stay as they are.
+use_debian_suite() {
+  local mirror work=$2
+  mirror=$(debian_mirror)
+  [[ -n $mirror ]] || die "apt knows no Debian mirror to fetch from $1: set DNSTRACE_DEBIAN_MIRROR"
+  mkdir -p "$work/lists/partial" "$work/cache" "$work/empty"
+  touch "$work/status"
+  echo "deb [arch=amd64 signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" >"$work/sources.list"
+  apt_options+=(-o "Dir::Etc::SourceList=$work/sources.list" -o "Dir::Etc::SourceParts=$work/empty"
+    -o "Dir::State::Lists=$work/lists" -o "Dir::State::Status=$work/status" -o "Dir::Cache=$work/cache"
+    -o Acquire::Languages=none -o Acquire::Check-Valid-Until=false)
+  apt-get "${apt_options[@]}" -qq --error-on=any update >&2
+}
+
 default_kernel() {
   if [[ -n $(debian_mirror) ]]; then echo 6.12; else echo native; fi
 }

@@ -1,0 +1,50 @@
+"""Runs a workload, and counts its instructions and its tracer's."""
+
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..lab.cluster import CLIENT, DNS2, SERVICE
+from ..lab.faults import NOTHING, iptables
+from ..lab.system import STATE, netns_path, run
+
+WORKLOADS = {"dns": "DNS round trip", "other": "Other round trip", "busy": "Other, with 20 queries in flight",
+             "failing": "Query that a rule drops", "bulk": "64 KiB of TCP"}
+COUNT, RUNS, HELD_QUERIES = 2000, 3, 20
+DROP = iptables("node1", "-A FORWARD -p udp --dport 53 -j DROP")
+
+
+def exchanges_of(workload: str, count: int) -> dict[str, int]:
+    """What dnstrace must report of one run, which begins with one turn that is not timed."""
+    return {"dns": {"answered": count + 1}, "failing": {"dropped": count + 1},
+            "busy": {"answered": HELD_QUERIES}}.get(workload, {})
+
+
+def cpu_time(pid: int | None) -> int:
+    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+
+
+@contextmanager
+def prepared(workload: str, count: int) -> Iterator[str]:
+    """Gives the command that runs it."""
+    run("node1", "conntrack -F")
+    address = SERVICE if workload in ("dns", "failing") else DNS2.address
+    with DROP() if workload == "failing" else NOTHING():
+        yield f"{STATE}/round_trips {workload} {count} {netns_path(CLIENT.name)} {netns_path(DNS2.name)} {address}"
+
+
+def cost_of_run(workload: str, tracer: int | None, count: int) -> float:
+    with prepared(workload, count) as command:
+        # What a tracer makes of the preparations is no part of the cost.
+        time.sleep(1.1)
+        used = cpu_time(tracer)
+        output = run(None, command)
+        time.sleep(0.3)
+        return (int(output) + cpu_time(tracer) - used) / count
+
+
+def cost(workload: str, tracer: int | None, count: int = COUNT) -> float:
+    """Instructions for each turn: the workload's own, and the tracer's until it has dealt with the last one."""
+    return statistics.median(cost_of_run(workload, tracer, count) for _ in range(RUNS))
