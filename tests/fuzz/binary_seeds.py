@@ -134,7 +134,7 @@ SEEDS = dns() | {
     "xtables": [bytes([number, revision]) + data for number, (_, revision, data) in enumerate([*MATCHES, DNAT])],
     "legacy-table": [legacy_table(False), legacy_table(True)],
     # Longer than any record, whatever its layout, and with a payload ahead of each.
-    "ring-decoder": [CUT.join(bytes([each]).ljust(600, b"\0") for each in (2, kind)) for kind in range(1, 7)],
+    "ring-decoder": [CUT.join(bytes([each]).ljust(600, b"\0") for each in (2, kind)) for kind in range(1, 9)],
     "ring-correlator": ring_correlator(),
     "recording-block": [block for sample in (NODE1, WHOLE) for block in blocks_in(sample)],
     "recording-file": [KILLED.read_bytes(), gzip.decompress(NODE2.read_bytes())[:3000]],

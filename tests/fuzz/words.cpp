@@ -1,6 +1,6 @@
 // Short texts: the values of options, and the names in rules.
 #include "analysis/services.h"
-#include "app/option_values.h"
+#include "library/option_values.h"
 #include "metrics/server.h"
 #include "model/resolv_conf.h"
 #include "target.h"

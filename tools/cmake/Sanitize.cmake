@@ -12,22 +12,12 @@ set(common_headers <algorithm> <chrono> <deque> <filesystem> <functional> <list>
 
 # No unit test or fuzz target reaches these. If one comes to, the linker says so; then take it off the list.
 set(unreached_sources
-  analysis/data_path analysis/untraced analysis/view_filter output/check_text output/writer
   app/check app/child app/doctor app/pods app/report app/results app/stop_signals app/trace
-  capture/bpf_object capture/clsact capture/hook_set capture/tc_hooks capture/tracer
-  check/client check/plan check/sources check/verdicts
-  node/changes node/daemons node/live_node node/namespaces node/topology node/rules/nftables node/rules/ruleset
-  session/attached_node session/live_recording session/session session/state_listings)
+  check/client check/plan check/sources check/verdicts analysis/untraced output/check_text)
 
 function(leave_out_unreached_code)
   list(TRANSFORM unreached_sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/userspace/\\0.cpp")
   set_source_files_properties(${unreached_sources} DIRECTORY userspace PROPERTIES HEADER_FILE_ONLY ON)
-  # What is left of the folder needs no BPF programs.
-  foreach(property LINK_LIBRARIES INTERFACE_LINK_LIBRARIES)
-    get_target_property(libraries dnstrace_capture ${property})
-    list(FILTER libraries EXCLUDE REGEX dnstrace_bpf)
-    set_target_properties(dnstrace_capture PROPERTIES ${property} "${libraries}")
-  endforeach()
 endfunction()
 
 # Parses the standard library once for all the folders' libraries, and GoogleTest once for all the tests.
