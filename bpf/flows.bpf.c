@@ -1,7 +1,7 @@
 #include "lib/flows.h"
 
 static __always_inline __u32 learned_role(__u16 client_port, __u16 server_port, __u32 protocol) {
-  if (learned_until[port_index(client_port)] <= control.tick) return 0;
+  if (!is_watched(client_port)) return 0;
   const struct flow_key key = {client_port, server_port, protocol};
   const struct flow* flow = bpf_map_lookup_elem(&learned_flows, &key);
   return flow && flow->until_tick > control.tick ? flow->role : 0;
@@ -33,7 +33,8 @@ __noinline int learn_flow(__u32 src_port, __u32 dst_port, __u32 protocol, __u32 
   } else if (bpf_map_update_elem(&learned_flows, &key, &flow, BPF_ANY)) {
     __sync_fetch_and_add(&control.lost_records, 1);
   }
-  learned_until[port_index(reply ? dst_port : src_port)] = flow.until_tick;
+  __u32* until = &control.watched_until[port_index(reply ? dst_port : src_port)];
+  if (*until < flow.until_tick) *until = flow.until_tick;
   return 0;
 }
 

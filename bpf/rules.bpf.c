@@ -6,7 +6,7 @@ enum { MAX_RULE_WORDS = 192 };
 // Global, so that the verifier does not walk it for each turn of the loop.
 __noinline __u64 handle_if_header(__u64 address, __u64 rule_end) {
   __u64 words[2];
-  bpf_probe_read_kernel(words, sizeof(words), (void*)address);
+  copy_words(words, address, sizeof(words));
   // Linux 5.17 packed rules as {last:1, length:12, handle:42}; before, {handle:42, mask:2, length:12}.
   const bool packed = bpf_core_type_exists(struct nft_rule_dp___dt);
   const __u64 length = (packed ? words[0] >> 1 : words[0] >> 44) & 0xfff;
@@ -20,7 +20,7 @@ __noinline __u64 handle_if_header(__u64 address, __u64 rule_end) {
 __noinline __u64 find_rule_handle(__u64 expression) {
   const void* ops = PEEK(const void*, expression, 0);
   const __u32 size = bpf_core_type_exists(struct nft_expr_ops___dt)
-                         ? BPF_CORE_READ((const struct nft_expr_ops___dt*)ops, size)
+                         ? FETCH((const struct nft_expr_ops___dt*)ops, size)
                          : PEEK(__u32, ops, OLD_OPS_SIZE);
   __u8* distance = &header_distances[spread(expression, RULE_CACHE_BITS)];
   __u64 handle = *distance ? handle_if_header(expression - *distance * 8, expression + size) : 0;

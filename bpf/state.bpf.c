@@ -5,9 +5,8 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 const volatile struct dt_config settings = {};
 struct dt_control control = {};
-struct dt_packet_slot packet_slots[1 << PACKET_SLOT_BITS] = {};
+struct dt_packet_slot packet_slots[1 << SLOT_PAIR_BITS][2] = {};
 struct dt_saved_call saved_calls[1 << CALL_SLOT_BITS] = {};
-__u32 learned_until[DT_PORT_COUNT] = {};
 struct dt_trail trails[1 << TRAIL_BITS] = {};
 __u32 described_paths[1 << RULE_CACHE_BITS] = {};
 __u8 header_distances[1 << RULE_CACHE_BITS] = {};

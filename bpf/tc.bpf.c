@@ -1,5 +1,5 @@
 // A packet crosses a device's tc hook, the one place where all of its bytes can be read on any kernel.
-#include "lib/report.h"
+#include "lib/usual.h"
 
 // Lets every later program and filter run. TC_ACT_OK would skip the network plugin's.
 enum { TC_CONTINUE = -1 };
@@ -22,25 +22,34 @@ __noinline __u32 send_frame_bytes(struct __sk_buff* ctx, __u64 packet, __u32 sta
   return offset;
 }
 
-static __always_inline int on_crossing(struct __sk_buff* ctx, enum dt_site site) {
-  // The context is the sk_buff.
-  const struct sk_buff* skb = (void*)address_of(ctx);
+static __always_inline struct dt_packet_record* start_crossing_report(struct __sk_buff* ctx,
+                                                                      const struct sk_buff* skb,
+                                                                      enum dt_site site) {
+  const __u64 header = network_header_of(skb);
+  const __u16 ethertype = bpf_ntohs(ctx->protocol);
   struct sighting seen;
-  if (!is_followed(skb) || !sight_any(skb, network_header_of(skb), bpf_ntohs(ctx->protocol), &seen, site)) {
-    return TC_CONTINUE;
-  }
-
+  if (!sight_any(skb, header, ethertype, &seen, site)) return NULL;
   struct dt_packet_slot* slot = slot_for(skb);
   if (slot->needs_bytes) {
     const __u32 wanted = bytes_wanted(&seen.parsed.headers, slot->role);
     const __u32 start = seen.parsed.payload - (__u64)READ(skb, data);
     slot->needs_bytes = send_frame_bytes(ctx, slot->packet, start, wanted) < wanted;
   }
-  struct dt_packet_record* record = start_marked_report(skb, &seen, site, ctx->mark);
+  return start_report(skb, &seen, site);
+}
+
+static __always_inline int on_crossing(struct __sk_buff* ctx, enum dt_site site) {
+  // The context is the sk_buff.
+  const struct sk_buff* skb = (void*)address_of(ctx);
+  struct dt_packet_slot* slot = slot_for(skb);
+  if (slot->skb != skb) return TC_CONTINUE;
+  struct dt_packet_record* record = start_usual_report(skb, slot, network_header_of(skb), site);
+  if (!record) record = start_crossing_report(ctx, skb, site);
   if (!record) return TC_CONTINUE;
   record->netns = settings.node_netns;
   record->ifindex = ctx->ifindex;
-  BPF_CORE_READ_INTO(&record->device, skb, dev, name);
+  const struct net_device* dev = FETCH(skb, dev);
+  FETCH_WORDS(&record->device, dev, name);
   submit_record(record);
   return TC_CONTINUE;
 }

@@ -1,7 +1,28 @@
 #include "lib/tracking.h"
 
-// A packet reaches the far end of a veth sooner than this; a retry that reuses its address comes later.
-enum { MAX_LINK_CROSSING_NS = 100000000 };
+// A packet that has been in the stack for this long was freed where no hook saw it.
+#define MAX_STAY_NS 5000000000LL
+
+static __always_inline bool is_needed(const struct dt_packet_slot* slot, __u64 time) {
+  return slot->skb && slot->in_stack && (__s64)(time - slot->seen_at) < MAX_STAY_NS;
+}
+
+__noinline int claim_slot(__u64 skb, __u64 time) {
+  struct dt_packet_slot* slot = slot_for((void*)skb);
+  if ((__u64)slot->skb != skb) {
+    struct dt_packet_slot* pair = slots_for((void*)skb);
+    const bool first_needed = is_needed(pair, time);
+    const bool second_needed = is_needed(pair + 1, time);
+    // The packet that loses its slot must not seem to have been dropped.
+    if (first_needed && second_needed) __sync_fetch_and_add(&control.lost_records, 1);
+    slot =
+        (first_needed == second_needed ? pair[1].seen_at < pair[0].seen_at : first_needed) ? pair + 1 : pair;
+  }
+  slot->skb = (void*)skb;
+  slot->seen_at = time;
+  slot->in_stack = true;
+  return 0;
+}
 
 static __always_inline __u64 new_packet_id(__u32 site) {
   __u64* counter = bpf_map_lookup_elem(&packet_counters, &site);
@@ -24,6 +45,7 @@ __noinline enum identity identify_packet(__u64 skb, __u64 all_traits, __u32 fing
   if ((__u64)slot->skb == skb && slot->fingerprint == fingerprint && is_same_packet(slot, traits, time)) {
     slot->seen_at = time;
     slot->ended = ends;
+    slot->in_stack = is_in_stack(traits.site);
     // NAT may have changed the ports, and the reply will come from the new ones. A probe is learned
     // only as it opens, so that the kubelet's long-lived connections stop being followed.
     const bool moved_port = slot->role == DT_ROLE_DNS && !(use_of_port(traits.dst_port) & DT_PORT_DNS);
@@ -39,12 +61,21 @@ __noinline enum identity identify_packet(__u64 skb, __u64 all_traits, __u32 fing
     forget((void*)skb);
     return NOT_FOLLOWED;
   }
+  const __u64 packet = new_packet_id(traits.site);
+  claim_slot(skb, time);
+  slot = slot_for((void*)skb);
+  if ((__u64)slot->skb != skb) {
+    // Another CPU claimed it at the same moment.
+    __sync_fetch_and_add(&control.lost_records, 1);
+    return NOT_FOLLOWED;
+  }
   *slot = (struct dt_packet_slot){.skb = (void*)skb,
-                                  .packet = new_packet_id(traits.site),
+                                  .packet = packet,
                                   .seen_at = time,
                                   .fingerprint = fingerprint,
                                   .role = role,
                                   .ended = ends,
-                                  .needs_bytes = true};
+                                  .needs_bytes = true,
+                                  .in_stack = is_in_stack(traits.site)};
   return FIRST_SIGHT;
 }

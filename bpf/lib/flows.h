@@ -21,9 +21,7 @@ static __always_inline bool is_opening_syn(__u8 tcp_flags) {
 }
 
 static __always_inline bool ports_are_of_interest(__be16 src_port, __be16 dst_port) {
-  return (use_of_port(src_port) | use_of_port(dst_port)) ||
-         learned_until[port_index(src_port)] > control.tick ||
-         learned_until[port_index(dst_port)] > control.tick;
+  return is_watched(src_port) || is_watched(dst_port);
 }
 
 // The quick test that most of a node's traffic fails, without a map look-up.
@@ -31,4 +29,29 @@ static __always_inline bool may_be_followed(const union packet_start* start, boo
   const __u8 protocol = plain_protocol(start, ipv6);
   if (!protocol || ports_are_of_interest(src_port_of(start), dst_port_of(start))) return true;
   return settings.probe_target_count && protocol == IPPROTO_TCP && is_opening_syn(tcp_flags_of(start));
+}
+
+static __always_inline bool is_unwatched_transport(__u32 protocol, __u64 ports) {
+  if (protocol != IPPROTO_UDP && (protocol != IPPROTO_TCP || settings.probe_target_count)) return false;
+  // Keeps the compiler from loading the address three times.
+  const struct dt_control* shared = &control;
+  barrier_var(shared);
+  return shared->watched_until[ports & 0xffff] <= shared->tick &&
+         shared->watched_until[ports >> 16] <= shared->tick;
+}
+
+// The same test with no copy, where the kernel allows that. False if in doubt.
+static __always_inline bool is_plainly_not_followed(__u64 header, __be16 ethertype) {
+  if (!bytes_type()) return false;
+  // Volatile, so that the two families' loads are not merged into slower ones.
+  const volatile __u8* ip = readable(header);
+  if (ethertype == bpf_htons(ETHERTYPE_IPV4)) {
+    const __u64 size_and_fragment = *(const volatile __u64*)ip & bpf_cpu_to_be64(0xff00000000003fff);
+    if (size_and_fragment != bpf_cpu_to_be64((__u64)IPV4_WITHOUT_OPTIONS << 56)) return false;
+    const __u32 protocol = ip[9];
+    return is_unwatched_transport(protocol, *(const volatile __u32*)(ip + IPV4_SIZE));
+  }
+  if (ethertype != bpf_htons(ETHERTYPE_IPV6)) return false;
+  const __u64 ports = *(const volatile __u32*)(ip + IPV6_SIZE);
+  return is_unwatched_transport(ip[6], ports);
 }

@@ -1,6 +1,6 @@
 // Declares hooks. Every file in probes/ is compiled twice: with TYPED=1 into fentry, fexit and BTF
 // tracepoint programs, which load kernel fields directly, and with TYPED=0 into kprobes and plain raw
-// tracepoints, which need a helper call for each field. User space picks one form for each hook.
+// tracepoints, which read them as lib/memory.h does. User space picks one form for each hook.
 #pragma once
 
 #include "vmlinux.h"
@@ -10,7 +10,7 @@
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
-#include "lib/state.h"
+#include "lib/memory.h"
 
 // The arguments of a call whose return is hooked.
 struct call {
@@ -38,7 +38,7 @@ static __always_inline bool always(const struct call* call) {
 
 #else
 
-#define READ(pointer, field) BPF_CORE_READ(pointer, field)
+#define READ(pointer, field) FETCH(pointer, field)
 #define ARG(n) ((void*)PT_REGS_PARM##n(ctx))
 #define ON_TRACEPOINT(name) SEC("raw_tp/" #name) int plain_##name(__u64* ctx)
 #define ON_ENTRY(name) SEC("kprobe/" #name) int plain_##name(struct pt_regs* ctx)
@@ -81,19 +81,3 @@ static __always_inline bool take_call(__u64 stack, struct call* call) {
 }
 
 #endif
-
-// The verifier allows little arithmetic on a pointer, and global functions take only numbers. A value
-// that has been negated is a number.
-static __always_inline __u64 address_of(const void* pointer) {
-  __u64 number = (__u64)pointer;
-  asm("%0 = -%0\n%0 = -%0" : "+r"(number));
-  return number;
-}
-
-// Reads a value at a place that BTF does not describe.
-#define PEEK(type, base, offset)                                                  \
-  ({                                                                              \
-    type peeked;                                                                  \
-    bpf_probe_read_kernel(&peeked, sizeof(type), (const char*)(base) + (offset)); \
-    peeked;                                                                       \
-  })

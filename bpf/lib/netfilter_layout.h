@@ -56,7 +56,7 @@ enum {
 };
 
 static __always_inline const char* table_of(const struct nft_chain___dt* chain) {
-  if (bpf_core_type_exists(struct nft_base_chain___dt)) return (const char*)BPF_CORE_READ(chain, table);
+  if (bpf_core_type_exists(struct nft_base_chain___dt)) return (const char*)FETCH(chain, table);
   return PEEK(const char*, chain, OLD_CHAIN_TABLE) + bpf_core_type_size(struct rhltable);
 }
 
@@ -66,7 +66,7 @@ static __always_inline __u64 table_version(const void* chain) {
   if (bpf_core_type_exists(struct nft_base_chain___dt))
     offset = bpf_core_field_offset(struct nft_table___dt, hgenerator);
   __u64 numbers[2];
-  bpf_probe_read_kernel(numbers, sizeof(numbers), table_of(chain) + offset);
+  copy_words(numbers, (__u64)table_of(chain) + offset, sizeof(numbers));
   return numbers[0] ^ numbers[1] << 32;
 }
 

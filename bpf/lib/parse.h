@@ -23,10 +23,10 @@ union packet_start {
 // After this, the transport header is at IPV6_SIZE for either family.
 static __always_inline void read_start(union packet_start* start, __u64 address, bool ipv6) {
   if (ipv6) {
-    bpf_probe_read_kernel(start, sizeof(*start), (void*)address);
+    copy_words(start, address, sizeof(*start));
     return;
   }
-  bpf_probe_read_kernel(start, IPV6_SIZE, (void*)address);
+  copy_words(start, address, IPV6_SIZE);
 #pragma unroll
   for (int i = 0; i < TRANSPORT_START_SIZE / 4; i++)
     start->words[IPV6_SIZE / 4 + i] = start->words[IPV4_SIZE / 4 + i];

@@ -15,7 +15,8 @@ static __always_inline void read_process(struct dt_process* process) {
   // The group leader's name, since threads rename themselves.
   const struct task_struct* task = (void*)bpf_get_current_task();
   process->pid = bpf_get_current_pid_tgid() >> 32;
-  BPF_CORE_READ_INTO(&process->name, task, group_leader, comm);
+  const struct task_struct* leader = FETCH(task, group_leader);
+  FETCH_WORDS(&process->name, leader, comm);
 }
 
 static __always_inline void read_ipc_namespace(struct dt_process* process, __u32 netns) {
@@ -33,10 +34,22 @@ static __always_inline __u8 conntrack_state_of(const struct sk_buff* skb) {
   return entry > CONNTRACK_INFO_MASK ? (entry & CONNTRACK_INFO_MASK) + 1 : 0;
 }
 
+static __always_inline void describe_packet(struct dt_packet_record* record, const struct sk_buff* skb,
+                                            struct dt_packet_slot* slot, enum dt_site site) {
+  record->site = site;
+  record->role = slot->role;
+  record->packet = slot->packet;
+  record->mark = READ(skb, mark);
+  record->notes = slot->notes;
+  record->details.nat_path = slot->nat_path;
+  slot->notes = 0;
+  slot->nat_path = 0;
+  record->conntrack = conntrack_state_of(skb);
+}
+
 // Starts a record with what all sites share. The caller adds the place and submits it.
-static __always_inline struct dt_packet_record* start_marked_report(const struct sk_buff* skb,
-                                                                    const struct sighting* seen,
-                                                                    enum dt_site site, __u32 mark) {
+static __always_inline struct dt_packet_record* start_report(const struct sk_buff* skb,
+                                                             const struct sighting* seen, enum dt_site site) {
   const struct parsed* parsed = &seen->parsed;
   struct dt_packet_slot* slot = slot_for(skb);
   if (slot->needs_bytes && (seen->identity == FIRST_SIGHT || site == DT_SITE_DELIVER)) {
@@ -44,27 +57,16 @@ static __always_inline struct dt_packet_record* start_marked_report(const struct
     slot->needs_bytes =
         send_payload(slot->packet, address_of(skb), parsed->payload, parsed->linear_end, wanted) < wanted;
   }
+  // Two CPUs may have claimed the slot at the same moment.
+  if (slot->skb != skb) __sync_fetch_and_add(&control.lost_records, 1);
   struct dt_packet_record* record = reserve_record(sizeof(*record));
   if (!record) return NULL;
   record->type = DT_RECORD_PACKET;
-  record->site = site;
-  record->role = slot->role;
+  describe_packet(record, skb, slot, site);
   record->first_sight = seen->identity == FIRST_SIGHT;
   record->time = seen->time;
-  record->packet = slot->packet;
-  record->mark = mark;
-  record->notes = slot->notes;
-  record->details.nat_path = slot->nat_path;
-  slot->notes = 0;
-  slot->nat_path = 0;
   record->headers = seen->parsed.headers;
-  record->conntrack = conntrack_state_of(skb);
   return record;
-}
-
-static __always_inline struct dt_packet_record* start_report(const struct sk_buff* skb,
-                                                             const struct sighting* seen, enum dt_site site) {
-  return start_marked_report(skb, seen, site, READ(skb, mark));
 }
 
 static __always_inline void place_on_device(struct dt_packet_record* record, const struct net_device* dev) {
@@ -72,11 +74,10 @@ static __always_inline void place_on_device(struct dt_packet_record* record, con
   record->netns = READ(net, ns.inum);
   record->ifindex = READ(dev, ifindex);
 #if TYPED
-  const __u32* name = (const __u32*)dev->name;
-#pragma unroll
-  for (int i = 0; i < DT_NAME_SIZE / 4; i++) ((__u32*)record->device)[i] = name[i];
+  __builtin_memcpy(__builtin_assume_aligned(record->device, 8), __builtin_assume_aligned(dev->name, 8),
+                   DT_NAME_SIZE);
 #else
-  BPF_CORE_READ_INTO(&record->device, dev, name);
+  FETCH_WORDS(&record->device, dev, name);
 #endif
 }
 
@@ -99,7 +100,7 @@ static __always_inline void place_of_packet(struct dt_packet_record* record, con
 struct ipv4_gateway {
   __u8 family;
   __u8 padding[3];
-  __u32 words[4];
+  __u32 address;  // or the start of an IPv6 one
 };
 
 // Names the device and the gateway that routing chose. The gateway is zero for a destination on the link.
@@ -108,17 +109,19 @@ static __always_inline void place_on_route(struct dt_packet_record* record, cons
   const struct dst_entry* route = route_of(skb);
   record->netns = READ(net, ns.inum);
   record->ifindex = 0;
-  BPF_CORE_READ_INTO(&record->device, route, dev, name);
+  const struct net_device* dev = FETCH(route, dev);
+  FETCH_WORDS(&record->device, dev, name);
   if (ipv6) {
     record->next_hop_ipv6 = true;
-    bpf_core_read(&record->next_hop, sizeof(record->next_hop), &((struct rt6_info*)route)->rt6i_gateway);
+    FETCH_WORDS(&record->next_hop, (const struct rt6_info*)route, rt6i_gateway);
     return;
   }
-  struct ipv4_gateway gateway;
-  bpf_core_read(&gateway, sizeof(gateway), &((struct rtable*)route)->rt_gw_family);
+  const __u8* gateway = &((const struct rtable*)route)->rt_gw_family;
+  const struct ipv4_gateway start = PEEK(struct ipv4_gateway, gateway, 0);
   record->next_hop = (union dt_address){.words = {0, 0}};
-  record->next_hop_ipv6 = gateway.family == FAMILY_IPV6;
-  if (gateway.family == FAMILY_IPV4) record->next_hop.v4 = gateway.words[0];
-  if (gateway.family == FAMILY_IPV6)
-    __builtin_memcpy(&record->next_hop, gateway.words, sizeof(gateway.words));
+  record->next_hop_ipv6 = start.family == FAMILY_IPV6;
+  if (start.family == FAMILY_IPV4) record->next_hop.v4 = start.address;
+  if (start.family == FAMILY_IPV6)
+    bpf_probe_read_kernel(&record->next_hop, sizeof(record->next_hop),
+                          gateway + __builtin_offsetof(struct ipv4_gateway, address));
 }

@@ -8,7 +8,7 @@
 #include "dnstrace/config.h"
 #include "dnstrace/slots.h"
 
-enum { PACKET_SLOT_BITS = 14, CALL_SLOT_BITS = 12, TRAIL_BITS = 9, RULE_CACHE_BITS = 10 };
+enum { SLOT_PAIR_BITS = 13, CALL_SLOT_BITS = 12, TRAIL_BITS = 9, RULE_CACHE_BITS = 10 };
 
 // Ports alone: user space discards the rare packet of another flow that shares both.
 struct flow_key {
@@ -31,14 +31,12 @@ struct cpu_notes {
 
 extern const volatile struct dt_config settings;
 extern struct dt_control control;
-extern struct dt_packet_slot packet_slots[1 << PACKET_SLOT_BITS];
+extern struct dt_packet_slot packet_slots[1 << SLOT_PAIR_BITS][2];
 extern struct dt_saved_call saved_calls[1 << CALL_SLOT_BITS];
 extern struct dt_trail trails[1 << TRAIL_BITS];
 extern __u32 described_paths[1 << RULE_CACHE_BITS];
 // By expression: how many words before it its rule's header was found last time.
 extern __u8 header_distances[1 << RULE_CACHE_BITS];
-// By client port, so that most packets need no look-up in learned_flows.
-extern __u32 learned_until[DT_PORT_COUNT];
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -90,6 +88,11 @@ static __always_inline __u64 port_index(__u64 port) {
 
 static __always_inline __u8 use_of_port(__u32 port) {
   return control.port_uses[port_index(port)];
+}
+
+// Spares most packets a look-up in learned_flows.
+static __always_inline bool is_watched(__u32 port) {
+  return control.watched_until[port_index(port)] > control.tick;
 }
 
 static __always_inline void* reserve_record(__u64 size) {

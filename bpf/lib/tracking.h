@@ -1,19 +1,40 @@
 // Recognises followed packets from hook to hook.
 //
-// A directly indexed table remembers the address of each sk_buff that carries a followed packet. That is
-// only a cache. No hook sees every free, so each hit is checked against a fingerprint of fields that NAT
-// leaves alone, and a mismatch empties the slot. Clones and copies miss the cache, are found again by
+// A table remembers the address of each sk_buff that carries a followed packet, in one of the two slots that
+// the address leads to. No hook sees every free, so each hit is checked against a fingerprint of fields that
+// NAT leaves alone, and a mismatch empties the slot. Clones and copies miss the table, are found again by
 // their ports, and get a new packet id; user space joins them by content.
 #pragma once
 
 #include "lib/flows.h"
 
-static __always_inline struct dt_packet_slot* slot_for(const void* skb) {
-  return &packet_slots[spread(address_of(skb), PACKET_SLOT_BITS)];
+// A packet reaches the far end of a veth sooner than this; a retry that reuses its address comes later.
+enum { MAX_LINK_CROSSING_NS = 100000000 };
+
+static __always_inline struct dt_packet_slot* slots_for(const void* skb) {
+  struct dt_packet_slot* pair = packet_slots[spread(address_of(skb), SLOT_PAIR_BITS)];
+  // Keeps the compiler from working it out again for each field.
+  asm("" : "+r"(pair));
+  return pair;
 }
 
+// The packet's slot if it has one, and otherwise another's.
+static __always_inline struct dt_packet_slot* slot_for(const void* skb) {
+  struct dt_packet_slot* pair = slots_for(skb);
+  return pair[1].skb == skb ? pair + 1 : pair;
+}
+
+// NAT may change a packet that is on its way through the stack, and then only its slot tells which it is.
+static __always_inline bool is_in_stack(enum dt_site site) {
+  return site < DT_SITE_TRANSMIT || site == DT_SITE_REJECT4 || site == DT_SITE_REJECT6;
+}
+
+// A global function (tracking.bpf.c). Gives the sk_buff a slot, whose other fields the caller then fills.
+int claim_slot(__u64 skb, __u64 time);
+
 static __always_inline bool is_followed(const void* skb) {
-  return slot_for(skb)->skb == skb;
+  const struct dt_packet_slot* pair = slots_for(skb);
+  return pair[0].skb == skb || pair[1].skb == skb;
 }
 
 static __always_inline void forget(const void* skb) {
@@ -77,6 +98,25 @@ static __always_inline __u64 network_header_of(const struct sk_buff* skb) {
   return address_of(READ(skb, head)) + READ(skb, network_header);
 }
 
+// What NAT and routing leave alone of a dt_datagram, and its destination port.
+static __always_inline __u64 shape_of(const __u64* words) {
+  const __u64 ip =
+      (words[0] & bpf_cpu_to_be64(0xff000000ffffffff)) | (words[1] & bpf_cpu_to_be64(0x00ff000000000000));
+  return ip + (words[2] & bpf_cpu_to_be64(0xffff)) * 3 +
+         (words[3] & bpf_cpu_to_be64(0xffff0000ffffffff)) * 0x3779b1;
+}
+
+// Lets later hooks take the short way, unless they have a tunnel to open or a port that NAT chose to learn.
+static __always_inline void note_shape(struct dt_packet_slot* slot, const struct parsed* parsed,
+                                       const union packet_start* start) {
+  const struct dt_headers* headers = &parsed->headers;
+  const bool is_usual = !settings.wants_headers && headers->protocol == IPPROTO_UDP && !headers->flags &&
+                        !headers->tunnel && start->bytes[0] == IPV4_WITHOUT_OPTIONS &&
+                        parsed->payload + 4 <= parsed->linear_end &&
+                        use_of_port(headers->dst_port) == (slot->role == DT_ROLE_DNS ? DT_PORT_DNS : 0);
+  slot->shape = is_usual ? shape_of(start->longs) : 0;
+}
+
 // For hooks where a packet may appear for the first time.
 static __always_inline bool sight_any(const struct sk_buff* skb, __u64 network_header, __u16 ethertype,
                                       struct sighting* seen, enum dt_site site) {
@@ -88,7 +128,9 @@ static __always_inline bool sight_any(const struct sk_buff* skb, __u64 network_h
     start_sighting(skb, seen);
     if (parse_packet(&seen->parsed, &start, network_header, ipv6,
                      site != DT_SITE_SEND4 && site != DT_SITE_SEND6)) {
-      return identify(skb, seen, site);
+      if (!identify(skb, seen, site)) return false;
+      note_shape(slot_for(skb), &seen->parsed, &start);
+      return true;
     }
   }
   forget(skb);

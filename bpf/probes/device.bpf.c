@@ -1,6 +1,6 @@
 // A packet enters or leaves a device, or is dropped.
 #include "lib/details.h"
-#include "lib/report.h"
+#include "lib/usual.h"
 
 enum { MAX_VLAN_TAGS = 2, FRAME_FOR_OTHER_HOST = 3, CONNTRACK_CONFIRMED = 8 };
 
@@ -15,26 +15,28 @@ static __always_inline __u16 skip_vlan_tags(__u64* header, __u16 ethertype) {
   return ethertype;
 }
 
-ON_TRACEPOINT(netif_receive_skb) {
-  const struct sk_buff* skb = (void*)ctx[0];
+static __always_inline void place_on_arrival(struct dt_packet_record* record, const struct sk_buff* skb,
+                                             struct dt_packet_slot* slot) {
+  const struct net_device* dev = READ(skb, dev);
+  place_on_device(record, dev);
+  slot->netns = record->netns;
+  struct cpu_notes* notes = READ(dev, xdp_prog) ? notes_of_cpu() : NULL;
+  if (notes) notes->xdp_candidate = address_of(skb);
+}
+
+static __noinline int on_any_receive(const struct sk_buff* skb) {
   // The network header's offset is not set yet.
   __u64 header = address_of(READ(skb, data));
   const __u16 ethertype = skip_vlan_tags(&header, bpf_ntohs(READ(skb, protocol)));
   struct sighting seen;
   if (!sight_any(skb, header, ethertype, &seen, DT_SITE_RECEIVE)) return 0;
-  const struct net_device* dev = READ(skb, dev);
-  if (READ(dev, xdp_prog)) {
-    struct cpu_notes* notes = notes_of_cpu();
-    if (notes) notes->xdp_candidate = address_of(skb);
-  }
   if (settings.wants_headers) {
-    const bool ethernet = has_ethernet(dev);
+    const bool ethernet = has_ethernet(READ(skb, dev));
     send_headers(skb, &seen, address_of(READ(skb, data)) - (ethernet ? ETHERNET_SIZE : 0), ethernet);
   }
   struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_RECEIVE);
   if (!record) return 0;
-  place_on_device(record, dev);
-  slot_for(skb)->netns = record->netns;
+  place_on_arrival(record, skb, slot_for(skb));
   if (seen.identity == FIRST_SIGHT) {
     submit_record_and_wake_if_filling(record);
   } else {
@@ -43,8 +45,19 @@ ON_TRACEPOINT(netif_receive_skb) {
   return 0;
 }
 
-ON_TRACEPOINT(net_dev_start_xmit) {
+ON_TRACEPOINT(netif_receive_skb) {
   const struct sk_buff* skb = (void*)ctx[0];
+  struct dt_packet_slot* slot = slot_for(skb);
+  if (slot->skb != skb)
+    return is_plainly_not_followed((__u64)READ(skb, data), READ(skb, protocol)) ? 0 : on_any_receive(skb);
+  struct dt_packet_record* record = start_usual_report(skb, slot, (__u64)READ(skb, data), DT_SITE_RECEIVE);
+  if (!record) return on_any_receive(skb);
+  place_on_arrival(record, skb, slot);
+  submit_record(record);
+  return 0;
+}
+
+static __noinline int on_any_transmit(const struct sk_buff* skb, const struct net_device* dev) {
   __u16 ethertype = bpf_ntohs(READ(skb, protocol));
   const __u64 header = network_header_of(skb);
   // A tag that was just put in the frame changes the protocol, and leaves the network header right.
@@ -53,11 +66,22 @@ ON_TRACEPOINT(net_dev_start_xmit) {
   }
   struct sighting seen;
   if (!sight_any(skb, header, ethertype, &seen, DT_SITE_TRANSMIT)) return 0;
-  if (settings.wants_headers)
-    send_headers(skb, &seen, address_of(READ(skb, data)), has_ethernet((void*)ctx[1]));
+  if (settings.wants_headers) send_headers(skb, &seen, address_of(READ(skb, data)), has_ethernet(dev));
   struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_TRANSMIT);
   if (!record) return 0;
-  place_on_device(record, (void*)ctx[1]);
+  place_on_device(record, dev);
+  submit_record(record);
+  return 0;
+}
+
+ON_TRACEPOINT(net_dev_start_xmit) {
+  const struct sk_buff* skb = (void*)ctx[0];
+  const struct net_device* dev = (void*)ctx[1];
+  struct dt_packet_slot* slot = slot_for(skb);
+  if (slot->skb != skb) return is_other_traffic(skb) ? 0 : on_any_transmit(skb, dev);
+  struct dt_packet_record* record = start_usual_report(skb, slot, network_header_of(skb), DT_SITE_TRANSMIT);
+  if (!record) return on_any_transmit(skb, dev);
+  place_on_device(record, dev);
   submit_record(record);
   return 0;
 }
@@ -83,7 +107,7 @@ static __always_inline void describe_remains(struct dt_packet_record* record, co
   }
   if (bpf_core_field_exists(skb->_nfct) && bpf_core_type_exists(struct nf_conn) && record->conntrack) {
     const struct nf_conn* entry = (void*)(READ(skb, _nfct) & ~(__u64)CONNTRACK_INFO_MASK);
-    if (BPF_CORE_READ(entry, status) & CONNTRACK_CONFIRMED) record->notes |= DT_NOTE_OLD_ENTRY;
+    if (FETCH(entry, status) & CONNTRACK_CONFIRMED) record->notes |= DT_NOTE_OLD_ENTRY;
   }
 }
 
@@ -108,7 +132,7 @@ ON_TRACEPOINT(kfree_skb) {
     record->drop.reason = reason;
   }
   const struct dst_entry* route = route_of(skb);
-  record->drop.route_error = BPF_CORE_READ(route, error);
+  record->drop.route_error = FETCH(route, error);
   submit_record(record);
   return 0;
 }

@@ -1,5 +1,5 @@
 // A packet passes the IP layer: sent, forwarded, held for a neighbour, rejected, or given to a socket.
-#include "lib/report.h"
+#include "lib/usual.h"
 
 enum { NEIGHBOUR_USABLE = 0xde };  // the kernel's NUD_VALID
 
@@ -28,12 +28,24 @@ static __always_inline int on_send(const struct net* net, const struct sk_buff* 
   return report_send(net, skb, &seen, site);
 }
 
+static __noinline int on_send4(const struct net* net, const struct sk_buff* skb) {
+  return on_send(net, skb, ETHERTYPE_IPV4, DT_SITE_SEND4);
+}
+
+static __noinline int on_send6(const struct net* net, const struct sk_buff* skb) {
+  return on_send(net, skb, ETHERTYPE_IPV6, DT_SITE_SEND6);
+}
+
+static __always_inline bool sends_other_traffic(const struct sk_buff* skb, __u16 ethertype) {
+  return !is_followed(skb) && is_plainly_not_followed(network_header_of(skb), bpf_htons(ethertype));
+}
+
 ON_ENTRY(__ip_local_out) {
-  return on_send(ARG(1), ARG(3), ETHERTYPE_IPV4, DT_SITE_SEND4);
+  return sends_other_traffic(ARG(3), ETHERTYPE_IPV4) ? 0 : on_send4(ARG(1), ARG(3));
 }
 
 ON_ENTRY(ip6_local_out) {
-  return on_send(ARG(1), ARG(3), ETHERTYPE_IPV6, DT_SITE_SEND6);
+  return sends_other_traffic(ARG(3), ETHERTYPE_IPV6) ? 0 : on_send6(ARG(1), ARG(3));
 }
 
 // TCP over IPv6 comes this way, before it has an IP header.
@@ -63,23 +75,30 @@ ON_ENTRY(ip6_xmit) {
   return report_send(READ(sk, __sk_common.skc_net.net), skb, &seen, DT_SITE_SEND6_TCP);
 }
 
-static __always_inline int on_forward(const struct sk_buff* skb, enum dt_site site) {
-  struct sighting seen;
-  if (!sight_known(skb, &seen, site)) return 0;
-  struct dt_packet_record* record = start_report(skb, &seen, site);
+static __always_inline int report_forward(struct dt_packet_record* record, const struct sk_buff* skb,
+                                          bool ipv6) {
   if (!record) return 0;
   const struct net_device* arrived_on = READ(skb, dev);
-  place_on_route(record, skb, READ(arrived_on, nd_net.net), site == DT_SITE_FORWARD6);
+  place_on_route(record, skb, READ(arrived_on, nd_net.net), ipv6);
   submit_record(record);
   return 0;
 }
 
+static __noinline int on_any_forward4(const struct sk_buff* skb) {
+  return report_forward(sight_and_start_report(skb, DT_SITE_FORWARD4), skb, false);
+}
+
 ON_ENTRY(ip_forward) {
-  return on_forward(ARG(1), DT_SITE_FORWARD4);
+  const struct sk_buff* skb = ARG(1);
+  struct dt_packet_slot* slot = slot_for(skb);
+  if (slot->skb != skb) return 0;
+  struct dt_packet_record* record = start_usual_report(skb, slot, network_header_of(skb), DT_SITE_FORWARD4);
+  return record ? report_forward(record, skb, false) : on_any_forward4(skb);
 }
 
 ON_ENTRY(ip6_forward) {
-  return on_forward(ARG(1), DT_SITE_FORWARD6);
+  const struct sk_buff* skb = ARG(1);
+  return is_followed(skb) ? report_forward(sight_and_start_report(skb, DT_SITE_FORWARD6), skb, true) : 0;
 }
 
 ON_ENTRY(__neigh_event_send) {
@@ -125,26 +144,39 @@ ON_ENTRY(icmp6_send) {
   return on_reject(ARG(1), (__u64)ARG(2), (__u64)ARG(3), (__u64)ARG(4), DT_SITE_REJECT6);
 }
 
+static __always_inline bool takes_udp_or_tcp(const struct sock* sk) {
+  const __u16 family = READ(sk, __sk_common.skc_family);
+  return (family == FAMILY_IPV4 || family == FAMILY_IPV6) && READ(sk, sk_type) != SOCK_RAW;
+}
+
+static __noinline int on_any_delivery(const struct sock* sk, const struct sk_buff* skb) {
+  struct dt_packet_record* record =
+      takes_udp_or_tcp(sk) ? sight_and_start_report(skb, DT_SITE_DELIVER) : NULL;
+  if (!record) return 0;
+  place_in_socket(record, sk);
+  if (record->headers.protocol == IPPROTO_UDP) {
+    record->details.limit = READ(sk, sk_rcvbuf);
+  } else {
+    record->details.limit = READ(sk, sk_max_ack_backlog);
+    if (is_opening_syn(record->headers.tcp_flags) && READ(sk, sk_ack_backlog) > record->details.limit) {
+      record->notes |= DT_NOTE_QUEUE_FULL;
+    }
+  }
+  submit_record(record);
+  return 0;
+}
+
 // UDP and TCP, of both families, run the socket's filter once they have found the socket.
 ON_ENTRY(sk_filter_trim_cap) {
   const struct sock* sk = ARG(1);
   const struct sk_buff* skb = ARG(2);
-  struct sighting seen;
-  const __u16 family = READ(sk, __sk_common.skc_family);
-  if ((family != FAMILY_IPV4 && family != FAMILY_IPV6) || READ(sk, sk_type) == SOCK_RAW) return 0;
-  if (!sight_any(skb, network_header_of(skb), bpf_ntohs(READ(skb, protocol)), &seen, DT_SITE_DELIVER))
-    return 0;
-  struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_DELIVER);
-  if (!record) return 0;
+  struct dt_packet_slot* slot = slot_for(skb);
+  if (slot->skb != skb) return is_other_traffic(skb) ? 0 : on_any_delivery(sk, skb);
+  if (!takes_udp_or_tcp(sk)) return 0;
+  struct dt_packet_record* record = start_usual_report(skb, slot, network_header_of(skb), DT_SITE_DELIVER);
+  if (!record) return on_any_delivery(sk, skb);
   place_in_socket(record, sk);
-  if (seen.parsed.headers.protocol == IPPROTO_UDP) {
-    record->details.limit = READ(sk, sk_rcvbuf);
-  } else {
-    record->details.limit = READ(sk, sk_max_ack_backlog);
-    if (is_opening_syn(seen.parsed.headers.tcp_flags) && READ(sk, sk_ack_backlog) > record->details.limit) {
-      record->notes |= DT_NOTE_QUEUE_FULL;
-    }
-  }
+  record->details.limit = READ(sk, sk_rcvbuf);
   submit_record(record);
   return 0;
 }

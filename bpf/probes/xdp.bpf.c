@@ -13,6 +13,7 @@ ON_ENTRY(bpf_prog_run_generic_xdp) {
   struct dt_packet_slot moved = *slot_for(old);
   forget(old);
   moved.skb = skb;
+  claim_slot((__u64)skb, moved.seen_at);
   *slot_for(skb) = moved;
   return 0;
 }

@@ -5,6 +5,9 @@
 
 enum { DT_MAX_PROBE_TARGETS = 16, DT_PORT_COUNT = 65536 };
 
+// Constants in instructions, which user space replaces. See bpf/lib/memory.h.
+enum { DT_CAST_PLACEHOLDER = 0x64746361, DT_TYPE_PLACEHOLDER = 0x64747479 };
+
 enum dt_port_use { DT_PORT_DNS = 1, DT_PORT_VXLAN = 2, DT_PORT_GENEVE = 4 };
 
 struct dt_probe_target {
@@ -32,7 +35,12 @@ struct dt_config {
 // Shared memory that both sides use while tracing.
 struct dt_control {
   __u64 lost_records;
-  __u32 live;                     // hooks do nothing until all are attached
-  __u32 tick;                     // user space adds one each second
-  __u8 port_uses[DT_PORT_COUNT];  // by port in network order
+  // Hooks do nothing until all are attached.
+  __u32 live;
+  // User space adds one each second.
+  __u32 tick;
+  // Both are by port, in network order. The first holds the tick until which a port may belong to a followed
+  // flow; for a port that has a use, that tick never comes.
+  __u32 watched_until[DT_PORT_COUNT];
+  __u8 port_uses[DT_PORT_COUNT];
 };

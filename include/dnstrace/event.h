@@ -12,6 +12,7 @@ enum dt_record_type {
   DT_RECORD_RULE_PATH,
   DT_RECORD_FILTER,
   DT_RECORD_DETAIL,
+  DT_RECORD_DATAGRAM,  // a dt_packet_record with `datagram` in place of `headers`
 };
 
 // Where a packet was seen.
@@ -90,11 +91,29 @@ struct dt_headers {
   __u16 ip_id;
 };
 
+// The start of a whole UDP datagram over IPv4 with no options, as it is on the wire.
+union dt_datagram {
+  __u64 words[4];
+  struct {
+    __u16 version_and_service;
+    __u16 length;
+    __u16 ip_id;
+    __u16 fragment;
+    __u16 hops_and_protocol;
+    __u16 header_checksum;
+    __u32 src;
+    __u32 dst;
+    __u16 src_port;
+    __u16 dst_port;
+    __u16 udp_length;
+  } fields;
+};
+
 struct dt_process {
   __u32 pid;
   __u32 ipc_namespace;  // only on the node's own network, where it tells the pods apart
   char name[DT_NAME_SIZE];
-};
+} __attribute__((aligned(8)));
 
 struct dt_drop {
   __u64 location;
@@ -122,7 +141,10 @@ struct dt_packet_record {
   __u32 ifindex;
   __u32 mark;
   char device[DT_NAME_SIZE];
-  struct dt_headers headers;
+  union {
+    struct dt_headers headers;
+    union dt_datagram datagram;
+  };
   union {
     union dt_address next_hop;  // send, forward and neighbour sites
     struct dt_drop drop;        // hook sites have its location too

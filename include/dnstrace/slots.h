@@ -8,6 +8,7 @@ struct dt_packet_slot {
   const void* skb;
   __u64 packet;
   __u64 seen_at;
+  __u64 shape;    // of a plain datagram, or zero; see bpf/lib/usual.h
   __u64 decider;  // the nft expression that gave the running chain's verdict
   __u32 fingerprint;
   __u32 netns;
@@ -15,8 +16,9 @@ struct dt_packet_slot {
   __u8 notes;
   __u8 jumps;  // made so far from the running base chain
   __u8 role;
-  __u8 ended : 1;
-  __u8 needs_bytes : 1;
+  __u8 ended;
+  __u8 needs_bytes;
+  __u8 in_stack;
 };
 
 // The nft chains that a packet has jumped to.

@@ -27,6 +27,7 @@ struct TraceOptions {
   std::vector<std::string> pods;
   std::vector<std::string> namespaces;
   std::vector<std::string> netns;
+  std::vector<std::string> not_netns;
   std::vector<std::string> names;
   std::vector<std::string> servers;
   std::vector<std::string> kinds;

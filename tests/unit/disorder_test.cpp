@@ -92,14 +92,8 @@ class Disorder : public Story, public testing::WithParamInterface<int> {
 
   static void expect_no_failure(const Outcomes& found) {
     // A reply whose arrival was lost is known only by its acknowledgement, which may come after the close.
-    for (const auto& [port, words] : found) {
-      // A query over TCP that begins after the loss may still be called unanswered.
-      if (kTalks[port % kTalks.size()] == Talk::tcp_dns) {
-        EXPECT_THAT(words, Each(testing::Ne("dropped"))) << port;
-        continue;
-      }
+    for (const auto& [port, words] : found)
       EXPECT_THAT(words, Each(AnyOf("answered", "unknown", "abandoned"))) << port;
-    }
   }
 
   void expect_all_outcomes() {

@@ -6,11 +6,15 @@ find_program(BPF_STRIP NAMES llvm-strip llvm-strip-19 llvm-strip-18 llvm-strip-1
 file(GLOB ubuntu_tool_dirs /usr/lib/linux-tools/* /usr/lib/linux-tools-*)
 find_program(BPFTOOL bpftool HINTS ${ubuntu_tool_dirs} PATHS /usr/sbin /sbin REQUIRED)
 
-if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set(architecture_flags -D__TARGET_ARCH_x86 -isystem ${PROJECT_SOURCE_DIR}/vmlinux/x86_64)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  set(architecture_flags -D__TARGET_ARCH_arm64 -isystem ${PROJECT_SOURCE_DIR}/vmlinux/arm64)
+else()
   message(FATAL_ERROR "vmlinux/ has no header for ${CMAKE_SYSTEM_PROCESSOR}")
 endif()
-set(BPF_FLAGS -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall -Wextra -D__TARGET_ARCH_x86
-  -I${PROJECT_SOURCE_DIR}/bpf -I${PROJECT_SOURCE_DIR}/include -isystem ${PROJECT_SOURCE_DIR}/vmlinux/x86_64)
+set(BPF_FLAGS -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall -Wextra ${architecture_flags}
+  -I${PROJECT_SOURCE_DIR}/bpf -I${PROJECT_SOURCE_DIR}/include -idirafter ${CMAKE_SYSROOT}/usr/include)
 if(DNSTRACE_WERROR)
   list(APPEND BPF_FLAGS -Werror)
 endif()

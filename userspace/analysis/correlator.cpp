@@ -35,6 +35,10 @@ void Correlator::note_sender(const Process& process, Time time) {
 }
 
 void Correlator::on_packet(const PacketEvent& event) {
+  if (!event.payload.empty() || event.hop.step == Step::send || !udp_.extend(event)) on_any_packet(event);
+}
+
+[[gnu::noinline]] void Correlator::on_any_packet(const PacketEvent& event) {
   note_sender(event.process, event.hop.time);
   if (settings_.keeps_bytes && !event.payload.empty()) details_.add_payload(event);
   if (event.protocol == Protocol::udp) {
@@ -115,7 +119,7 @@ void Correlator::settle(Journey& journey) {
   const Time last_loss = std::max(last_loss_, udp_.unreadable().first);
   const bool skipped = last_skip_ >= journey.start;
   const bool modules_hooked = !skipped && coverage_.modules_since <= journey.start;
-  const Visibility visibility{.lost_events = last_loss >= journey.start,
+  const Visibility visibility{.lost_events = last_loss >= std::min(journey.start, journey.in_step_at),
                               .whole_path = coverage_.whole_path && !skipped,
                               .nft_rules = coverage_.nft_rules && modules_hooked,
                               .new_entries = coverage_.new_entries && modules_hooked};
@@ -191,6 +195,10 @@ std::vector<std::string> Correlator::blind_spots() const {
   if (const uint64_t count = udp_.unreadable().second) {
     spots.push_back(
         fmt::format("{}: no hook could read the payload", counted(count, "DNS packet", "DNS packets")));
+  }
+  if (const uint64_t count = udp_.not_dns()) {
+    spots.push_back(fmt::format("{} on a DNS port: not DNS, or too damaged to read",
+                                counted(count, "datagram", "datagrams")));
   }
   if (const uint64_t count = details_.evicted()) {
     spots.push_back(fmt::format("the bytes, stacks or extra hops of up to {}: too many were waiting",

@@ -48,6 +48,7 @@ class Correlator final : public EventSink {
   std::vector<std::string> advice();
 
  private:
+  void on_any_packet(const PacketEvent& event);
   void note_sender(const Process& process, Time time);
   void on_failed_call(const SocketEvent& event);
   bool is_known_resolver(const SocketEvent& event);

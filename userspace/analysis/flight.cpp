@@ -61,14 +61,9 @@ Flight::Copy& Flight::copy_for(PacketId packet, const Hop& hop) {
   return copies_.emplace_back(Copy{packet, next, next});
 }
 
-void Flight::add(PacketId packet, const Hop& hop) {
-  // Nearly every hop just extends the only copy.
-  if (copies_.size() == 1 && copies_[0].packet == packet && hop.step != Step::drop &&
-      hops_.size() < kMostHops && hops_.back().step != Step::deliver) {
-    copies_[0].last = hops_.size();
-    hops_.push_back(hop);
-    return;
-  }
+void Flight::add(PacketId packet, const Hop& hop, Leg leg) {
+  if (leg == hop.leg && extend(packet, hop)) return;
+  moving_ = kNone;
   const bool ending = hop.step == Step::drop || hop.step == Step::deliver;
   if (hops_.size() >= (ending ? kMostEndingHops : kMostHops)) return;
   if (hop.step == Step::drop && !carries(packet) && (is_packet_socket_drop(hop) || delivered())) return;
@@ -78,7 +73,7 @@ void Flight::add(PacketId packet, const Hop& hop) {
   const bool is_new = copy.last == hops_.size();
   const bool in_socket = !is_new && hops_[copy.last].step == Step::deliver;
   if (in_socket && hop.step == Step::drop && !socket_refused_datagram(hop)) return;
-  hops_.push_back(hop);
+  hops_.emplace_back(hop).leg = leg;
   if (!is_new && (in_socket || hop.netns == 0)) {
     // By now the kernel has put other data where the packet named its device.
     Hop& added = hops_.back();
@@ -88,6 +83,7 @@ void Flight::add(PacketId packet, const Hop& hop) {
   }
   copy.last = hops_.size() - 1;
   if (copies_.size() > 1) copy_of_hop_.push_back(&copy - copies_.data());
+  if (copies_.size() == 1 && !ending && hops_.capacity() <= kMostHops) moving_ = packet;
 }
 
 void Flight::note_filter(PacketId packet, SharedRulePath path) {
@@ -105,6 +101,7 @@ Flight Flight::branch() const {
 void Flight::reuse(std::vector<Hop>&& room) {
   if (room.capacity() > hops_.capacity()) hops_ = std::move(room);
   if (hops_.capacity() > kUsualHops * 2) hops_ = std::vector<Hop>();
+  moving_ = kNone;
   hops_.clear();
   copies_.clear();
   copy_of_hop_.clear();

@@ -31,7 +31,18 @@ struct Fate {
 
 class Flight {
  public:
-  void add(PacketId packet, const Hop& hop);
+  void add(PacketId packet, const Hop& hop) { add(packet, hop, hop.leg); }
+  // `leg` replaces the hop's own.
+  void add(PacketId packet, const Hop& hop, Leg leg);
+  // Adds a hop at which the only copy just moves on, unchanged. Returns false for any other.
+  bool extend(PacketId packet, const Hop& hop) {
+    if (packet != moving_ || hop.step >= Step::deliver || hops_.size() == hops_.capacity() ||
+        hop.leg != latest().leg || (hop.leg == Leg::request && hop.tuple != latest().tuple))
+      return false;
+    copies_.front().last++;
+    hops_.push_back(hop);
+    return true;
+  }
   void note_filter(PacketId packet, SharedRulePath path);
   // The start of a packet that was cut or merged from this one.
   Flight branch() const;
@@ -64,6 +75,9 @@ class Flight {
   const Copy& best_copy(NodeState& node) const;
   Fate pathless_fate(const Copy& copy, NodeState& node) const;
 
+  static constexpr PacketId kNone = UINT64_MAX;
+
+  PacketId moving_ = kNone;  // the packet of the only copy, while it has not ended and has room for hops
   std::vector<Hop> hops_;
   std::vector<Copy> copies_;
   std::vector<uint8_t> copy_of_hop_;  // kept only once there is a second copy

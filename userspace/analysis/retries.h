@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "analysis/journey.h"
+#include "base/node_pool.h"
 
 namespace dnstrace {
 
@@ -24,8 +25,9 @@ class RetryLinker {
     bool refused = false;
   };
 
+  NodePool pool_;
   // By a hash of who asks what.
-  std::unordered_map<uint64_t, Try> open_;
+  std::pmr::unordered_map<uint64_t, Try> open_{&pool_};
   Time last_sweep_{};
 };
 

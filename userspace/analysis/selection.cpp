@@ -40,21 +40,21 @@ bool pod_matches(const std::string& glob, const std::string& pod) {
 
 bool Selection::has_filters() const {
   return !pod_globs.empty() || !pod_namespaces.empty() || !kinds.empty() || !namespaces.empty() ||
-         !namespace_names.empty() || !servers.empty() || !name_globs.empty();
+         !excluded_namespaces.empty() || !namespace_names.empty() || !servers.empty() || !name_globs.empty();
 }
 
 bool Selection::includes(const Exchange& exchange) const {
-  return allows(namespace_names, [&](const std::string& name) { return has_end_at(exchange, name); }) &&
+  const auto is_end = [&](NetnsId netns) {
+    return netns == exchange.client.netns || netns == exchange.backend.netns;
+  };
+  return !any_of(excluded_namespaces, is_end) &&
+         allows(namespace_names, [&](const std::string& name) { return has_end_at(exchange, name); }) &&
          allows(pod_globs,
                 [&](const std::string& glob) {
                   return pod_matches(glob, exchange.client.pod) || pod_matches(glob, exchange.backend.pod);
                 }) &&
          allows(pod_namespaces, [&](const std::string& name) { return has_end_in(exchange, name); }) &&
-         allows(kinds, [&](Kind kind) { return kind == exchange.kind; }) &&
-         allows(namespaces,
-                [&](NetnsId netns) {
-                  return netns == exchange.client.netns || netns == exchange.backend.netns;
-                }) &&
+         allows(kinds, [&](Kind kind) { return kind == exchange.kind; }) && allows(namespaces, is_end) &&
          allows(servers,
                 [&](const Endpoint& server) {
                   return server.covers(exchange.target.endpoint) || server.covers(exchange.backend.endpoint);

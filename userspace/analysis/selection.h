@@ -15,6 +15,7 @@ struct Selection {
   std::vector<std::string> pod_globs;
   std::vector<std::string> pod_namespaces;
   std::vector<NetnsId> namespaces;
+  std::vector<NetnsId> excluded_namespaces;
   std::vector<std::string> name_globs;
   std::vector<Endpoint> servers;
   std::vector<Kind> kinds;

@@ -21,6 +21,11 @@ bool is_readable(const PacketEvent& event) {
   return event.payload.size() >= std::min<size_t>(event.payload_size, DnsMessage::kMostBytesNeeded);
 }
 
+// A clone is seen for the first time too, but further along.
+bool is_first_hop(const PacketEvent& event) {
+  return event.first_sight && (event.hop.step == Step::send || event.hop.step == Step::receive);
+}
+
 }  // namespace
 
 template <typename Visit>
@@ -34,7 +39,7 @@ void UdpTracker::on_packet(const PacketEvent& event) {
   if (const auto known = by_packet_.find(event.packet); known != by_packet_.end()) {
     add_hop(known->second, event);
   } else if (event.payload_size < kDnsHeaderSize) {
-    return;
+    not_dns_ += is_first_hop(event);
   } else if (is_readable(event)) {
     identify(event);
   } else if (event.first_sight || unidentified_.contains(event.packet)) {
@@ -46,14 +51,15 @@ void UdpTracker::on_packet(const PacketEvent& event) {
 void UdpTracker::identify(const PacketEvent& event) {
   std::vector<PacketEvent> held;
   if (auto entry = unidentified_.extract(event.packet)) held = std::move(entry.mapped());
-  auto message = DnsMessage::parse(event.payload);
-  if (!message) return;
-
   const PacketEvent& first = held.empty() ? event : held.front();
+  if (!message_.read(event.payload)) {
+    not_dns_ += is_first_hop(first);
+    return;
+  }
+
   // The message knows its direction even when both ports are DNS ports.
-  Owner owner{nullptr, message->is_reply ? Leg::reply : Leg::request};
-  owner.query = message->is_reply ? query_for_reply(first.hop, *message)
-                                  : query_for_request(first, std::move(*message));
+  Owner owner{nullptr, message_.is_reply ? Leg::reply : Leg::request};
+  owner.query = message_.is_reply ? query_for_reply(first.hop, message_) : query_for_request(first, message_);
   if (owner.query == nullptr || owner.query->packets.size() >= kMostPackets) return;
   owner.query->packets.push_back(event.packet);
   by_packet_[event.packet] = owner;
@@ -61,7 +67,7 @@ void UdpTracker::identify(const PacketEvent& event) {
   add_hop(owner, event);
 }
 
-UdpTracker::Query* UdpTracker::query_for_request(const PacketEvent& first, DnsMessage&& message) {
+UdpTracker::Query* UdpTracker::query_for_request(const PacketEvent& first, const DnsMessage& message) {
   const Hop& hop = first.hop;
   if (hop.step != Step::send || hop.tunnel != Tunnel::none) {
     Query* newest = nullptr;
@@ -95,7 +101,8 @@ UdpTracker::Query* UdpTracker::query_for_request(const PacketEvent& first, DnsMe
   journey.client_netns = sender_netns(hop);
   journey.process = first.process;
   journey.question_hash = message.question->hash();
-  journey.dns = {std::move(message.question), message.id, std::nullopt};
+  journey.dns.question = message.question;
+  journey.dns.id = message.id;
   forwarding_.on_sent(journey);
   journey.retry_of = retries_.begin(journey);
   return &query;
@@ -127,32 +134,35 @@ UdpTracker::Query* UdpTracker::query_for_reply(const Hop& hop, const DnsMessage&
   return best;
 }
 
+void UdpTracker::note_tuple(Query& query, const PacketEvent& event) {
+  const Hop& hop = event.hop;
+  if (event.nat_path != 0 && !query.journey.nat && hop.tuple.dst != query.journey.asked.dst) {
+    query.journey.nat = context_.rule_paths.find_dnat(event.nat_path);
+  }
+  const FlowKey key = FlowKey::of(hop.tuple, Leg::request, hop.netns, query.journey.dns.id.value_or(0));
+  if (query.keys.size() < kMostKeys && !holds(query.keys, key)) {
+    query.keys.push_back(key);
+    by_key_.emplace(key, &query);
+  }
+}
+
 void UdpTracker::add_hop(Owner owner, const PacketEvent& event) {
-  const PacketId packet = event.packet;
   const Hop& hop = event.hop;
   Query& query = *owner.query;
   const bool is_request = owner.leg == Leg::request;
   Flight& flight = is_request ? query.request : query.reply;
-  if (is_request && (flight.empty() || flight.latest().tuple != hop.tuple)) {
-    if (event.nat_path != 0 && !query.journey.nat && hop.tuple.dst != query.journey.asked.dst) {
-      query.journey.nat = context_.rule_paths.find_dnat(event.nat_path);
-    }
-    const FlowKey key = FlowKey::of(hop.tuple, Leg::request, hop.netns, query.journey.dns.id.value_or(0));
-    if (query.keys.size() < kMostKeys &&
-        std::find(query.keys.begin(), query.keys.end(), key) == query.keys.end()) {
-      query.keys.push_back(key);
-      by_key_.emplace(key, &query);
-    }
-  }
-  if (hop.leg == owner.leg) {
-    flight.add(packet, hop);
-  } else {
-    Hop corrected = hop;
-    corrected.leg = owner.leg;
-    flight.add(packet, corrected);
-  }
+  if (is_request && (flight.empty() || flight.latest().tuple != hop.tuple)) note_tuple(query, event);
+  flight.add(event.packet, hop, owner.leg);
+  latest_packet_ = event.packet;
+  // Each transmission of a reply to another node may be its last.
+  latest_flight_ = is_request || query.journey.client_netns != 0 ? &flight : nullptr;
+  if (hop.step > Step::transmit || (hop.step == Step::transmit && query.journey.client_netns == 0))
+    note_progress(owner, hop);
+}
 
-  if (hop.step < Step::transmit) return;
+void UdpTracker::note_progress(Owner owner, const Hop& hop) {
+  Query& query = *owner.query;
+  const bool is_request = owner.leg == Leg::request;
   if (is_request && hop.step == Step::deliver) forwarding_.on_delivered(query.journey, hop);
   const bool remote_client = query.journey.client_netns == 0;
   const bool may_arrive = hop.step == Step::deliver || (remote_client && hop.step == Step::transmit);
@@ -240,6 +250,7 @@ void UdpTracker::settle(Query& query, Time now, bool cut_short) {
     by_key_.erase(std::find_if(begin, end, [&](const auto& entry) { return entry.second == &query; }));
   }
   for (const PacketId packet : query.packets) by_packet_.erase(packet);
+  latest_flight_ = nullptr;
   if (query.check != nullptr) query.check->query = nullptr;
   forwarding_.on_settled(journey);
   context_.settle(journey);

@@ -7,6 +7,7 @@
 
 #include "analysis/forwarding.h"
 #include "analysis/retries.h"
+#include "base/node_pool.h"
 
 namespace dnstrace {
 
@@ -16,6 +17,11 @@ class UdpTracker {
 
   explicit UdpTracker(TrackerContext& context) : context_(context) {}
 
+  // Takes the event if it only adds a hop to the packet of the one before, as most do.
+  bool extend(const PacketEvent& event) {
+    return event.packet == latest_packet_ && latest_flight_ != nullptr &&
+           latest_flight_->extend(event.packet, event.hop);
+  }
   void on_packet(const PacketEvent& event);
   void on_icmp(const IcmpEvent& event);
   void on_filter(const FilterEvent& event);
@@ -32,6 +38,7 @@ class UdpTracker {
   std::pair<Time, uint64_t> unreadable() const { return unreadable_; }
   const Forwarding& forwarding() const { return forwarding_; }
   uint64_t evicted() const { return evicted_; }
+  uint64_t not_dns() const { return not_dns_; }
 
  private:
   struct Query;
@@ -55,9 +62,11 @@ class UdpTracker {
   };
 
   void identify(const PacketEvent& event);
-  Query* query_for_request(const PacketEvent& first, DnsMessage&& message);
+  Query* query_for_request(const PacketEvent& first, const DnsMessage& message);
   Query* query_for_reply(const Hop& hop, const DnsMessage& message);
   void add_hop(Owner owner, const PacketEvent& event);
+  void note_tuple(Query& query, const PacketEvent& event);
+  void note_progress(Owner owner, const Hop& hop);
   void recycle(Query& query);
   void take_early_looks(Time now);
   void schedule_check(Query& query, Time time);
@@ -70,8 +79,12 @@ class UdpTracker {
   TrackerContext& context_;
   std::list<Query> queries_;  // oldest first
   std::list<Query> spare_;
-  std::unordered_multimap<FlowKey, Query*, FlowKey::Hash> by_key_;
-  std::unordered_map<PacketId, Owner> by_packet_;
+  NodePool pool_;
+  std::pmr::unordered_multimap<FlowKey, Query*, FlowKey::Hash> by_key_{&pool_};
+  std::pmr::unordered_map<PacketId, Owner> by_packet_{&pool_};
+  PacketId latest_packet_ = 0;
+  Flight* latest_flight_ = nullptr;
+  DnsMessage message_;  // kept for the room in its name
   // Packets whose payload has not been read yet.
   std::unordered_map<PacketId, std::vector<PacketEvent>> unidentified_;
   std::deque<Check> checks_;
@@ -79,6 +92,7 @@ class UdpTracker {
   Forwarding forwarding_;
   std::pair<Time, uint64_t> unreadable_{Time::min(), 0};
   uint64_t evicted_ = 0;
+  uint64_t not_dns_ = 0;
 };
 
 }  // namespace dnstrace

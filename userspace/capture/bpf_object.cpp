@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstring>
 #include <mutex>
 
 #include "base/log.h"
@@ -71,6 +72,24 @@ Status share_maps(const dnstrace_bpf& from, dnstrace_bpf& to) {
   return {};
 }
 
+// The embedded object, with the placeholders of bpf/lib/memory.h filled in.
+std::vector<bpf_insn> object_for(const BpfObject::Plan& plan) {
+  size_t size = 0;
+  const void* embedded = dnstrace_bpf__elf_bytes(&size);
+  // Its instructions are aligned, and nothing else in it looks like those.
+  std::vector<bpf_insn> object(size / sizeof(bpf_insn) + 1);
+  std::memcpy(object.data(), embedded, size);
+  for (bpf_insn& each : object) {
+    if (each.imm == DT_TYPE_PLACEHOLDER && each.code == (BPF_ALU64 | BPF_MOV | BPF_K)) {
+      each.imm = static_cast<int32_t>(plan.bytes_type);
+    } else if (each.imm == DT_CAST_PLACEHOLDER && each.code == (BPF_JMP | BPF_CALL) && plan.bytes_type != 0) {
+      each.src_reg = BPF_PSEUDO_KFUNC_CALL;
+      each.imm = static_cast<int32_t>(plan.cast_function);
+    }
+  }
+  return object;
+}
+
 }  // namespace
 
 void DetachLink::operator()(bpf_link* link) const {
@@ -90,10 +109,16 @@ Result<BpfObject> BpfObject::load(const Plan& plan, const std::set<std::string>&
   bpf_object_open_opts options{.sz = sizeof(options)};
   if (!plan.btf_file.empty()) options.btf_custom_path = plan.btf_file.c_str();
   BpfObject object;
-  object.skeleton_.reset(dnstrace_bpf__open_opts(&options));
-  if (!object.skeleton_) return system_error("cannot open the BPF programs", errno);
-
+  object.skeleton_.reset(static_cast<dnstrace_bpf*>(std::calloc(1, sizeof(dnstrace_bpf))));
+  if (!object.skeleton_ || dnstrace_bpf__create_skeleton(object.skeleton_.get()) != 0)
+    return system_error("cannot open the BPF programs", ENOMEM);
   dnstrace_bpf& skeleton = *object.skeleton_;
+  // libbpf copies what it needs of it.
+  std::vector<bpf_insn> bytes = object_for(plan);
+  skeleton.skeleton->data = bytes.data();
+  if (const int error = bpf_object__open_skeleton(skeleton.skeleton, &options); error != 0)
+    return system_error("cannot open the BPF programs", -error);
+
   skeleton.rodata->settings = plan.config;
   bpf_map__set_max_entries(skeleton.maps.records, plan.ring_bytes);
   for (bpf_program* program = bpf_object__next_program(skeleton.obj, nullptr); program != nullptr;

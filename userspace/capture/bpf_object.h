@@ -27,6 +27,9 @@ class BpfObject {
     dt_config config{};
     std::string btf_file;
     uint32_t ring_bytes = 0;
+    // BTF ids for bpf/lib/memory.h, or zero.
+    uint32_t cast_function = 0;
+    uint32_t bytes_type = 0;
     std::map<std::string, KernelFunction, std::less<>> functions;  // that fentry and fexit programs attach to
   };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 namespace dnstrace {
 namespace {
@@ -14,17 +15,18 @@ constexpr size_t kMostJumps = 4096;
 struct Site {
   Step step;
   std::string_view function;
+  bool has_next_hop = false;
 };
 
 constexpr std::array<Site, DT_SITE_COUNT> kSites{{
-    {Step::send, "__ip_local_out"},
-    {Step::send, "ip6_local_out"},
-    {Step::send, "ip6_xmit"},
+    {Step::send, "__ip_local_out", true},
+    {Step::send, "ip6_local_out", true},
+    {Step::send, "ip6_xmit", true},
     {Step::receive, "netif_receive_skb"},
     {Step::tc_ingress, "sch_handle_ingress"},
-    {Step::forward, "ip_forward"},
-    {Step::forward, "ip6_forward"},
-    {Step::neighbour, "__neigh_event_send"},
+    {Step::forward, "ip_forward", true},
+    {Step::forward, "ip6_forward", true},
+    {Step::neighbour, "__neigh_event_send", true},
     {Step::tc_egress, "sch_handle_egress"},
     {Step::transmit, "dev_hard_start_xmit"},
     {Step::transmit, "generic_xdp_tx"},
@@ -39,14 +41,28 @@ Address address_of(const dt_address& raw, bool ipv6) {
   return {raw.words[0], raw.words[1], ipv6};
 }
 
-Tuple tuple_of(const dt_headers& headers) {
+[[gnu::always_inline]] inline void read_tuple(const dt_headers& headers, Tuple& tuple) {
   const bool ipv6 = (headers.flags & DT_IPV6) != 0;
-  return {{address_of(headers.src, ipv6), ntohs(headers.src_port)},
-          {address_of(headers.dst, ipv6), ntohs(headers.dst_port)}};
+  tuple.src.address = address_of(headers.src, ipv6);
+  tuple.src.port = ntohs(headers.src_port);
+  tuple.dst.address = address_of(headers.dst, ipv6);
+  tuple.dst.port = ntohs(headers.dst_port);
 }
 
 Leg leg_of(uint8_t role) {
   return (role & DT_ROLE_REPLY) != 0 ? Leg::reply : Leg::request;
+}
+
+[[gnu::always_inline]] inline void read_place(const dt_packet_record& record, Hop& hop) {
+  hop.time = Time(record.time);
+  hop.leg = leg_of(record.role);
+  hop.conntrack = static_cast<Conntrack>(record.conntrack);
+  hop.netns = record.netns;
+  hop.ifindex = record.ifindex;
+  hop.mark = record.mark;
+  std::memcpy(hop.device.letters.data(), record.device, sizeof(record.device));
+  hop.notes = record.notes;
+  hop.packet = record.packet;
 }
 
 Process process_of(const dt_process& raw) {
@@ -61,13 +77,15 @@ const Record* view_as(Bytes bytes, dt_record_type type) {
 }
 
 SocketEvent socket_event(const dt_socket_record& record) {
+  Tuple tuple;
+  read_tuple(record.headers, tuple);
   return {.action = static_cast<SocketEvent::Action>(record.action),
           .time = Time(record.time),
           .netns = record.netns,
           .leg = leg_of(record.role),
           .to_dns_port = (record.role & DT_ROLE_DNS) != 0,
           .protocol = static_cast<Protocol>(record.headers.protocol),
-          .tuple = tuple_of(record.headers),
+          .tuple = tuple,
           .process = process_of(record.process),
           .error = record.error};
 }
@@ -88,6 +106,8 @@ IcmpEvent icmp_event(const dt_packet_record& record, const Hop& hop) {
 
 Decoder::Decoder(const std::map<uint32_t, std::string>& drop_reasons) {
   for (const auto& [number, name] : drop_reasons) reasons_.emplace(number, intern(name));
+  for (size_t site = 0; site < kSites.size(); site++)
+    datagrams_[site].hop = {.step = kSites[site].step, .function = kSites[site].function};
 }
 
 void Decoder::set_symbols(KernelSymbols symbols) {
@@ -109,7 +129,7 @@ std::string_view Decoder::reason_name(uint32_t reason) {
   return entry->second;
 }
 
-void Decoder::decode(Bytes record, EventSink& sink) {
+void Decoder::decode_other(Bytes record, EventSink& sink) {
   if (const auto* packet = view_as<dt_packet_record>(record, DT_RECORD_PACKET)) {
     if (packet->site < DT_SITE_COUNT) on_packet(*packet, sink);
   } else if (const auto* bytes = view_as<dt_bytes_record>(record, DT_RECORD_BYTES)) {
@@ -188,75 +208,103 @@ void Decoder::on_bytes(const dt_bytes_record& record) {
   bytes.insert(bytes.end(), record.bytes, record.bytes + std::min<size_t>(record.size, DT_CHUNK_SIZE));
 }
 
-void Decoder::fill_hop(const dt_packet_record& record, Hop& hop) {
+// Sets all but what describe_end() does.
+inline void Decoder::fill_hop(const dt_packet_record& record, Hop& hop) {
   const dt_headers& headers = record.headers;
   const Site& site = kSites[record.site];
-  hop.time = Time(record.time);
+  read_place(record, hop);
   hop.step = site.step;
-  hop.leg = leg_of(record.role);
-  hop.conntrack = static_cast<Conntrack>(record.conntrack);
   hop.tunnel = static_cast<Tunnel>(headers.tunnel);
-  hop.netns = record.netns;
-  hop.ifindex = record.ifindex;
-  hop.mark = record.mark;
-  std::copy_n(record.device, sizeof(record.device), hop.device.letters.begin());
-  hop.tuple = tuple_of(headers);
+  read_tuple(headers, hop.tuple);
   hop.function = site.function;
   hop.fragment = (headers.flags & DT_FRAGMENT) != 0;
-  hop.notes = record.notes;
   hop.length = headers.payload_size;
   hop.ip_id = ntohs(headers.ip_id);
-  hop.packet = record.packet;
 
-  const bool routed = site.step == Step::send || site.step == Step::forward;
-  if (site.step == Step::neighbour || (routed && hop.tunnel == Tunnel::none)) {
+  if (site.has_next_hop && (hop.tunnel == Tunnel::none || site.step == Step::neighbour)) {
     hop.via = address_of(record.next_hop, record.next_hop_ipv6 != 0);
   } else if (hop.tunnel != Tunnel::none) {
     hop.via = address_of(headers.outer_dst, (headers.flags & DT_OUTER_IPV6) != 0);
-  }
-  if (site.step == Step::hook) hop.function = function_at(record.drop.location);
-  if (site.step < Step::deliver || site.step == Step::hook) return;
-  const dt_details& details = record.details;
-  if (site.step != Step::drop) hop.limit = details.limit;
-  if (site.step != Step::deliver) hop.length = details.length;
-  if (site.step == Step::reject)
-    hop.rejection = {details.reject_type, details.reject_code, record.site == DT_SITE_REJECT6};
-  if (site.step == Step::drop) {
-    if (hop.has(Note::other_host)) std::copy_n(details.mac, hop.mac.size(), hop.mac.begin());
-    hop.function = function_at(record.drop.location);
-    hop.reason = reason_name(record.drop.reason);
-    // IPv4 stores the error as a positive number, IPv6 as a negative one.
-    hop.route_error = static_cast<int16_t>(std::abs(record.drop.route_error));
+  } else {
+    hop.via = {};
   }
 }
 
-void Decoder::on_packet(const dt_packet_record& record, EventSink& sink) {
-  const dt_headers& headers = record.headers;
-  PacketEvent event{.packet = record.packet,
-                    .first_sight = record.first_sight != 0,
-                    .kind = (record.role & DT_ROLE_DNS) != 0 ? Kind::dns : Kind::probe,
-                    .protocol = static_cast<Protocol>(headers.protocol),
-                    .tcp = {headers.seq, headers.ack, headers.tcp_flags},
-                    .payload_size = headers.payload_size};
-  fill_hop(record, event.hop);
-  latest_time_ = event.hop.time;
-  if (event.hop.step == Step::hook) return sink.on_detail({event.packet, event.hop.time, &event.hop});
-  if ((headers.flags & DT_ICMP_ERROR) != 0) {
-    sink.on_icmp(icmp_event(record, event.hop));
-    return;
-  }
-  if (event.hop.step != Step::send) {
-    event.nat_path = record.details.nat_path;
-  } else if (record.process.pid != 0) {
-    event.process = process_of(record.process);
-  }
+void Decoder::describe_end(const dt_packet_record& record, Hop& hop) {
+  const dt_details& details = record.details;
+  if (hop.step == Step::hook || hop.step == Step::drop) hop.function = function_at(record.drop.location);
+  if (hop.step == Step::deliver || hop.step == Step::reject) hop.limit = details.limit;
+  if (hop.step == Step::reject || hop.step == Step::drop) hop.length = details.length;
+  if (hop.step == Step::reject)
+    hop.rejection = {details.reject_type, details.reject_code, record.site == DT_SITE_REJECT6};
+  if (hop.step != Step::drop) return;
+  hop.mac = {};
+  if (hop.has(Note::other_host)) std::copy_n(details.mac, hop.mac.size(), hop.mac.begin());
+  hop.reason = reason_name(record.drop.reason);
+  // IPv4 stores the error as a positive number, IPv6 as a negative one.
+  hop.route_error = static_cast<int16_t>(std::abs(record.drop.route_error));
+}
+
+inline Bytes Decoder::take_payload(PacketId packet) {
   for (size_t i = 0; i < waiting_; i++) {
-    if (payloads_[i].packet != record.packet) continue;
-    std::swap(payloads_[i], payloads_[--waiting_]);
-    event.payload = payloads_[waiting_].bytes;
-    break;
+    if (payloads_[i].packet != packet) continue;
+    if (i != --waiting_) std::swap(payloads_[i], payloads_[waiting_]);
+    return payloads_[waiting_].bytes;
   }
+  return {};
+}
+
+inline void Decoder::pass_on(const dt_packet_record& record, PacketEvent& event, EventSink& sink) {
+  const dt_headers& headers = record.headers;
+  if ((headers.flags & DT_ICMP_ERROR) != 0) return sink.on_icmp(icmp_event(record, event.hop));
+  event.packet = record.packet;
+  event.first_sight = record.first_sight != 0;
+  event.kind = (record.role & DT_ROLE_DNS) != 0 ? Kind::dns : Kind::probe;
+  event.protocol = static_cast<Protocol>(headers.protocol);
+  event.tcp = {headers.seq, headers.ack, headers.tcp_flags};
+  event.payload_size = headers.payload_size;
+  event.payload = take_payload(record.packet);
   sink.on_packet(event);
+}
+
+// The kernel sends these only from sites on the way and at delivery, and only after a packet's bytes.
+void Decoder::decode(Bytes bytes, EventSink& sink) {
+  const auto* record = view_as<dt_packet_record>(bytes, DT_RECORD_DATAGRAM);
+  if (record == nullptr || record->site >= DT_SITE_COUNT) return decode_other(bytes, sink);
+  constexpr uint32_t kUdpHeaderSize = 8;
+  const auto& fields = record->datagram.fields;
+  PacketEvent& event = datagrams_[record->site];
+  Hop& hop = event.hop;
+  latest_time_ = Time(record->time);
+  read_place(*record, hop);
+  event.packet = record->packet;
+  event.nat_path = record->details.nat_path;
+  hop.tuple.src.address.set_ipv4(fields.src);
+  hop.tuple.src.port = ntohs(fields.src_port);
+  hop.tuple.dst.address.set_ipv4(fields.dst);
+  hop.tuple.dst.port = ntohs(fields.dst_port);
+  hop.length = event.payload_size = ntohs(fields.udp_length) - kUdpHeaderSize;
+  hop.ip_id = ntohs(fields.ip_id);
+  if (hop.step == Step::forward) hop.via = address_of(record->next_hop, record->next_hop_ipv6 != 0);
+  if (hop.step == Step::deliver) hop.limit = record->details.limit;
+  sink.on_packet(event);
+}
+
+void Decoder::on_packet(const dt_packet_record& record, EventSink& sink) {
+  latest_time_ = Time(record.time);
+  const Step step = kSites[record.site].step;
+  // Clearing an event costs as much as filling it, so each step keeps one, in which it always sets the same
+  // fields.
+  PacketEvent& event = events_[static_cast<size_t>(step)];
+  fill_hop(record, event.hop);
+  if (step >= Step::deliver) describe_end(record, event.hop);
+  if (step == Step::hook) return sink.on_detail({record.packet, event.hop.time, &event.hop});
+  if (step != Step::send) {
+    event.nat_path = record.details.nat_path;
+  } else {
+    event.process = record.process.pid != 0 ? process_of(record.process) : Process();
+  }
+  pass_on(record, event, sink);
 }
 
 }  // namespace dnstrace

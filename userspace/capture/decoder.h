@@ -16,7 +16,7 @@ class Decoder {
 
   void set_symbols(KernelSymbols symbols);
   const KernelSymbols& symbols() const { return symbols_; }
-  void decode(Bytes record, EventSink& sink);
+  void decode(Bytes bytes, EventSink& sink);
   // When the latest packet record was made.
   Time latest_time() const { return latest_time_; }
 
@@ -30,8 +30,12 @@ class Decoder {
   void on_rule(const dt_rule_record& record, EventSink& sink);
   void on_detail(const dt_detail_record& record, EventSink& sink);
   void on_bytes(const dt_bytes_record& record);
+  void decode_other(Bytes record, EventSink& sink);
   void on_packet(const dt_packet_record& record, EventSink& sink);
-  void fill_hop(const dt_packet_record& record, Hop& hop);
+  static void fill_hop(const dt_packet_record& record, Hop& hop);
+  void describe_end(const dt_packet_record& record, Hop& hop);
+  Bytes take_payload(PacketId packet);
+  void pass_on(const dt_packet_record& record, PacketEvent& event, EventSink& sink);
   std::string_view function_at(uint64_t address);
   std::string_view reason_name(uint32_t reason);
 
@@ -40,6 +44,8 @@ class Decoder {
   std::unordered_map<uint32_t, std::string_view> reasons_;
   std::vector<Payload> payloads_;  // the first `waiting_` are in use
   size_t waiting_ = 0;
+  std::array<PacketEvent, static_cast<size_t>(Step::hook) + 1> events_;
+  std::array<PacketEvent, DT_SITE_COUNT> datagrams_;
   std::map<std::pair<RulePathId, uint8_t>, std::string> jumps_;
   Time latest_time_{};
 };

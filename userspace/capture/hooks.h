@@ -25,5 +25,7 @@ std::span<const Hook> all_hooks();
 
 // Not a hook, but --without takes it: reading payloads from page fragments outside tc.
 constexpr std::string_view kPageReading = "page-reading";
+// Nor is this: reading kernel memory without helper calls.
+constexpr std::string_view kDirectReading = "direct-reading";
 
 }  // namespace dnstrace

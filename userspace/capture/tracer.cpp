@@ -56,12 +56,33 @@ void allow_page_reading(const KernelSymbols& symbols, dt_config& config) {
   config.page_offset_base_symbol = symbols.address_of(kDirectMap);
 }
 
+// Loads the tc programs with the maps, since each object costs a reading of the kernel's types. They show
+// whether this kernel lets memory be read directly.
+Result<BpfObject> load_first(const CaptureSettings& settings, const KernelTypes& types,
+                             BpfObject::Plan& plan) {
+  const bool may_cast = settings.btf_file.empty() && !settings.without.contains(std::string(kDirectReading));
+  if (const auto cast = may_cast ? types.function("bpf_rdonly_cast", "") : std::nullopt) {
+    BpfObject::Plan direct = plan;
+    direct.cast_function = cast->type_id;
+    direct.bytes_type = types.struct_id("new_utsname");
+    if (auto loaded = BpfObject::load(direct, {kTcIngress, kTcEgress}, nullptr)) {
+      plan = direct;
+      return loaded;
+    }
+  }
+  return BpfObject::load(plan, {kTcIngress, kTcEgress}, nullptr);
+}
+
 void set_ports(dt_control& control, const std::vector<uint16_t>& dns_ports) {
+  const auto use = [&](uint16_t port, dt_port_use purpose) {
+    control.port_uses[htons(port)] = purpose;
+    control.watched_until[htons(port)] = UINT32_MAX;
+  };
   // The standard ports, and Linux's older default for VXLAN, which flannel uses.
-  control.port_uses[htons(4789)] = DT_PORT_VXLAN;
-  control.port_uses[htons(8472)] = DT_PORT_VXLAN;
-  control.port_uses[htons(6081)] = DT_PORT_GENEVE;
-  for (const uint16_t port : dns_ports) control.port_uses[htons(port)] = DT_PORT_DNS;
+  use(4789, DT_PORT_VXLAN);
+  use(8472, DT_PORT_VXLAN);
+  use(6081, DT_PORT_GENEVE);
+  for (const uint16_t port : dns_ports) use(port, DT_PORT_DNS);
 }
 
 }  // namespace
@@ -88,8 +109,7 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
 
   BpfObject::Plan plan{config_for(settings, *types), settings.btf_file, settings.ring_bytes};
   plan.config.node_netns = node.inode();
-  // Each object costs a reading of the kernel's types, so the tc programs come with the maps if they can.
-  auto maps = BpfObject::load(plan, {kTcIngress, kTcEgress}, nullptr);
+  auto maps = load_first(settings, *types, plan);
   const Status tc_programs = maps ? Status() : maps.error();
   if (!maps) maps = BpfObject::load(plan, {}, nullptr);
   if (!maps) return Error{maps.error().message + " (--verbose shows why)"};

@@ -28,6 +28,7 @@ class Tracer {
   const std::vector<HookStatus>& hooks() const { return hooks_.statuses(); }
   const TcHooks* tc() const { return tc_.get(); }
   bool has_drop_reasons() const { return plan_.config.has_drop_reason != 0; }
+  bool reads_directly() const { return plan_.bytes_type != 0; }
   bool reads_pages() const { return plan_.config.vmemmap_base_symbol != 0; }
   // What it cannot see, in sentences.
   std::vector<std::string> blind_spots() const;

@@ -109,8 +109,8 @@ std::optional<unsigned> KernelTypes::tracepoint_arity(const std::string& name) c
   return btf_vlen(btf__type_by_id(types_.get(), pointer->type)) - 1;
 }
 
-bool KernelTypes::has_struct(const std::string& name) const {
-  return find(types_.get(), name, BTF_KIND_STRUCT) != nullptr;
+uint32_t KernelTypes::struct_id(const std::string& name) const {
+  return std::max(btf__find_by_name_kind(types_.get(), name.c_str(), BTF_KIND_STRUCT), 0);
 }
 
 std::map<uint32_t, std::string> KernelTypes::drop_reasons() const {

@@ -31,7 +31,9 @@ class KernelTypes {
   // Which of its arguments is the first sk_buff, from 1. The loaded modules are searched too.
   Result<unsigned> packet_argument_of(const std::string& function) const;
   std::optional<unsigned> tracepoint_arity(const std::string& name) const;
-  bool has_struct(const std::string& name) const;
+  bool has_struct(const std::string& name) const { return struct_id(name) != 0; }
+  // Zero if there is none.
+  uint32_t struct_id(const std::string& name) const;
   // By number, without the common prefix. Empty before Linux 5.17.
   std::map<uint32_t, std::string> drop_reasons() const;
 

@@ -55,9 +55,13 @@ void read_filters(OptionReader& read, const TraceOptions& options, Selection& se
   read.each("--pod", options.pods, parsed(if_pod, append_to(selection.pod_globs), "a pod's NS/NAME"));
   read.each("--namespace", options.namespaces,
             parsed(if_namespace, append_to(selection.pod_namespaces), "a Kubernetes namespace"));
-  read.each("--netns", options.netns, netns_into([&](const std::string& path) {
-              if (const auto netns = Netns::open(path)) selection.namespaces.push_back(netns->inode());
-            }));
+  const auto inode_into = [](std::vector<NetnsId>& inodes) {
+    return netns_into([&inodes](const std::string& path) {
+      if (const auto netns = Netns::open(path)) inodes.push_back(netns->inode());
+    });
+  };
+  read.each("--netns", options.netns, inode_into(selection.namespaces));
+  read.each("--not-netns", options.not_netns, inode_into(selection.excluded_namespaces));
   read.each("--name", options.names,
             parsed(if_not_empty, append_to(selection.name_globs), "a name or a glob"));
   read.each("--server", options.servers,
@@ -114,8 +118,8 @@ void read_mechanism(OptionReader& read, const TraceOptions& options, SessionSett
   read.each("--hook", options.hooks,
             parsed(if_not_empty, append_to(capture.chosen_functions), "a function's name"));
 
-  std::vector<std::pair<std::string, std::string>> hooks{
-      {std::string(kPageReading), std::string(kPageReading)}};
+  std::vector<std::pair<std::string, std::string>> hooks;
+  for (const std::string_view feature : {kPageReading, kDirectReading}) hooks.emplace_back(feature, feature);
   for (const Hook& hook : all_hooks()) hooks.emplace_back(hook.name, hook.name);
   read.each("--without", options.without,
             choice(hooks, [&](const std::string& hook) { capture.without.insert(hook); }));

@@ -20,6 +20,9 @@ class Address {
   static Address from_bytes(std::span<const uint8_t> bytes);
   static std::optional<Address> parse(std::string_view text);
 
+  // For one that is IPv4 already. The four bytes are in network order.
+  void set_ipv4(uint32_t bytes) { words_[0] = bytes; }
+
   bool is_ipv6() const { return ipv6_; }
   bool is_unspecified() const { return (words_[0] | words_[1]) == 0; }
   bool is_loopback() const { return ipv6_ ? is_ipv6_loopback() : bytes()[0] == 127; }

@@ -16,39 +16,46 @@ uint16_t read_u16(Bytes bytes, size_t offset) {
   return bytes[offset] << 8 | bytes[offset + 1];
 }
 
-void append_label(std::string& name, Bytes label) {
-  if (!name.empty()) name += '.';
-  const auto is_plain = [](uint8_t byte) { return byte > ' ' && byte < 0x7f && byte != '.' && byte != '\\'; };
-  if (std::all_of(label.begin(), label.end(), is_plain)) {
-    name.append(reinterpret_cast<const char*>(label.data()), label.size());
-    return;
-  }
-  for (const uint8_t byte : label) {
-    if (byte <= ' ' || byte >= 0x7f) {
-      name += fmt::format("\\{:03}", byte);
-      continue;
+constexpr auto kIsPlain = [] {
+  std::array<bool, 256> plain{};
+  for (size_t byte = '!'; byte <= '~'; byte++) plain[byte] = byte != '.' && byte != '\\';
+  return plain;
+}();
+
+void write_with_escapes(Bytes labels, std::string& name) {
+  name.clear();
+  for (size_t offset = 0; offset < labels.size(); offset += labels[offset] + 1) {
+    if (offset != 0) name += '.';
+    for (const uint8_t byte : labels.subspan(offset + 1, labels[offset])) {
+      if (byte == '.' || byte == '\\') name += '\\';
+      name += byte <= ' ' || byte >= 0x7f ? fmt::format("\\{:03}", byte)
+                                          : std::string(1, static_cast<char>(byte));
     }
-    if (byte == '.' || byte == '\\') name += '\\';
-    name += static_cast<char>(byte);
   }
 }
 
 // The first name in a message has nothing before it to point to, so a compression pointer is an error.
-std::optional<DnsQuestion> parse_question(Bytes bytes) {
-  DnsQuestion question;
-  question.name.reserve(std::min(bytes.size(), kLongestName));
-  size_t offset = 0;
-  while (offset < bytes.size() && bytes[offset] != 0) {
-    const size_t size = bytes[offset++];
-    if (size > kLongestLabel || offset + size > bytes.size() || offset + size >= kLongestName)
-      return std::nullopt;
-    append_label(question.name, bytes.subspan(offset, size));
-    offset += size;
+bool read_question(Bytes bytes, DnsQuestion& question) {
+  size_t end = 0;
+  bool is_plain = true;
+  while (end < bytes.size() && bytes[end] != 0) {
+    const size_t size = bytes[end++];
+    if (size > kLongestLabel || end + size > bytes.size() || end + size >= kLongestName) return false;
+    for (const uint8_t byte : bytes.subspan(end, size)) is_plain &= kIsPlain[byte];
+    end += size;
   }
-  if (offset + 5 > bytes.size()) return std::nullopt;
-  if (question.name.empty()) question.name.push_back('.');
-  question.type = read_u16(bytes, offset + 1);
-  return question;
+  if (end + 5 > bytes.size()) return false;
+  question.type = read_u16(bytes, end + 1);
+  std::string& name = question.name;
+  if (end == 0) {
+    name.assign(1, '.');
+  } else if (is_plain) {
+    name.assign(reinterpret_cast<const char*>(bytes.data()) + 1, end - 1);
+    for (size_t dot = bytes[0]; dot < name.size(); dot += bytes[dot + 1] + 1) name[dot] = '.';
+  } else {
+    write_with_escapes(bytes.first(end), name);
+  }
+  return true;
 }
 
 }  // namespace
@@ -57,16 +64,21 @@ bool DnsQuestion::same_as(const DnsQuestion& other) const {
   return type == other.type && (name == other.name || strcasecmp(name.c_str(), other.name.c_str()) == 0);
 }
 
+bool DnsMessage::read(Bytes bytes) {
+  if (bytes.size() < kHeaderSize) return false;
+  id = read_u16(bytes, 0);
+  is_reply = (bytes[2] & 0x80) != 0;
+  truncated = (bytes[2] & 0x02) != 0;
+  rcode = bytes[3] & 0x0f;
+  if (read_u16(bytes, 4) != 1 ||
+      !read_question(bytes.subspan(kHeaderSize), question ? *question : question.emplace()))
+    question.reset();
+  return is_reply || question;
+}
+
 std::optional<DnsMessage> DnsMessage::parse(Bytes bytes) {
-  if (bytes.size() < kHeaderSize) return std::nullopt;
   DnsMessage message;
-  message.id = read_u16(bytes, 0);
-  message.is_reply = (bytes[2] & 0x80) != 0;
-  message.truncated = (bytes[2] & 0x02) != 0;
-  message.rcode = bytes[3] & 0x0f;
-  if (read_u16(bytes, 4) == 1) message.question = parse_question(bytes.subspan(kHeaderSize));
-  if (!message.is_reply && !message.question) return std::nullopt;
-  return message;
+  return message.read(bytes) ? std::optional(std::move(message)) : std::nullopt;
 }
 
 std::string dns_type_name(uint16_t type) {

@@ -32,6 +32,8 @@ struct DnsMessage {
 
   // Nothing for bytes that are not DNS. A reply may lack a question; a query may not.
   static std::optional<DnsMessage> parse(Bytes bytes);
+  // The same in place, which needs no new memory.
+  bool read(Bytes bytes);
 };
 
 // FORMERR, SERVFAIL, NOTIMP and REFUSED: the server did not say whether the name exists.

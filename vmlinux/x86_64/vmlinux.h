@@ -1,3 +1,4 @@
+// Made by tools/gen-vmlinux from Linux 6.12.117+deb13-amd64.
 #ifndef __VMLINUX_H__
 #define __VMLINUX_H__
 
