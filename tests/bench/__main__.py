@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 from ..lab import cluster
 from ..lab.cluster import CLIENT, DNS2
-from ..lab.system import STATE, require_lab_vm
+from ..lab.system import STATE, require_lab
 from .profile import print_profile
 from .scale import measure_scale
 from .tracers import Figures, Tool, dnstrace, measure, pwru, tcpdump
@@ -53,8 +53,9 @@ def main() -> int:
     parser.add_argument("--profile", choices=WORKLOADS)
     parser.add_argument("--pwru")
     wanted, options = parser.parse_known_args()
-    require_lab_vm()
-    for program in filter(None, ("build/dnstrace", "build/tests/round_trips", wanted.pwru)):
+    require_lab()
+    shutil.copy("build/dnstrace-static", STATE / "dnstrace")
+    for program in filter(None, ("build/tests/round_trips", wanted.pwru)):
         shutil.copy(program, STATE)
     missed = []
     with ExitStack() as cleanup:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..lab.system import STATE, inside, wait_for
+from ..lab.system import STATE, inside, resident_mib, wait_for
 from .workloads import COUNT, RUNS, cost, exchanges_of
 
 OUTPUT, LOG = STATE / "bench.out", STATE / "bench.log"
@@ -45,10 +45,6 @@ def pwru() -> Tool:
     return Tool("pwru", [f"{STATE}/pwru", "--output-tuple", "--filter-track-skb", "udp port 53"], "Listening for events", 200)
 
 
-def peak_resident_mib(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-
-
 def maps_mib(pid: int) -> float:
     pattern = re.compile(r"memlock:\s*(\d+)\s+map_id:\s*(\d+)")
     found = (pattern.search(path.read_text()) for path in Path(f"/proc/{pid}/fdinfo").iterdir() if path.exists())
@@ -75,7 +71,7 @@ def running(tool: Tool) -> Iterator[tuple[int, float]]:
 def measure(tool: Tool, workloads: Iterable[str]) -> Figures:
     with running(tool) as (pid, start_seconds):
         costs = {workload: cost(workload, pid, tool.count) for workload in workloads}
-        figures = Figures(costs, start_seconds, peak_resident_mib(pid), maps_mib(pid))
+        figures = Figures(costs, start_seconds, resident_mib(pid, "VmHWM"), maps_mib(pid))
     # A tracer that skipped work would look cheap.
     if tool.command[0].endswith("dnstrace"):
         summary = json.loads(OUTPUT.read_text().splitlines()[-1])

@@ -8,7 +8,7 @@ import sys
 
 from ..lab.runner import Runner
 from ..lab.scenario import Lab, Scenario
-from ..lab.system import STATE, require_lab_vm
+from ..lab.system import STATE, require_lab
 from . import cluster
 from .scenario import LENIENT, TESTS, Cluster
 from .workloads import Workloads
@@ -30,7 +30,7 @@ def main() -> int:
         print("\n".join(f"{name:36}{about}" for name, (about, _) in chosen.items()))
         return 0
 
-    require_lab_vm()
+    require_lab()
     lab = Lab(shutil.copy("build/dnstrace", f"{STATE}/dnstrace"), "auto", node=None)
     runner = Runner(lab.binary, [lab.attach], demo=False)
     cluster.start_control_plane(arguments.programs, ["build/workload-image.tar", "build/dnstrace-image.tar"])

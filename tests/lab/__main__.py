@@ -11,7 +11,7 @@ import sys
 from . import scenarios
 from .runner import Runner
 from .scenario import REGISTRY
-from .system import STATE, require_lab_vm
+from .system import STATE, require_lab
 
 
 def main() -> int:
@@ -37,7 +37,7 @@ def main() -> int:
         print("\n".join(f"{each.name:32}{each.about}" for each in chosen))
         return 0
 
-    require_lab_vm()
+    require_lab()
     # A copy, which any user may run and a rebuild on the host cannot disturb.
     runner = Runner(shutil.copy(arguments.binary, f"{STATE}/dnstrace"), arguments.attach or ["auto"], arguments.demo)
     runner.run(chosen)

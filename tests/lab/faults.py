@@ -65,7 +65,12 @@ def nft(netns: str | None, table: str, body: str) -> Fault:
 
 def sysctl(netns: str | None, name: str, value: str) -> Fault:
     old: list[str] = []
-    return change(lambda: old.append(system.sysctl(netns, name, value)), lambda: system.sysctl(netns, name, old.pop()))
+
+    def apply() -> None:
+        if netns is None:
+            system.require_own_kernel(f"set {name}")
+        old.append(system.sysctl(netns, name, value))
+    return change(apply, lambda: system.sysctl(netns, name, old.pop()))
 
 
 def behaves(server: str, mode: str) -> Fault:

@@ -7,6 +7,7 @@ from .system import inside
 
 NETLINK_NETFILTER, QUEUE_SUBSYSTEM = 12, 3
 VERDICT, CONFIGURE = 1, 2
+SO_RCVBUFFORCE = 33
 ACCEPT, BIND, COPY_METADATA = 1, 1, 1
 
 
@@ -15,6 +16,7 @@ class PacketQueue:
         with inside(netns):
             self.netlink = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_NETFILTER)
         self.netlink.settimeout(5)
+        self.netlink.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 8 << 20)
         self.send(CONFIGURE, 1, struct.pack(">BxH", BIND, socket.AF_INET))
         self.send(CONFIGURE, 2, struct.pack(">IB3x", 0, COPY_METADATA))
 

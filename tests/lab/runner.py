@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from . import cluster
 from .expect import outline
-from .scenario import TIMEOUT_SECONDS, Lab, Scenario, Setup, Skip
+from .scenario import TIMEOUT_SECONDS, Lab, Scenario, Setup
+from .system import Skip
 from .tracer import Tracer, start_of
 from .traffic import query
 

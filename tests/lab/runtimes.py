@@ -15,7 +15,7 @@ from pathlib import Path
 
 from .cluster import SERVICE
 from .faults import Fault, change, together
-from .system import STATE, fork, kill, libc, netns_path, run, wait_for
+from .system import STATE, fork, kill, libc, netns_path, require_own_kernel, run, wait_for
 
 RESOLV_CONF = f"search shop.svc.cluster.local svc.cluster.local cluster.local\nnameserver {SERVICE}\noptions ndots:5\n"
 CONTAINERD, K3S, MICROK8S = "/run/containerd", "/run/k3s/containerd", "/var/snap/microk8s/common/run/containerd"
@@ -36,6 +36,7 @@ def node_resolver(address: str) -> Fault:
 
 @cache
 def cgroups(version: int) -> Path:
+    require_own_kernel("make cgroups")
     folder = STATE / f"cgroup{version}"
     run(None, f"mount --mkdir {'-t cgroup2' if version == 2 else '-t cgroup -o none,name=lab'} cgroup {folder}")
     return folder

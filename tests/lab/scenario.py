@@ -10,7 +10,7 @@ from functools import cache
 from .cluster import Layout
 from .expect import Expectation, answered, check
 from .faults import NOTHING, Fault
-from .system import inside, netns_path
+from .system import HOST_NETNS, inside, netns_path
 from .tracer import Record, Tracer
 from .traffic import Traffic, impatient
 
@@ -34,10 +34,6 @@ def seen_from(node: str, layout: Layout = Layout()) -> Setup:
     return Setup(layout, ("--node-netns", netns_path(node)))
 
 
-class Skip(Exception):
-    """The scenario cannot run on this kernel. The message says why."""
-
-
 @dataclass
 class Lab:
     binary: str
@@ -57,6 +53,9 @@ class Lab:
             print(f"\n# {words}", flush=True)
 
     def command(self, *options: str) -> list[str]:
+        # The machine's own queries are not the scenario's, and --node-netns hides them already.
+        if HOST_NETNS and "--node-netns" not in options:
+            options = ("--not-netns", HOST_NETNS, *options)
         return [self.binary, "--attach", self.attach, "--timeout", f"{TIMEOUT_SECONDS}s", *options]
 
     def trace(self, *options: str, netns: str | None = None) -> Tracer:

@@ -12,15 +12,26 @@ from contextlib import contextmanager
 from pathlib import Path
 
 STATE = Path("/run/lab")
+# Under tools/test --host, the network of the machine whose kernel the lab shares.
+HOST_NETNS = os.environ.get("DNSTRACE_LAB_HOST_NETNS")
 CLONE_NEWNET = 0x40000000
 PR_SET_NAME = 15
 libc = ctypes.CDLL(None, use_errno=True)
 
 
-def require_lab_vm() -> None:
-    if not Path("/run/control/command").exists():
-        raise SystemExit("the lab loads BPF and edits networks, so it runs only under tools/run-vm")
+class Skip(Exception):
+    """The scenario cannot run on this kernel. The message says why."""
+
+
+def require_lab() -> None:
+    if not HOST_NETNS and not Path("/run/control/command").exists():
+        raise SystemExit("the lab loads BPF and edits networks, so it runs only under tools/run-vm or tools/test --host")
     STATE.mkdir(exist_ok=True)
+
+
+def require_own_kernel(change: str) -> None:
+    if HOST_NETNS:
+        raise Skip(f"it would {change} for the whole machine")
 
 
 def kernel_has_tcx() -> bool:
@@ -70,6 +81,10 @@ def sysctl(netns: str | None, name: str, value: str) -> str:
         old = path.read_text().strip()
         path.write_text(value)
     return old
+
+
+def resident_mib(pid: int, field: str = "VmRSS") -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
 
 
 def wait_for(condition: Callable[[], object], what: str, seconds: float = 30, pause: float = 0.02) -> None:

@@ -9,8 +9,8 @@ from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, Layout
 from ..expect import answered, failed, has, netns
 from ..faults import NOTHING, Fault, change, commands, forget_neighbours, iptables, together
 from ..libbpf import XDP_GENERIC, XDP_NATIVE, path_of, strangers
-from ..scenario import Lab, Setup, Skip, broken, healthy, scripted, seen_from
-from ..system import kernel_has_tcx, run
+from ..scenario import Lab, Setup, broken, healthy, scripted, seen_from
+from ..system import Skip, kernel_has_tcx, run
 from ..traffic import dig, getaddrinfo, probe, query
 
 MIZAR = Setup(Layout(pods="mizar"))

@@ -4,33 +4,22 @@ import signal
 import time
 from contextlib import ExitStack
 
-from ..cluster import CLIENT, DNS1, LOCAL_SERVICE, WEB, Pod, add_pod
+from ..cluster import CLIENT, LOCAL_SERVICE, WEB, Pod, add_pod
 from ..expect import answered, check_record, has
 from ..faults import commands
-from ..scenario import Lab, Skip, scripted
+from ..node_state import Snapshot, filters
+from ..scenario import Lab, scripted
 from ..servers import NAME
-from ..system import ip, kernel_has_tcx, run, wait_for
-from ..tracer import Tracer
+from ..system import Skip, ip, kernel_has_tcx, run, wait_for
 from ..traffic import query, tcp_queries
 
 CROSSED_TC = answered(hops__step="tc-ingress")
 
 
-def filters(device: str) -> str:
-    return "".join(run("node1", f"tc filter show dev {device} {way}") for way in ("ingress", "egress"))
-
-
-def node_state() -> list[str]:
-    Tracer.wait_for_all()
-    programs = [run(None, "bpftool -j link show"), *map(filters, (CLIENT.veth, WEB.veth, DNS1.veth, "eth0"))]
-    readers = ("tc qdisc show", "ip route show table all", "nft -s list ruleset", "sysctl -ar net.ipv[46].conf")
-    return programs + [run("node1", reader, check=False) for reader in readers]
-
-
 @scripted("tc reads TCP payloads, on a pod that starts during the trace too, and nothing is left behind", core=True)
 def tc_new_device(lab: Lab) -> None:
     pod = Pod("late", 1, 20)
-    before = node_state()
+    before = Snapshot()
     with lab.trace("--without", "page-reading", "--tc", "auto" if kernel_has_tcx() else "clsact") as tracer:
         lab.observe(tcp_queries([NAME], LOCAL_SERVICE), [answered(dns__name=NAME, hops__step="tc-egress")], True, tracer)
         add_pod(pod)
@@ -41,7 +30,7 @@ def tc_new_device(lab: Lab) -> None:
             wait_for(crosses_tc, "a tc hook on the new device", 10)
         finally:
             ip("node1", f"link delete {pod.veth}\nnetns delete {pod.name}")
-    assert node_state() == before
+    before.assert_restored()
 
 
 @scripted("with clsact, other programs' filters and qdiscs are spared and still decide")
@@ -50,17 +39,18 @@ def tc_shares_clsact(lab: Lab) -> None:
         for device, kind in ((CLIENT.veth, "clsact"), (WEB.veth, "ingress")):
             stack.enter_context(commands("node1", f"tc qdisc add dev {device} {kind}", f"tc qdisc del dev {device} {kind}")())
         run("node1", f"tc filter add dev {CLIENT.veth} ingress prio 5 protocol ip u32 match ip dst {LOCAL_SERVICE} action drop")
-        before = node_state()
+        before = Snapshot()
         with lab.trace("--tc", "clsact") as tracer:
             lab.observe(query(), [CROSSED_TC], True, tracer)
             lab.observe(query(server=LOCAL_SERVICE), [{"outcome": "dropped", "where__device": CLIENT.veth}], False, tracer)
             check_record(tracer.summary(), {"blind_spots": has(f"{WEB.veth} (an ingress qdisc")})
-        assert node_state() == before
+        before.assert_restored()
+        assert query()() and not query(server=LOCAL_SERVICE, patience=0.3)()
 
 
 @scripted("a killed tracer's filters are harmless, and the next one clears them while it spares a live one's")
 def tc_after_sigkill(lab: Lab) -> None:
-    before = node_state()
+    before = Snapshot()
     with lab.trace("--tc", "clsact") as survivor:
         own = filters(CLIENT.veth).count("dnstrace-")
         with lab.trace("--tc", "clsact") as victim:
@@ -70,7 +60,7 @@ def tc_after_sigkill(lab: Lab) -> None:
         run("node1", f"{lab.binary} doctor --attach {lab.attach} --tc off")
         assert filters(CLIENT.veth).count("dnstrace-") == own
         lab.observe(query(), [CROSSED_TC], True, survivor)
-    assert node_state() == before
+    before.assert_restored()
 
 
 @scripted("without tcx, no qdisc goes on a device that has a queue or that a plugin may still be setting up")

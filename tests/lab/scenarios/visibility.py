@@ -10,7 +10,7 @@ from ..expect import answered, check_record, failed, has, without_verdict
 from ..faults import dnsmasq_frozen, iptables, nft
 from ..scenario import Lab, scripted
 from ..servers import NAME
-from ..system import run, wait_for
+from ..system import require_own_kernel, run, wait_for
 from ..tracer import Tracer
 from ..traffic import open_socket, query, tcp_queries
 
@@ -68,6 +68,7 @@ def trace_ends_first(lab: Lab) -> None:
 def late_module(lab: Lab) -> None:
     def hooked() -> int:
         return run(None, "cat /sys/kernel/tracing/enabled_functions").count("nft_reject_inet_eval")
+    require_own_kernel("unload a module")
     Tracer.wait_for_all()
     run(None, "modprobe -r nft_reject_inet")
     with lab.trace() as tracer:

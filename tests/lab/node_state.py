@@ -1,0 +1,41 @@
+"""All that a tracer might leave changed."""
+
+import json
+import time
+
+from .cluster import CLIENT, DNS1, WEB
+from .system import run
+from .tracer import Tracer
+
+
+def filters(device: str) -> str:
+    return "".join(run("node1", f"tc filter show dev {device} {way}") for way in ("ingress", "egress"))
+
+
+def bpf_objects() -> list[tuple[str, int]]:
+    # bpftool loads a few of its own.
+    return [(kind, each["id"]) for kind in ("link", "prog", "map") for each in json.loads(run(None, f"bpftool -j {kind} show"))
+            if not each.get("name", "").startswith(("libbpf_", "pid_iter"))]
+
+
+def node_state() -> list[str]:
+    Tracer.wait_for_all()
+    readers = ("ip -d link show", "tc qdisc show", "ip route show table all", "ip rule", "nft -s list ruleset",
+               "sysctl -ar net.ipv[46].conf")
+    hooks = [run(None, f"cat /sys/kernel/tracing/{name}") for name in ("kprobe_events", "enabled_functions")]
+    return [*hooks, *map(filters, (CLIENT.veth, WEB.veth, DNS1.veth, "eth0")),
+            *(run("node1", reader, check=False) for reader in readers)]
+
+
+class Snapshot:
+    def __init__(self) -> None:
+        self.state = node_state()
+        self.objects = set(bpf_objects())
+
+    def assert_restored(self) -> None:
+        state = node_state()
+        assert state == self.state, [pair for pair in zip(self.state, state) if pair[0] != pair[1]]
+        # The kernel frees programs and maps a moment after their last user has gone.
+        deadline = time.monotonic() + 30
+        while left := set(bpf_objects()) - self.objects:
+            assert time.monotonic() < deadline, f"BPF objects were left: {left}"

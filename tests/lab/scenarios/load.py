@@ -1,0 +1,174 @@
+"""Under load the totals are exact; under more than it can take, memory stays bounded and no verdict is false."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import threading
+import time
+from contextlib import closing
+
+from .. import messages
+from ..cluster import CLIENT, LOCAL_SERVICE, WEB
+from ..expect import check_record, failed, has
+from ..faults import iptables, nft
+from ..packet_queue import PacketQueue
+from ..scenario import Lab, scripted
+from ..servers import NAME
+from ..system import STATE, inside, resident_mib, run, wait_for
+from ..tracer import Tracer
+from ..traffic import open_socket, query
+
+DROP_SOME = nft("node1", "ip lossy", """chain gate { type filter hook forward priority 0;
+                                                     udp dport 53 numgen inc mod 250 == 0 counter drop; }""")
+DROP_ALL = iptables("node1", "-A FORWARD -p udp --dport 53 -j DROP")
+# Under emulation any process may stand still for a second.
+PATIENT = ("--slow", "20s", "--timeout", "20s")
+ROOMY = ("--ring-size", "32768")
+SO_SNDBUFFORCE = 32
+
+
+def dnsperf(count: int) -> tuple[int, int]:
+    """How many were answered, and how many lost."""
+    names = STATE / "names"
+    names.write_text("".join(f"n{number}.cluster.local A\n" for number in range(count)))
+    with inside("client"):
+        text = subprocess.run(["dnsperf", "-s", LOCAL_SERVICE, "-d", names, "-n", "1", "-q", "100", "-t", "8"],
+                              capture_output=True, text=True, timeout=900, check=True).stdout
+    answered, lost = (int(re.findall(rf"Queries {word}: +(\d+)", text)[0]) for word in ("completed", "lost"))
+    assert answered + lost == count, text
+    return answered, lost
+
+
+def rule_counter() -> int:
+    return int(re.findall(r"counter packets (\d+)", run("node1", "nft list table ip lossy"))[0])
+
+
+def quiet_trace(lab: Lab, *options: str) -> Tracer:
+    return Tracer(lab.command("-o", "json", *PATIENT, *options), "node1")
+
+
+def assert_recovers(lab: Lab, tracer: Tracer) -> None:
+    time.sleep(1)
+    with DROP_ALL():
+        lab.observe(query(), [failed("dropped", "firewall-rule")], False, tracer)
+
+
+@scripted("of 100,000 queries from dnsperf, as many are answered and dropped as it and the rule's counter say")
+def load_exact_totals(lab: Lab) -> None:
+    with quiet_trace(lab, *ROOMY) as tracer, DROP_SOME():
+        answered, lost = dnsperf(100_000)
+        assert lost == rule_counter() == 400
+        summary = tracer.summary()
+    strays = [each for each in tracer.unclaimed if each["type"] == "exchange" and each["cause"] != "firewall-rule"]
+    assert not strays, "\n".join(map(json.dumps, strays))
+    check_record(summary, {"outcomes": {"answered": answered, "dropped": lost}, "lost_events": 0})
+
+
+@scripted("a healthy run of dnsperf gives no finding")
+def load_healthy(lab: Lab) -> None:
+    with quiet_trace(lab, *ROOMY) as tracer:
+        assert dnsperf(10_000) == (10_000, 0)
+        check_record(tracer.summary(), {"outcomes": {"answered": 10_000}, "failed": 0, "lost_events": 0})
+
+
+@scripted("a thousand queries that wait in the stack together, ahead of NAT, are not taken for dropped", core=True)
+def load_crowded_stack(lab: Lab) -> None:
+    count = 1000
+    hold = nft("node1", "ip crowd", "chain hold { type filter hook prerouting priority -150; udp dport 53 queue num 0; }")
+    with quiet_trace(lab, *ROOMY, "--timeout", "8s") as tracer, hold(), closing(PacketQueue("node1")) as queue, \
+            open_socket(CLIENT.name, LOCAL_SERVICE, socket.SOCK_DGRAM, 5) as client:
+        client.setsockopt(socket.SOL_SOCKET, SO_SNDBUFFORCE, 8 << 20)
+        for ident in range(count):
+            client.sendto(messages.question(NAME, ident), (LOCAL_SERVICE, 53))
+        for _ in range(count):
+            queue.release(1)
+            client.recv(512)
+        time.sleep(8)
+        summary = tracer.summary()
+    # Each query that found no room in the kernel's table counts as a lost event, and may be counted twice.
+    assert summary["failed"] == 0 and summary["lost_events"] < count / 50, summary
+    assert count <= summary["exchanges"] <= count + summary["lost_events"], summary
+
+
+@scripted("a tiny ring overflows again and again: the losses are counted, and no verdict is false")
+def load_tiny_ring(lab: Lab) -> None:
+    with quiet_trace(lab, "--ring-size", "64", "--timeout", "3s") as tracer:
+        with DROP_SOME():
+            done = threading.Event()
+
+            def stutter() -> None:
+                while not done.wait(0.4):
+                    tracer.process.send_signal(signal.SIGSTOP)
+                    time.sleep(0.1)
+                    tracer.process.send_signal(signal.SIGCONT)
+            stuttering = threading.Thread(target=stutter)
+            stuttering.start()
+            try:
+                answered, _ = dnsperf(3000)
+            finally:
+                done.set()
+                stuttering.join()
+        assert_recovers(lab, tracer)
+        summary = tracer.summary()
+    assert summary["lost_events"] > 0 and 0 < summary["outcomes"]["answered"] <= answered, summary
+    for record in tracer.unclaimed:
+        if record["type"] == "exchange":
+            # One socket sends them in order, so the name tells which ones the rule took.
+            assert record["cause"] == "firewall-rule" and int(record["dns"]["name"][1:].split(".")[0]) % 250 == 0, record
+
+
+def ask_in_vain(count: int, name: str) -> None:
+    with open_socket(WEB.name, WEB.address, socket.SOCK_DGRAM, 5) as server, \
+            open_socket(WEB.name, WEB.address, socket.SOCK_DGRAM, 5) as client:
+        server.bind(("127.0.0.1", 53))
+        for ident in range(count):
+            client.sendto(messages.question(f"{name}{ident}.test", ident), ("127.0.0.1", 53))
+            server.recv(512)
+    time.sleep(1)
+
+
+@scripted("a flood of unanswered queries fills a fixed amount of memory, and what it pushes out is unknown")
+def load_unanswered_flood(lab: Lab) -> None:
+    with quiet_trace(lab, *ROOMY, "--timeout", "10m") as tracer:
+        idle = resident_mib(tracer.process.pid)
+        ask_in_vain(18_000, "first")
+        full = resident_mib(tracer.process.pid)
+        ask_in_vain(18_000, "second")
+        later = resident_mib(tracer.process.pid)
+        assert full - idle < 90 and later - full < 4, (idle, full, later)
+        assert_recovers(lab, tracer)
+        check_record(tracer.summary(), {"outcomes": {"unknown": 36_000, "dropped": 1}, "lost_events": 0,
+                                        "blind_spots": has("too many were open at once")})
+
+
+@scripted("while nobody reads standard output the totals go on, the gap is reported, and printing then resumes")
+def load_stalled_reader(lab: Lab) -> None:
+    reader, writer = os.pipe()
+    tracer = Tracer(lab.command("-o", "json", "--all", "--hops", *PATIENT, *ROOMY), "node1", writer)
+    os.close(writer)
+    with tracer, open(reader) as output:
+        idle = resident_mib(tracer.process.pid)
+        assert dnsperf(8000) == (8000, 0)
+        lines: list[str] = []
+        reading = threading.Thread(target=lambda: [lines.append(line) for line in output])
+        grown = resident_mib(tracer.process.pid) - idle
+        reading.start()
+
+        def prints_again() -> bool:
+            assert query(name="later.cluster.local")()
+            asked.append(True)
+            return any("later.cluster.local" in line for line in lines[-len(asked):])
+        asked: list[bool] = []
+        try:
+            wait_for(prints_again, "a new exchange in the output", 120, pause=0.5)
+            time.sleep(0.5)
+        finally:
+            tracer.stop()
+            reading.join()
+    summary = json.loads(lines[-1])
+    printed = sum('"type":"exchange"' in line for line in lines)
+    assert grown < 40 and summary["outcomes"] == {"answered": 8000 + len(asked)}, (grown, summary)
+    check_record(summary, {"blind_spots": has(f"{summary['exchanges'] - printed:,} exchanges in the output")})
