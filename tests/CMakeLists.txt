@@ -28,7 +28,7 @@ add_custom_command(OUTPUT ${example}/embed
   COMMAND ${CMAKE_COMMAND} -S ${PROJECT_SOURCE_DIR}/examples/embed -B ${example} -G ${CMAKE_GENERATOR} --log-level=WARNING
           -DCMAKE_PREFIX_PATH=${installed} "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror" > /dev/null
   COMMAND ${CMAKE_COMMAND} --build ${example} --clean-first > /dev/null
-  DEPENDS dnstrace dnstrace_shared ${PROJECT_SOURCE_DIR}/examples/embed/embed.cpp)
+  DEPENDS dnstrace dnstrace_shared shell_help ${PROJECT_SOURCE_DIR}/examples/embed/embed.cpp)
 add_custom_target(example DEPENDS ${example}/embed)
 add_dependencies(lab_programs example)
 

@@ -8,9 +8,10 @@ function(add_folder name)
   add_library(dnstrace_${name} STATIC ${sources})
   target_include_directories(dnstrace_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(dnstrace_${name} PUBLIC ${ARG_USES} fmt::fmt PRIVATE ${ARG_LIBRARIES})
+  set(all_objects ${all_objects} $<TARGET_OBJECTS:dnstrace_${name}> PARENT_SCOPE)
 endfunction()
 
-add_folder(base LIBRARIES spdlog::spdlog)
+add_folder(base LIBRARIES spdlog::spdlog_header_only)
 add_folder(model USES base)
 add_folder(analysis USES base model)
 add_folder(output USES base model LIBRARIES nlohmann_json::nlohmann_json PkgConfig::PUGIXML Threads::Threads)
@@ -24,14 +25,22 @@ add_folder(metrics USES base model LIBRARIES PkgConfig::LIBEVENT)
 add_folder(session USES base model analysis kernel node capture recording metrics)
 add_folder(library USES base model analysis output kernel capture metrics session)
 add_folder(app USES base model analysis output kernel node capture check replay session library LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
-foreach(folder session app)
-  target_compile_definitions(dnstrace_${folder} PRIVATE DNSTRACE_VERSION="${PROJECT_VERSION}")
-endforeach()
+
+set(version_header ${CMAKE_CURRENT_BINARY_DIR}/dnstrace_version.h)
+add_custom_target(dnstrace_version BYPRODUCTS ${version_header}
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DVERSION=${PROJECT_VERSION} -DHEADER=${version_header}
+          -P ${PROJECT_SOURCE_DIR}/tools/cmake/WriteVersion.cmake COMMENT "Reading the commit")
+add_dependencies(dnstrace_base dnstrace_version)
+set_source_files_properties(base/version.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(dnstrace app/main.cpp)
 target_link_libraries(dnstrace PRIVATE dnstrace_app)
 set_target_properties(dnstrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS dnstrace)
+include(StaticBinary)
+if(NOT CMAKE_CROSSCOMPILING AND NOT DNSTRACE_SANITIZE)
+  include(ShellHelp)
+endif()
 
 # The command links the same code statically, so that it is one file.
 add_library(dnstrace_shared SHARED $<TARGET_OBJECTS:dnstrace_library>)

@@ -6,7 +6,8 @@ from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
-from .samples import KILLED, NODE1, NODE2, WHOLE, records_in, report, run
+from ..functions import run
+from .samples import KILLED, NODE1, NODE2, WHOLE, records_in, report
 
 HOSTILE = "<img src=x onerror=alert(1)> '\\x1b[2J &amp;"
 

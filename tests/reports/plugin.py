@@ -3,7 +3,8 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-from .samples import BINARY, NODE1, NODE2, report, run
+from ..functions import run
+from .samples import BINARY, NODE1, NODE2, report
 
 
 def plugin(folder: Path, *arguments: str | Path, status: int = 0) -> bytes:

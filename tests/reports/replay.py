@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from .samples import BINARY, KILLED, NODE1, NODE2, VERSION_1, WHOLE, blocks_in, records_in, report, run
+from ..functions import run
+from .samples import BINARY, KILLED, NODE1, NODE2, VERSION_1, WHOLE, blocks_in, records_in, report
 
 
 def has_all_of(old: Any, new: Any) -> bool:

@@ -3,21 +3,16 @@
 import gzip
 import json
 import struct
-import subprocess
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..functions import run
+
 BINARY = Path("build/dnstrace").resolve()
 VERSION_1 = Path(__file__).parent / "version-1"
 NODE1, NODE2, WHOLE, KILLED = (VERSION_1 / f"{name}.gz" for name in ("node1", "node2", "whole", "killed"))
-
-
-def run(*command: str | Path, status: int = 0, stdin: bytes = b"") -> bytes:
-    done = subprocess.run(command, input=stdin, capture_output=True, timeout=300)
-    assert done.returncode == status, (command, done.returncode, done.stderr[-3000:], done.stdout[-3000:])
-    return done.stdout
 
 
 def report(*arguments: str | Path, status: int = 0, stdin: bytes = b"") -> bytes:

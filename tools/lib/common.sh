@@ -30,32 +30,48 @@ debian_mirror() {
 
 apt_options=(-o Acquire::Retries=3 -o "APT::Sandbox::User=$(id -un)")
 
-# Usage: use_debian_suite SUITE FOLDER
+# Usage: use_debian_suite SUITE FOLDER [ARCHITECTURE]
 # Points apt_options at a private apt state in the folder, so that the machine's own sources stay as they are.
 use_debian_suite() {
-  local mirror work=$2
+  local mirror work=$2 arch=${3:-amd64}
   mirror=$(debian_mirror)
   [[ -n $mirror ]] || die "apt knows no Debian mirror to fetch from $1: set DNSTRACE_DEBIAN_MIRROR"
   mkdir -p "$work/lists/partial" "$work/cache" "$work/empty"
   touch "$work/status"
-  echo "deb [arch=amd64 signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" >"$work/sources.list"
+  echo "deb [arch=$arch signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" >"$work/sources.list"
   apt_options+=(-o "Dir::Etc::SourceList=$work/sources.list" -o "Dir::Etc::SourceParts=$work/empty"
     -o "Dir::State::Lists=$work/lists" -o "Dir::State::Status=$work/status" -o "Dir::Cache=$work/cache"
-    -o Acquire::Languages=none -o Acquire::Check-Valid-Until=false)
+    -o "APT::Architecture=$arch" -o "APT::Architectures=$arch" -o Acquire::Languages=none -o Acquire::Check-Valid-Until=false)
   apt-get "${apt_options[@]}" -qq --error-on=any update >&2
+}
+
+require_architecture() { [[ $1 == amd64 || $1 == arm64 ]] || die "unknown architecture '$1': choose amd64 or arm64"; }
+
+# Usage: conda_programs NAME PACKAGE...
+# Installs the packages from conda-forge in a folder of the cache, and fails if that cannot be done.
+conda_programs() {
+  command -v micromamba >/dev/null || { echo "micromamba is not installed" >&2 && return 1; }
+  rm -rf "${cache_dir:?}/$1"
+  micromamba create -y -q -p "$cache_dir/$1" --override-channels -c conda-forge "${@:2}" >&2
 }
 
 default_kernel() {
   if [[ -n $(debian_mirror) ]]; then echo 6.12; else echo native; fi
 }
 
-# Builds the targets given. The first build decides the generator.
-build() {
+# Usage: configure FOLDER [CMAKE_OPTION...]
+# The first build decides the generator.
+configure() {
   local generator=()
-  [[ -e $build_dir/CMakeCache.txt ]] || generator=(-G Ninja)
+  [[ -e $1/CMakeCache.txt ]] || generator=(-G Ninja)
   note "building"
-  cmake -S "$repo_dir" -B "$build_dir" "${generator[@]}" ${DNSTRACE_WERROR:+"-DDNSTRACE_WERROR=$DNSTRACE_WERROR"} \
+  cmake -S "$repo_dir" -B "$1" "${generator[@]}" ${DNSTRACE_WERROR:+"-DDNSTRACE_WERROR=$DNSTRACE_WERROR"} "${@:2}" \
     --log-level=WARNING >/dev/null
+}
+
+# Builds the targets given.
+build() {
+  configure "$build_dir"
   cmake --build "$build_dir" --parallel "$(nproc)" --target "$@" >&2
 }
 

@@ -5,7 +5,10 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
-#include "app/explain.h"
+#include "app/help/completion.h"
+#include "app/help/explain.h"
+#include "app/help/man_page.h"
+#include "base/version.h"
 #include "check/messages.h"
 #include "library/option_values.h"
 #include "library/settings.h"
@@ -28,7 +31,7 @@ constexpr Duration kCheckTimeout = 2s;
 class Parser {
  public:
   Parser() {
-    app_.set_version_flag("--version", "dnstrace " DNSTRACE_VERSION);
+    app_.set_version_flag("--version", program_version());
     app_.require_subcommand(0, 1);
     app_.footer(kFooter);
     CLI::App* trace = app_.add_subcommand("trace", "Watch the node (the default)");
@@ -41,19 +44,18 @@ class Parser {
     }
     add_check_command();
     add_report_command();
-    pods_ = app_.add_subcommand("pods", "List the node's pods, with their addresses and nameservers");
-    pods_->footer("");
+    pods_ = add_small_command("pods", "List the node's pods, with their addresses and nameservers");
     add_format_option(*pods_);
     add_node_options(*pods_);
-    idle_ = app_.add_subcommand("idle", "Do nothing until a signal comes, to keep a pod for 'kubectl exec'");
-    idle_->footer("");
-    doctor_ = app_.add_subcommand("doctor", "Show what this kernel and node let the tracer see");
-    doctor_->footer("");
+    doctor_ = add_small_command("doctor", "Show what this kernel and node let the tracer see");
     add_mechanism_options(*doctor_);
-    explain_ = app_.add_subcommand("explain", "List the causes that dnstrace can name, or explain one");
-    explain_->footer("");
-    explain_->add_option("CAUSE", cause_, "A cause's id");
+    explain_ = add_small_command("explain", "List the causes that dnstrace can name, or explain one");
+    explain_->add_option("CAUSE", subject_, "A cause's id");
     add_format_option(*explain_);
+    completion_ = add_small_command("completion", "Print a shell's completion script");
+    completion_->add_option("bash|zsh|fish", subject_, "The shell")->required();
+    manual_ = add_small_command("manual", "Print the man page, for 'man -l -'");
+    idle_ = add_small_command("idle", "Do nothing until a signal comes, to keep a pod for 'kubectl exec'");
   }
 
   Result<Options> parse(std::vector<std::string> arguments) {
@@ -79,6 +81,19 @@ class Parser {
   }
 
  private:
+  CLI::App* add_small_command(const std::string& name, const std::string& help) {
+    return app_.add_subcommand(name, help)->footer("");
+  }
+
+  Result<std::string> help_text() const {
+    if (explain_->parsed()) return explain(subject_, options_.format == Options::Format::json);
+    if (manual_->parsed()) return man_page(outline_of(app_));
+    if (subject_ == "bash") return bash_completion(outline_of(app_));
+    if (subject_ == "zsh") return zsh_completion(outline_of(app_));
+    if (subject_ == "fish") return fish_completion(outline_of(app_));
+    return Error{fmt::format("there is no completion for '{}'; choose bash, zsh or fish", subject_)};
+  }
+
   Error unknown_word(const std::string& word) {
     if (const std::vector<CLI::App*> chosen = app_.get_subcommands(); !chosen.empty())
       return {fmt::format("'{0}' is no option of {1}; 'dnstrace {1} --help' lists them", word,
@@ -104,8 +119,8 @@ class Parser {
   }
 
   Result<Options> finish() {
-    if (explain_->parsed()) {
-      const auto text = explain(cause_, options_.format == Options::Format::json);
+    if (explain_->parsed() || completion_->parsed() || manual_->parsed()) {
+      const auto text = help_text();
       if (!text) return text.error();
       return Options{{}, Options::Command::print, *text};
     }
@@ -222,6 +237,8 @@ class Parser {
     add_pod_options(command, "Either end is this pod", "Either end is a pod of this namespace");
     add(command, "--netns", "PATH", "Either end is in this network namespace",
         &command == report_ ? recorded_namespaces_ : given_.netns);
+    if (&command != report_)
+      add(command, "--not-netns", "PATH", "Neither end is in this network namespace", given_.not_netns);
     add(command, "--name", "GLOB", "The name asked for", given_.names);
     add(command, "--server", "ADDR", "The target or the backend", given_.servers);
     add(command, "--kind", "dns|probe", "One kind of exchange", given_.kinds);
@@ -293,8 +310,8 @@ class Parser {
 
   void add_mechanism_options(CLI::App& command) {
     add_node_options(command);
-    add(command, "--attach", "MODE", "auto, fentry or kprobe", given_.attach);
-    add(command, "--tc", "MODE", "auto, tcx, clsact or off", given_.tc);
+    add(command, "--attach", "auto|fentry|kprobe", "How functions are hooked", given_.attach);
+    add(command, "--tc", "auto|tcx|clsact|off", "How devices are hooked", given_.tc);
     add(command, "--btf", "FILE", "Type information, for a kernel that has none", given_.btf);
     add(command, "--without", "HOOK", "Leave out a hook that doctor lists", given_.without);
     add(command, "--ring-size", "KIB", "Size of the event buffer (4096)", given_.ring_size);
@@ -308,7 +325,9 @@ class Parser {
   CLI::App* idle_ = nullptr;
   CLI::App* doctor_ = nullptr;
   CLI::App* explain_ = nullptr;
-  std::string cause_;
+  CLI::App* completion_ = nullptr;
+  CLI::App* manual_ = nullptr;
+  std::string subject_;  // a cause or a shell
   std::string group_;
   Options options_;
   TraceOptions& given_ = options_.given;

@@ -12,7 +12,7 @@ struct Options : SessionSettings {
   enum class Format : uint8_t { text, json, junit, html, pcapng };
 
   Command command = Command::trace;
-  std::string text_to_print;  // the help, the version or an explanation
+  std::string text_to_print;  // of a command that only prints
 
   TraceOptions given;
   CheckSettings check;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/data_path.h"
+#include "base/version.h"
 #include "kernel/host.h"
 
 namespace dnstrace {
@@ -20,7 +21,7 @@ Result<std::unique_ptr<LiveRecording>> LiveRecording::start(const SessionSetting
                                              .netns = settings.node_netns,
                                              .boot = boot_id(),
                                              .kernel = kernel_release(),
-                                             .program = "dnstrace " DNSTRACE_VERSION,
+                                             .program = program_version(),
                                              .wall_offset = wall_clock_offset(),
                                              .timeout = settings.analysis.timeout,
                                              .dns_ports = settings.capture.dns_ports,

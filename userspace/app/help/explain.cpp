@@ -1,4 +1,4 @@
-#include "app/explain.h"
+#include "app/help/explain.h"
 
 #include <fmt/core.h>
 

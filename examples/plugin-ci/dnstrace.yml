@@ -1,0 +1,41 @@
+# Runs a network plugin's tests under dnstrace, and fails if a DNS query or a kubelet probe is lost meanwhile.
+# Copy it to .github/workflows, put your own tests in place of `make e2e`, and set the repository's variable
+# DNSTRACE_REPOSITORY to OWNER/NAME of dnstrace's source.
+name: Tests under dnstrace
+
+on: [push, pull_request]
+
+permissions:
+  contents: read
+
+jobs:
+  e2e:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/checkout@v4
+        with:
+          repository: ${{ vars.DNSTRACE_REPOSITORY }}
+          path: .dnstrace
+      - name: Install dnstrace
+        working-directory: .dnstrace
+        run: |
+          tools/install-deps
+          cmake -B build -DDNSTRACE_TESTS=OFF
+          cmake --build build --parallel "$(nproc)"
+          sudo cmake --install build
+
+      # Bring the cluster up here, as with kind: DNS is bound to fail while it starts.
+
+      # --not-netns leaves out the runner's own queries. Add --ignore CAUSE for a failure that a test means to cause.
+      - name: Test
+        run: >-
+          sudo -E env "PATH=$PATH" dnstrace trace --fail --not-netns /proc/1/ns/net -w trace.gz -- make e2e
+      - name: Report
+        if: failure()
+        run: sudo dnstrace report trace.gz -o html | tee dnstrace.html >/dev/null
+      - uses: actions/upload-artifact@v4
+        if: failure()
+        with:
+          name: dnstrace
+          path: dnstrace.html

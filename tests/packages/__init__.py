@@ -1,0 +1,1 @@
+"""Tests of what tools/package makes, and of installing from source."""

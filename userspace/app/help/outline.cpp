@@ -1,0 +1,49 @@
+#include "app/help/outline.h"
+
+#include <CLI/App.hpp>
+
+#include "analysis/causes/catalogue.h"
+#include "base/text.h"
+#include "capture/hooks.h"
+
+namespace dnstrace {
+namespace {
+
+std::vector<std::string> choices_for(const std::string& value) {
+  std::vector<std::string> choices;
+  if (contains(value, "|")) {
+    for (const std::string_view choice : split(value, "|")) choices.emplace_back(choice);
+  } else if (value.starts_with("CAUSE")) {
+    for (const CauseRule* rule : cause_catalogue()) choices.emplace_back(rule->id);
+  } else if (value == "HOOK") {
+    for (const Hook& hook : all_hooks()) choices.emplace_back(hook.name);
+  }
+  return choices;
+}
+
+OptionOutline outline_of(const CLI::Option& option) {
+  OptionOutline outline{.help = option.get_description(), .group = option.get_group()};
+  for (const std::string& name : option.get_snames()) outline.flags.push_back("-" + name);
+  for (const std::string& name : option.get_lnames()) outline.flags.push_back("--" + name);
+  if (option.get_expected_max() > 0)
+    outline.value = outline.flags.empty() ? option.get_name() : option.get_type_name();
+  outline.choices = choices_for(outline.value);
+  outline.takes_file = outline.value == "FILE" || outline.value == "FOLDER" || outline.value == "PATH";
+  outline.repeats = option.get_expected_max() > 1;
+  return outline;
+}
+
+}  // namespace
+
+std::vector<CommandOutline> outline_of(const CLI::App& app) {
+  std::vector<CommandOutline> commands;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    CommandOutline& outline =
+        commands.emplace_back(CommandOutline{command->get_name(), command->get_description()});
+    for (const CLI::Option* option : command->get_options())
+      (option->get_positional() ? outline.arguments : outline.options).push_back(outline_of(*option));
+  }
+  return commands;
+}
+
+}  // namespace dnstrace
