@@ -1,10 +1,11 @@
 #include "lib/tracking.h"
 
-// A packet that has been in the stack for this long was freed where no hook saw it.
-#define MAX_STAY_NS 5000000000LL
+enum { NS_PER_TICK = 1000000000 };
 
+// A packet that outstays the timeout has had its verdict, and was likely freed where no hook saw it.
 static __always_inline bool is_needed(const struct dt_packet_slot* slot, __u64 time) {
-  return slot->skb && slot->in_stack && (__s64)(time - slot->seen_at) < MAX_STAY_NS;
+  return slot->skb && slot->in_stack &&
+         (__s64)(time - slot->seen_at) < (__s64)settings.flow_ticks * NS_PER_TICK;
 }
 
 __noinline int claim_slot(__u64 skb, __u64 time) {
@@ -13,8 +14,7 @@ __noinline int claim_slot(__u64 skb, __u64 time) {
     struct dt_packet_slot* pair = slots_for((void*)skb);
     const bool first_needed = is_needed(pair, time);
     const bool second_needed = is_needed(pair + 1, time);
-    // The packet that loses its slot must not seem to have been dropped.
-    if (first_needed && second_needed) __sync_fetch_and_add(&control.lost_records, 1);
+    if (first_needed && second_needed) count_displaced_packet();
     slot =
         (first_needed == second_needed ? pair[1].seen_at < pair[0].seen_at : first_needed) ? pair + 1 : pair;
   }
@@ -64,11 +64,7 @@ __noinline enum identity identify_packet(__u64 skb, __u64 all_traits, __u32 fing
   const __u64 packet = new_packet_id(traits.site);
   claim_slot(skb, time);
   slot = slot_for((void*)skb);
-  if ((__u64)slot->skb != skb) {
-    // Another CPU claimed it at the same moment.
-    __sync_fetch_and_add(&control.lost_records, 1);
-    return NOT_FOLLOWED;
-  }
+  if (!still_holds(slot, (void*)skb)) return NOT_FOLLOWED;
   *slot = (struct dt_packet_slot){.skb = (void*)skb,
                                   .packet = packet,
                                   .seen_at = time,

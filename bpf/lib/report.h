@@ -34,7 +34,8 @@ static __always_inline __u8 conntrack_state_of(const struct sk_buff* skb) {
   return entry > CONNTRACK_INFO_MASK ? (entry & CONNTRACK_INFO_MASK) + 1 : 0;
 }
 
-static __always_inline void describe_packet(struct dt_packet_record* record, const struct sk_buff* skb,
+// Discards the record if the slot has gone to another packet meanwhile.
+static __always_inline bool describe_packet(struct dt_packet_record* record, const struct sk_buff* skb,
                                             struct dt_packet_slot* slot, enum dt_site site) {
   record->site = site;
   record->role = slot->role;
@@ -42,9 +43,14 @@ static __always_inline void describe_packet(struct dt_packet_record* record, con
   record->mark = READ(skb, mark);
   record->notes = slot->notes;
   record->details.nat_path = slot->nat_path;
+  record->conntrack = conntrack_state_of(skb);
+  if (!still_holds(slot, skb)) {
+    bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
+    return false;
+  }
   slot->notes = 0;
   slot->nat_path = 0;
-  record->conntrack = conntrack_state_of(skb);
+  return true;
 }
 
 // Starts a record with what all sites share. The caller adds the place and submits it.
@@ -52,21 +58,27 @@ static __always_inline struct dt_packet_record* start_report(const struct sk_buf
                                                              const struct sighting* seen, enum dt_site site) {
   const struct parsed* parsed = &seen->parsed;
   struct dt_packet_slot* slot = slot_for(skb);
+  if (!still_holds(slot, skb)) return NULL;
   if (slot->needs_bytes && (seen->identity == FIRST_SIGHT || site == DT_SITE_DELIVER)) {
     const __u32 wanted = bytes_wanted(&parsed->headers, slot->role);
     slot->needs_bytes =
         send_payload(slot->packet, address_of(skb), parsed->payload, parsed->linear_end, wanted) < wanted;
   }
-  // Two CPUs may have claimed the slot at the same moment.
-  if (slot->skb != skb) __sync_fetch_and_add(&control.lost_records, 1);
   struct dt_packet_record* record = reserve_record(sizeof(*record));
   if (!record) return NULL;
   record->type = DT_RECORD_PACKET;
-  describe_packet(record, skb, slot, site);
+  if (!describe_packet(record, skb, slot, site)) return NULL;
   record->first_sight = seen->identity == FIRST_SIGHT;
   record->time = seen->time;
   record->headers = seen->parsed.headers;
   return record;
+}
+
+static __always_inline struct dt_packet_record* sight_and_start_report(const struct sk_buff* skb,
+                                                                       enum dt_site site) {
+  struct sighting seen;
+  if (!sight_any(skb, network_header_of(skb), bpf_ntohs(READ(skb, protocol)), &seen, site)) return NULL;
+  return start_report(skb, &seen, site);
 }
 
 static __always_inline void place_on_device(struct dt_packet_record* record, const struct net_device* dev) {

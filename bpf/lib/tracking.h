@@ -29,6 +29,20 @@ static __always_inline bool is_in_stack(enum dt_site site) {
   return site < DT_SITE_TRANSMIT || site == DT_SITE_REJECT4 || site == DT_SITE_REJECT6;
 }
 
+// A packet that loses its slot must not seem to have been dropped.
+static __always_inline void count_displaced_packet(void) {
+  __sync_fetch_and_add(&control.displaced_packets, 1);
+  __sync_fetch_and_add(&control.lost_records, 1);
+}
+
+// Another CPU may take a slot while a hook is at work on it.
+static __always_inline bool still_holds(const struct dt_packet_slot* slot, const void* skb) {
+  barrier();
+  if (slot->skb == skb) return true;
+  count_displaced_packet();
+  return false;
+}
+
 // A global function (tracking.bpf.c). Gives the sk_buff a slot, whose other fields the caller then fills.
 int claim_slot(__u64 skb, __u64 time);
 
@@ -96,6 +110,11 @@ static __always_inline void start_sighting(const struct sk_buff* skb, struct sig
 
 static __always_inline __u64 network_header_of(const struct sk_buff* skb) {
   return address_of(READ(skb, head)) + READ(skb, network_header);
+}
+
+// For a packet that has no slot. It is all that most of a node's traffic meets.
+static __always_inline bool is_other_traffic(const struct sk_buff* skb) {
+  return is_plainly_not_followed(network_header_of(skb), READ(skb, protocol));
 }
 
 // What NAT and routing leave alone of a dt_datagram, and its destination port.

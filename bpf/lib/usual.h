@@ -5,11 +5,6 @@
 
 #include "lib/report.h"
 
-// For a packet that has no slot. It is all that most of a node's traffic meets.
-static __always_inline bool is_other_traffic(const struct sk_buff* skb) {
-  return is_plainly_not_followed(network_header_of(skb), READ(skb, protocol));
-}
-
 // `slot` holds the packet. Null for any other sighting, which the caller then takes the long way.
 static __always_inline struct dt_packet_record* start_usual_report(const struct sk_buff* skb,
                                                                    struct dt_packet_slot* slot, __u64 header,
@@ -26,17 +21,10 @@ static __always_inline struct dt_packet_record* start_usual_report(const struct 
 
   slot->seen_at = time;
   slot->in_stack = is_in_stack(site);
-  if (site == DT_SITE_DELIVER) slot->ended = true;
   record->type = DT_RECORD_DATAGRAM;
-  describe_packet(record, skb, slot, site);
+  if (!describe_packet(record, skb, slot, site)) return NULL;
+  if (site == DT_SITE_DELIVER) slot->ended = true;
   record->time = time;
   record->datagram = datagram;
   return record;
-}
-
-static __always_inline struct dt_packet_record* sight_and_start_report(const struct sk_buff* skb,
-                                                                       enum dt_site site) {
-  struct sighting seen;
-  if (!sight_any(skb, network_header_of(skb), bpf_ntohs(READ(skb, protocol)), &seen, site)) return NULL;
-  return start_report(skb, &seen, site);
 }

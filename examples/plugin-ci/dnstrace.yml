@@ -27,7 +27,8 @@ jobs:
 
       # Bring the cluster up here, as with kind: DNS is bound to fail while it starts.
 
-      # --not-netns leaves out the runner's own queries. Add --ignore CAUSE for a failure that a test means to cause.
+      # --not-netns leaves out the runner's own queries. Remove it if the runner itself is a node, as with k3s: it would hide
+      # the kubelet's probes too. Add --ignore CAUSE for a failure that a test means to cause. The tests run as root.
       - name: Test
         run: >-
           sudo -E env "PATH=$PATH" dnstrace trace --fail --not-netns /proc/1/ns/net -w trace.gz -- make e2e

@@ -35,6 +35,7 @@ struct dt_config {
 // Shared memory that both sides use while tracing.
 struct dt_control {
   __u64 lost_records;
+  __u64 displaced_packets;  // those of the losses that a larger ring would not prevent
   // Hooks do nothing until all are attached.
   __u32 live;
   // User space adds one each second.

@@ -15,7 +15,7 @@ enum dt_record_type {
   DT_RECORD_DATAGRAM,  // a dt_packet_record with `datagram` in place of `headers`
 };
 
-// Where a packet was seen.
+// Where a packet was seen, in the order of its way through a namespace. Hooks compare these.
 enum dt_site {
   DT_SITE_SEND4,
   DT_SITE_SEND6,

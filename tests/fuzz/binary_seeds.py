@@ -118,7 +118,8 @@ def ring_correlator() -> list[bytes]:
                 last = end if leg and payload else 11
                 script += [0, 0, role, *tcp, leg, 0, 0, 1, seq, 1, flags, *payload] + arrive(last, 2 - 2 * leg)
             seeds.append(script)
-    return [bytes(seed + [12, 1, 2, 0, 1, 0, 0, 0, 1, 0, 2, 13, 1, 0, 14, 3]) for seed in seeds]
+    comment = b"<comment>rule by policy name web; Policy shop/\x1b egress"
+    return [bytes(seed + [12, 1, 2, 0, 1, 0, 0, 0, 1, 0, 2, 13, 1, 0, 14, 3]) + comment for seed in seeds]
 
 
 def abridged(sample: Path, number: int) -> bytes:

@@ -202,10 +202,18 @@ class Kernel {
   Time now_ = 1000s;
 };
 
-void correlator(std::string_view input) {
-  FakeNode node;
+struct CommentedNode final : FakeNode {
+  std::vector<Rule> rules_of(NetnsId, const Table&, const std::string&, Time) override { return {rules[1]}; }
+};
+
+// What follows "<comment>" is a rule's comment, in which policies' names are looked for.
+void correlator(std::string_view text) {
+  constexpr std::string_view kMark = "<comment>";
+  const std::string_view input = take(text, text.find(kMark));
+  take(text, kMark.size());
+  CommentedNode node;
   node.pods = {ip("10.244.1.9")};
-  node.rules[1] = {"cali-po-b", 1, "Policy shop/\x1b egress"};
+  node.rules[1] = {"cali-po-b", 1, std::string(text)};
   Printers printers;
   std::set<RecordId> reported;
   const auto print = [&](const auto& each) { printers.print(each); };

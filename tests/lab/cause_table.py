@@ -17,7 +17,7 @@ A failed exchange gets one cause: the first link of its chain of faults. A query
 forwarding is off is `forwarding-off`. Where the evidence runs out, the cause is `kernel-drop`, `lost-outside` or
 `server-silent`, with what is known. [How verdicts are reached](verdicts.md) has the rules against false alarms.
 
-`dnstrace explain CAUSE` prints the same text. This page is generated; [Testing](testing.md) says how.
+`dnstrace explain CAUSE` prints the same text. This page is generated; [Adding a cause](extending.md#a-cause) says how.
 """
 LEGEND = """Each cell counts the lab's scenarios that produce the real fault on that kernel and get this verdict, with fentry and
 with kprobes. A dash means that none does."""

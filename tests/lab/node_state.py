@@ -1,10 +1,9 @@
 """All that a tracer might leave changed."""
 
 import json
-import time
 
 from .cluster import CLIENT, DNS1, WEB
-from .system import run
+from .system import HOST_NETNS, run, wait_for
 from .tracer import Tracer
 
 
@@ -13,6 +12,10 @@ def filters(device: str) -> str:
 
 
 def bpf_objects() -> list[tuple[str, int]]:
+    if HOST_NETNS:
+        # The machine's own programs come and go, and a link or a map does not say whose it is.
+        return [("prog", each["id"]) for each in json.loads(run(None, "bpftool -j prog show"))
+                if each.get("name", "").startswith(("typed_", "plain_", "return_", "dnstrace"))]
     # bpftool loads a few of its own.
     return [(kind, each["id"]) for kind in ("link", "prog", "map") for each in json.loads(run(None, f"bpftool -j {kind} show"))
             if not each.get("name", "").startswith(("libbpf_", "pid_iter"))]
@@ -24,7 +27,7 @@ def node_state() -> list[str]:
                "sysctl -ar net.ipv[46].conf")
     hooks = [run(None, f"cat /sys/kernel/tracing/{name}") for name in ("kprobe_events", "enabled_functions")]
     return [*hooks, *map(filters, (CLIENT.veth, WEB.veth, DNS1.veth, "eth0")),
-            *(run("node1", reader, check=False) for reader in readers)]
+            *(run("node1", reader) for reader in readers)]
 
 
 class Snapshot:
@@ -36,6 +39,4 @@ class Snapshot:
         state = node_state()
         assert state == self.state, [pair for pair in zip(self.state, state) if pair[0] != pair[1]]
         # The kernel frees programs and maps a moment after their last user has gone.
-        deadline = time.monotonic() + 30
-        while left := set(bpf_objects()) - self.objects:
-            assert time.monotonic() < deadline, f"BPF objects were left: {left}"
+        wait_for(lambda: set(bpf_objects()) <= self.objects, "the tracer's BPF objects to go", pause=0.2)

@@ -9,6 +9,7 @@ NETLINK_NETFILTER, QUEUE_SUBSYSTEM = 12, 3
 VERDICT, CONFIGURE = 1, 2
 SO_RCVBUFFORCE = 33
 ACCEPT, BIND, COPY_METADATA = 1, 1, 1
+MOST_PACKETS = 8192
 
 
 class PacketQueue:
@@ -19,6 +20,7 @@ class PacketQueue:
         self.netlink.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 8 << 20)
         self.send(CONFIGURE, 1, struct.pack(">BxH", BIND, socket.AF_INET))
         self.send(CONFIGURE, 2, struct.pack(">IB3x", 0, COPY_METADATA))
+        self.send(CONFIGURE, 3, struct.pack(">I", MOST_PACKETS))
 
     def send(self, message: int, attribute: int, value: bytes) -> None:
         body = bytes(4) + struct.pack("HH", 4 + len(value), attribute) + value

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from .cluster import SERVICE
 from .faults import Fault, change, together
-from .system import STATE, fork, kill, libc, netns_path, require_own_kernel, run, wait_for
+from .system import HOST_NETNS, STATE, fork, kill, libc, netns_path, require_own_kernel, run, wait_for
 
 RESOLV_CONF = f"search shop.svc.cluster.local svc.cluster.local cluster.local\nnameserver {SERVICE}\noptions ndots:5\n"
 CONTAINERD, K3S, MICROK8S = "/run/containerd", "/run/k3s/containerd", "/var/snap/microk8s/common/run/containerd"
@@ -24,6 +24,8 @@ CLONE_NEWIPC = 0x08000000
 
 def file(path: Path | str, text: str) -> Fault:
     def write() -> None:
+        # Only these are the lab's own under tools/test --host, and a link may lead out of them.
+        assert not HOST_NETNS or Path(path).resolve().parts[1] in ("etc", "var", "run"), f"{path} is the machine's"
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_text(text)
     return change(write, Path(path).unlink)

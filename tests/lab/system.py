@@ -34,6 +34,10 @@ def require_own_kernel(change: str) -> None:
         raise Skip(f"it would {change} for the whole machine")
 
 
+def kernel_version() -> tuple[int, ...]:
+    return tuple(map(int, os.uname().release.split(".")[:2]))
+
+
 def kernel_has_tcx() -> bool:
     return b"\0tcx_link\0" in Path("/sys/kernel/btf/vmlinux").read_bytes()
 

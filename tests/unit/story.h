@@ -13,7 +13,7 @@ namespace dnstrace {
 class Story : public testing::Test {
  protected:
   const Tuple asked{endpoint("10.244.1.5:40000"), endpoint("10.96.0.10:53")};
-  const Tuple translated{asked.src, endpoint("10.244.1.9:53")};
+  Tuple translated{asked.src, endpoint("10.244.1.9:53")};
 
   PacketEvent packet(const Tuple& tuple, Leg leg, std::vector<uint8_t> bytes) {
     payload_ = std::move(bytes);

@@ -46,6 +46,24 @@ TEST_F(Tcp, AQueryReadFromARetransmissionDoesNotEndBeforeItBegan) {
   EXPECT_GE(exchanges[0].latency, 0s);
 }
 
+TEST_F(Tcp, AFloodOfPipelinedQueriesPushesOutTheOldestAsUnknown) {
+  constexpr size_t kQueriesEach = 100;
+  constexpr size_t kConnections = 2 * TcpTracker::kMostWeight / kQueriesEach;
+  std::vector<uint8_t> queries;
+  for (size_t id = 0; id < kQueriesEach; id++) {
+    const std::vector<uint8_t> query = framed(dns_query(id));
+    queries.insert(queries.end(), query.begin(), query.end());
+  }
+  for (size_t count = 0; count < kConnections; count++) {
+    translated.src.port++;
+    segment(Leg::request, {1, 1, kAck}, queries);
+  }
+  EXPECT_LE(kConnections * kQueriesEach - exchanges.size(), TcpTracker::kMostWeight);
+  EXPECT_THAT(exchanges, testing::Each(testing::Field(&Exchange::outcome, Outcome::unknown)));
+  EXPECT_THAT(correlator.blind_spots(),
+              testing::ElementsAre(testing::HasSubstr("33,100 exchanges: too many")));
+}
+
 TEST_F(Tcp, AConnectionIsReadAgainAfterAReplyWentUnseen) {
   segment(Leg::request, {0, 0, kSyn});
   segment(Leg::reply, {0, 1, kSyn | kAck});

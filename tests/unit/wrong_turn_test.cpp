@@ -8,8 +8,6 @@ using testing::IsEmpty;
 
 class WrongTurn : public Story {
  protected:
-  static constexpr uint8_t kBird = 12;
-
   void SetUp() override {
     node.pods = {asked.src.address};
     node.table = {route("0.0.0.0/0", "192.0.2.1")};
@@ -46,25 +44,25 @@ class WrongTurn : public Story {
 
 TEST_F(WrongTurn, ARouteThatArrivesBeforeTheVerdictDoesNotHideThatItWasMissing) {
   leave_for("10.244.2.9");
-  node.table.push_back(route("10.244.2.0/24", "192.0.2.12", kBird));
+  node.table.push_back(route("10.244.2.0/24", "192.0.2.12", Route::kBird));
   EXPECT_THAT(verdicts(), ElementsAre("left-node missing-pod-route"));
 }
 
 TEST_F(WrongTurn, ABackendOnTheNodesNetworkIsNoPod) {
-  node.table.push_back(route("10.244.3.0/24", "192.0.2.13", kBird));
+  node.table.push_back(route("10.244.3.0/24", "192.0.2.13", Route::kBird));
   leave_for("192.0.7.7");
   EXPECT_THAT(verdicts(), ElementsAre("left-node lost-outside"));
 }
 
 TEST_F(WrongTurn, AnAddressAsNearToTheNodeAsToItsPodsIsNoPod) {
-  node.table.push_back(route("10.244.3.0/24", "192.0.2.13", kBird));
+  node.table.push_back(route("10.244.3.0/24", "192.0.2.13", Route::kBird));
   node.devices[0].addresses = {Prefix::parse("10.0.0.11/24").value()};
   leave_for("10.1.0.53");
   EXPECT_THAT(verdicts(), ElementsAre("left-node lost-outside"));
 }
 
 TEST_F(WrongTurn, ARefusalFromTheBackendShowsThatTheWayWorks) {
-  node.table.push_back(route("10.244.3.0/24", "192.0.2.13", kBird));
+  node.table.push_back(route("10.244.3.0/24", "192.0.2.13", Route::kBird));
   leave_for("10.244.2.9");
   correlator.on_icmp({.hop = {.time = now,
                               .step = Step::receive,

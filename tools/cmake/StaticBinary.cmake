@@ -1,7 +1,7 @@
 # Links the objects of the ordinary build once more, with no shared library. tools/lib/static.sh builds it.
 # The linker warns that c-ares and libevent can look up names and services; dnstrace asks neither to.
 
-add_executable(dnstrace_static EXCLUDE_FROM_ALL app/main.cpp ${CMAKE_CURRENT_LIST_DIR}/static_fmt.cpp ${all_objects})
+add_executable(dnstrace_static EXCLUDE_FROM_ALL app/main.cpp static_fmt.cpp ${all_objects})
 target_include_directories(dnstrace_static PRIVATE $<TARGET_PROPERTY:dnstrace_app,INCLUDE_DIRECTORIES>)
 target_link_directories(dnstrace_static PRIVATE ${PROJECT_BINARY_DIR}/static)
 target_link_options(dnstrace_static PRIVATE -static-pie -s LINKER:--gc-sections LINKER:-z,relro,-z,now)

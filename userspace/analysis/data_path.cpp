@@ -6,7 +6,6 @@ namespace dnstrace {
 namespace {
 
 std::string plugin_of(const std::vector<Link>& links, const std::vector<Route>& routes) {
-  constexpr uint8_t kBird = 12;
   const auto has = [&](std::string_view prefix) {
     return any_of(links, [&](const Link& link) { return link.master == 0 && link.name.starts_with(prefix); });
   };
@@ -22,8 +21,8 @@ std::string plugin_of(const std::vector<Link>& links, const std::vector<Route>& 
     if (any_of(links,
                [](const Link& link) { return link.name == "tunl0" && link.up && !link.addresses.empty(); }))
       return "Calico IPIP";
-    return any_of(routes, [](const Route& route) { return route.protocol == kBird; }) ? "Calico BGP"
-                                                                                      : "Calico";
+    return any_of(routes, [](const Route& route) { return route.protocol == Route::kBird; }) ? "Calico BGP"
+                                                                                             : "Calico";
   }
   if (has("kube-bridge")) return "kube-router";
   const Link* port = first_of(links, [](const Link& link) { return link.is_pair() && link.hairpin; });

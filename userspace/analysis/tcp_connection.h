@@ -34,6 +34,9 @@ class TcpConnection {
   }
   // When the oldest unsettled exchange began.
   std::optional<Time> pending_since() const;
+  size_t open_exchanges() const { return pending_since() ? std::max<size_t>(queries_.size(), 1) : 0; }
+  // The queries and segments that it keeps.
+  size_t weight() const { return queries_.size() + requests_.segment_count() + replies_.segment_count(); }
   void show(const OpenJourneys& open) const;
   bool is_over(Time now) const;
   // The packets that it no longer needs to hear about.

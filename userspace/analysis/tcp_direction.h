@@ -29,6 +29,7 @@ class TcpDirection {
   bool has_syn(uint32_t seq) const { return saw_syn_ && seq == syn_seq_; }
   bool saw_syn() const { return saw_syn_; }
   bool overflowed() const { return overflowed_; }
+  size_t segment_count() const { return segments_.size(); }
   int64_t sent_until() const { return sent_until_; }
   int64_t arrived_until() const { return arrived_until_; }
   int64_t acknowledged_until() const { return acknowledged_until_; }

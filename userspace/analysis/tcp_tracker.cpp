@@ -16,10 +16,7 @@ std::optional<TcpTracker::Position> TcpTracker::find(const FlowKey& key) {
 
 TcpTracker::Position TcpTracker::open(TcpConnection::Use use, const FlowKey& key, NetnsId client_netns,
                                       Process process, Time time) {
-  if (entries_.size() >= kMostConnections) {
-    if (entries_.front().connection.pending_since()) evicted_++;
-    remove(entries_.begin(), time);
-  }
+  if (entries_.size() >= kMostConnections) evict_oldest(time);
   const auto entry =
       entries_.insert(entries_.end(), {{context_, use, key.tuple, client_netns, process, time}, {}});
   add_key(entry, key);
@@ -38,12 +35,24 @@ void TcpTracker::release_packets(Position entry, bool all) {
   for (const PacketId packet : entry->connection.take_released_packets(all)) by_packet_.erase(packet);
 }
 
+void TcpTracker::weigh(Position entry) {
+  weight_ -= entry->weight;
+  entry->weight = entry->connection.weight();
+  weight_ += entry->weight;
+}
+
+void TcpTracker::evict_oldest(Time now) {
+  evicted_ += entries_.front().connection.open_exchanges();
+  remove(entries_.begin(), now);
+}
+
 void TcpTracker::remove(Position entry, Time now) {
   entry->connection.on_tick(now, true);
   release_packets(entry, true);
   for (const FlowKey& key : entry->keys) {
     if (find(key) == entry) by_key_.erase(key);
   }
+  weight_ -= entry->weight;
   entries_.erase(entry);
 }
 
@@ -82,6 +91,8 @@ void TcpTracker::on_packet(const PacketEvent& event, bool to_probe_target) {
   if (event.hop.leg == Leg::request) add_key(entry, FlowKey::of(event.hop));
   if (entry->connection.on_packet(event) && event.first_sight) by_packet_[event.packet] = entry;
   release_packets(entry, false);
+  weigh(entry);
+  while (weight_ > kMostWeight) evict_oldest(event.hop.time);
 }
 
 void TcpTracker::on_icmp(const IcmpEvent& event) {
@@ -98,6 +109,7 @@ void TcpTracker::on_tick(Time now) {
     const auto entry = next++;
     entry->connection.on_tick(now, false);
     release_packets(entry, false);
+    weigh(entry);
     if (entry->connection.is_over(now)) remove(entry, now);
   }
 }

@@ -11,6 +11,8 @@ namespace dnstrace {
 class TcpTracker {
  public:
   static constexpr size_t kMostConnections = 8192;
+  // Of all connections together, since each may hold thousands of queries.
+  static constexpr size_t kMostWeight = 4 * kMostConnections;
 
   explicit TcpTracker(TrackerContext& context) : context_(context) {}
 
@@ -33,6 +35,7 @@ class TcpTracker {
   struct Entry {
     TcpConnection connection;
     std::vector<FlowKey> keys;
+    size_t weight = 0;  // its share of weight_
   };
   using Position = std::list<Entry>::iterator;
 
@@ -41,12 +44,15 @@ class TcpTracker {
   Position open(TcpConnection::Use use, const FlowKey& key, NetnsId client_netns, Process process, Time time);
   void add_key(Position entry, const FlowKey& key);
   void release_packets(Position entry, bool all);
+  void weigh(Position entry);
+  void evict_oldest(Time now);
   void remove(Position entry, Time now);
 
   TrackerContext& context_;
   std::list<Entry> entries_;  // least recently used first
   std::unordered_map<FlowKey, Position, FlowKey::Hash> by_key_;
   std::unordered_map<PacketId, Position> by_packet_;
+  size_t weight_ = 0;
   uint64_t evicted_ = 0;
 };
 

@@ -60,8 +60,10 @@ std::string describe(const Options& options, AttachedNode& attached) {
   text += row("tc", tc != nullptr ? fmt::format("{} on {}", tc->mechanism(),
                                                 counted(tc->attached_count(), "device", "devices"))
                                   : "off");
-  text +=
-      row(kDirectReading, tracer.reads_directly() ? "yes" : "no: each packet costs more; it needs Linux 6.2");
+  text += row(kDirectReading,
+              tracer.reads_directly()
+                  ? "yes"
+                  : "no: each packet costs more; it needs Linux 6.2, its own BTF, and no --without");
   text += row(kPageReading, tracer.reads_pages() ? "yes: TCP payloads are read on every path"
                                                  : "no: TCP payloads are read only at tc hooks");
   text += "hooks\n";

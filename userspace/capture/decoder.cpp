@@ -37,6 +37,8 @@ constexpr std::array<Site, DT_SITE_COUNT> kSites{{
     {Step::hook, ""},
 }};
 
+static_assert(std::ranges::is_sorted(kSites, {}, &Site::step));
+
 Address address_of(const dt_address& raw, bool ipv6) {
   return {raw.words[0], raw.words[1], ipv6};
 }
@@ -268,26 +270,31 @@ inline void Decoder::pass_on(const dt_packet_record& record, PacketEvent& event,
 }
 
 // The kernel sends these only from sites on the way and at delivery, and only after a packet's bytes.
-void Decoder::decode(Bytes bytes, EventSink& sink) {
-  const auto* record = view_as<dt_packet_record>(bytes, DT_RECORD_DATAGRAM);
-  if (record == nullptr || record->site >= DT_SITE_COUNT) return decode_other(bytes, sink);
+inline void Decoder::on_datagram(const dt_packet_record& record, EventSink& sink) {
   constexpr uint32_t kUdpHeaderSize = 8;
-  const auto& fields = record->datagram.fields;
-  PacketEvent& event = datagrams_[record->site];
+  const auto& fields = record.datagram.fields;
+  PacketEvent& event = datagrams_[record.site];
   Hop& hop = event.hop;
-  latest_time_ = Time(record->time);
-  read_place(*record, hop);
-  event.packet = record->packet;
-  event.nat_path = record->details.nat_path;
+  latest_time_ = Time(record.time);
+  read_place(record, hop);
+  event.packet = record.packet;
+  event.nat_path = record.details.nat_path;
   hop.tuple.src.address.set_ipv4(fields.src);
   hop.tuple.src.port = ntohs(fields.src_port);
   hop.tuple.dst.address.set_ipv4(fields.dst);
   hop.tuple.dst.port = ntohs(fields.dst_port);
   hop.length = event.payload_size = ntohs(fields.udp_length) - kUdpHeaderSize;
   hop.ip_id = ntohs(fields.ip_id);
-  if (hop.step == Step::forward) hop.via = address_of(record->next_hop, record->next_hop_ipv6 != 0);
-  if (hop.step == Step::deliver) hop.limit = record->details.limit;
+  if (hop.step == Step::forward) hop.via = address_of(record.next_hop, record.next_hop_ipv6 != 0);
+  if (hop.step == Step::deliver) hop.limit = record.details.limit;
   sink.on_packet(event);
+}
+
+// Most records are datagrams, which are spared the cost of decode_other()'s frame.
+void Decoder::decode(Bytes bytes, EventSink& sink) {
+  const auto* datagram = view_as<dt_packet_record>(bytes, DT_RECORD_DATAGRAM);
+  if (datagram == nullptr || datagram->site >= DT_SITE_COUNT) return decode_other(bytes, sink);
+  on_datagram(*datagram, sink);
 }
 
 void Decoder::on_packet(const dt_packet_record& record, EventSink& sink) {

@@ -31,6 +31,7 @@ class Decoder {
   void on_detail(const dt_detail_record& record, EventSink& sink);
   void on_bytes(const dt_bytes_record& record);
   void decode_other(Bytes record, EventSink& sink);
+  void on_datagram(const dt_packet_record& record, EventSink& sink);
   void on_packet(const dt_packet_record& record, EventSink& sink);
   static void fill_hop(const dt_packet_record& record, Hop& hop);
   void describe_end(const dt_packet_record& record, Hop& hop);

@@ -51,4 +51,10 @@ std::span<const Hook> all_hooks() {
   return kHooks;
 }
 
+std::vector<std::string> removable_hooks() {
+  std::vector<std::string> names{std::string(kPageReading), std::string(kDirectReading)};
+  for (const Hook& hook : all_hooks()) names.emplace_back(hook.name);
+  return names;
+}
+
 }  // namespace dnstrace

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace dnstrace {
 
@@ -27,5 +29,8 @@ std::span<const Hook> all_hooks();
 constexpr std::string_view kPageReading = "page-reading";
 // Nor is this: reading kernel memory without helper calls.
 constexpr std::string_view kDirectReading = "direct-reading";
+
+// What --without takes.
+std::vector<std::string> removable_hooks();
 
 }  // namespace dnstrace

@@ -93,7 +93,7 @@ Tracer::Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject 
       plan_(std::move(plan)),
       maps_(std::move(maps)),
       decoder_(types.drop_reasons()),
-      hooks_(settings, plan_, maps_),
+      hooks_(settings_, plan_, maps_),
       ring_(nullptr, ring_buffer__free) {}
 
 Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, const Netns& node) {
@@ -128,7 +128,14 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   }
   if (const Status status = tracer->hooks_.attach_chosen(*types, symbols); !status) return status.error();
   tracer->hooks_.attach_available(*types, symbols, modules);
-  if (const Status status = tracer->check_hooks(); !status) return status.error();
+  if (const Status status = tracer->check_hooks(); !status) {
+    if (!tracer->reads_directly()) return status.error();
+    // A verifier may allow tc programs what it refuses to hooks.
+    tracer.reset();
+    CaptureSettings indirect = settings;
+    indirect.without.emplace(kDirectReading);
+    return start(indirect, node);
+  }
   if (const Status status = tracer->start_tc(node, *types, tc_programs); !status) {
     if (settings.tc != TcMode::automatic && settings.tc != TcMode::off) return status.error();
     tracer->tc_problem_ = status.error().message;
@@ -240,6 +247,10 @@ std::vector<std::string> Tracer::blind_spots() const {
     if (status.state != HookStatus::State::missing) continue;
     spots.push_back(
         fmt::format("{}: {} is not hooked ({})", status.hook->shows, status.hook->name, status.problem));
+  }
+  if (const uint64_t displaced = std::atomic_ref(maps_.control().displaced_packets).load()) {
+    spots.push_back(fmt::format("the rest of the way of {}: too many waited in the kernel at once",
+                                counted(displaced, "packet", "packets")));
   }
   if (!has_drop_reasons())
     spots.emplace_back("drop reasons: this kernel gives none, so only the function is named");

@@ -119,8 +119,7 @@ void read_mechanism(OptionReader& read, const TraceOptions& options, SessionSett
             parsed(if_not_empty, append_to(capture.chosen_functions), "a function's name"));
 
   std::vector<std::pair<std::string, std::string>> hooks;
-  for (const std::string_view feature : {kPageReading, kDirectReading}) hooks.emplace_back(feature, feature);
-  for (const Hook& hook : all_hooks()) hooks.emplace_back(hook.name, hook.name);
+  for (const std::string& name : removable_hooks()) hooks.emplace_back(name, name);
   read.each("--without", options.without,
             choice(hooks, [&](const std::string& hook) { capture.without.insert(hook); }));
   const auto parse_ring_size = [](const std::string& text) {

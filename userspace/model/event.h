@@ -20,6 +20,7 @@ using Bytes = std::span<const uint8_t>;
 enum class Kind : uint8_t { dns, probe };
 enum class Leg : uint8_t { request, reply };
 
+// In the order of a packet's way through a namespace, and compared as such: `deliver` and later ones end it.
 enum class Step : uint8_t {
   send,
   receive,

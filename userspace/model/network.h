@@ -23,7 +23,6 @@ struct Link {
   uint32_t peer_ifindex = 0;
   bool up = false;
   bool carrier = false;
-  bool promiscuous = false;
   std::optional<bool> hairpin;  // of a bridge's port
   uint32_t mtu = 0;
   Mac mac{};
@@ -43,6 +42,11 @@ constexpr uint32_t kMainTable = 254;
 constexpr uint32_t kLocalTable = 255;
 
 struct Route {
+  // Values of `protocol`.
+  static constexpr uint8_t kKernel = 2;
+  static constexpr uint8_t kBird = 12;
+  static constexpr uint8_t kFelix = 80;
+
   enum class Type : uint8_t { unicast, blackhole, unreachable, prohibit, next_table, other };
   struct NextHop {
     uint32_t device = 0;

@@ -115,7 +115,6 @@ std::optional<Link> parse_link(const NetlinkMessage& message) {
             .peer_ifindex = attributes.number<uint32_t>(IFLA_LINK).value_or(0),
             .up = (header.ifi_flags & IFF_UP) != 0,
             .carrier = (header.ifi_flags & IFF_LOWER_UP) != 0,
-            .promiscuous = (header.ifi_flags & IFF_PROMISC) != 0,
             .mtu = attributes.number<uint32_t>(IFLA_MTU).value_or(0),
             .mac = read_as<Mac>(attributes.bytes(IFLA_ADDRESS)),
             .qdisc = attributes.text(IFLA_QDISC),

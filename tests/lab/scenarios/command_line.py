@@ -10,12 +10,12 @@ import subprocess
 import time
 from contextlib import suppress
 
-from ..cluster import DNS1, DNS2, LOCAL_SERVICE, SERVICE, WEB
+from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, SERVICE, WEB
 from ..expect import answered, check, check_record, failed
 from ..faults import iptables, sysctl
 from ..scenario import Lab, scripted
 from ..servers import NAME
-from ..system import STATE, inside, netns_path, run
+from ..system import STATE, inside, kernel_version, netns_path, run
 from ..tracer import Tracer
 from ..traffic import in_turn, probe, query
 
@@ -53,6 +53,14 @@ def filters_and_ignore(lab: Lab) -> None:
             lab.observe(query(patience=0.2), [failed("dropped", "firewall-rule", ignored=True)], False, tracer)
         check_record(tracer.summary(), {"exchanges": 2, "ignored": 1})
         assert tracer.process.wait(60) == 0
+
+
+@scripted("--not-netns leaves out a namespace's failures, and keeps the others'")
+def filter_not_netns(lab: Lab) -> None:
+    with lab.trace("--not-netns", netns_path("web")) as tracer, DROP_REMOTE():
+        lab.observe(in_turn(query("web", patience=0.2), query(patience=0.2)),
+                    [failed("dropped", "firewall-rule", client__address=CLIENT.address)], False, tracer)
+        check_record(tracer.summary(), {"exchanges": 1})
 
 
 @scripted("--port follows another DNS port in place of 53, and --duration ends the trace")
@@ -105,6 +113,7 @@ def doctor(lab: Lab) -> None:
     form = "kprobe" if lab.attach == "kprobe" else "fentry"
     assert "MISSING" not in text and "idle" not in text and re.search(rf"ip_forward +{form}", text), text
     assert "4 pods, uplink eth0" in text and ("fentry" in text) == (form == "fentry"), text
+    assert re.search(rf"direct-reading +{'yes' if kernel_version() >= (6, 2) else 'no'}", text), text
 
 
 @scripted("no root, no BTF and a refused load each give one sentence and exit status 3")

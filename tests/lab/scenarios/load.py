@@ -74,22 +74,24 @@ def load_healthy(lab: Lab) -> None:
         check_record(tracer.summary(), {"outcomes": {"answered": 10_000}, "failed": 0, "lost_events": 0})
 
 
-@scripted("a thousand queries that wait in the stack together, ahead of NAT, are not taken for dropped", core=True)
+@scripted("thousands of queries that wait in the stack together, ahead of NAT, are not taken for dropped", core=True)
 def load_crowded_stack(lab: Lab) -> None:
-    count = 1000
+    count = 4000
     hold = nft("node1", "ip crowd", "chain hold { type filter hook prerouting priority -150; udp dport 53 queue num 0; }")
-    with quiet_trace(lab, *ROOMY, "--timeout", "8s") as tracer, hold(), closing(PacketQueue("node1")) as queue, \
+    with quiet_trace(lab, *ROOMY, "--timeout", "15s") as tracer, hold(), closing(PacketQueue("node1")) as queue, \
             open_socket(CLIENT.name, LOCAL_SERVICE, socket.SOCK_DGRAM, 5) as client:
         client.setsockopt(socket.SOL_SOCKET, SO_SNDBUFFORCE, 8 << 20)
         for ident in range(count):
             client.sendto(messages.question(NAME, ident), (LOCAL_SERVICE, 53))
+        sent = time.monotonic()
         for _ in range(count):
             queue.release(1)
             client.recv(512)
-        time.sleep(8)
+        time.sleep(max(sent + 16 - time.monotonic(), 1))
         summary = tracer.summary()
     # Each query that found no room in the kernel's table counts as a lost event, and may be counted twice.
-    assert summary["failed"] == 0 and summary["lost_events"] < count / 50, summary
+    assert summary["failed"] == 0 and 0 < summary["lost_events"] < count / 10, summary
+    check_record(summary, {"blind_spots": has("too many waited in the kernel")})
     assert count <= summary["exchanges"] <= count + summary["lost_events"], summary
 
 
@@ -114,10 +116,11 @@ def load_tiny_ring(lab: Lab) -> None:
         assert_recovers(lab, tracer)
         summary = tracer.summary()
     assert summary["lost_events"] > 0 and 0 < summary["outcomes"]["answered"] <= answered, summary
-    for record in tracer.unclaimed:
-        if record["type"] == "exchange":
-            # One socket sends them in order, so the name tells which ones the rule took.
-            assert record["cause"] == "firewall-rule" and int(record["dns"]["name"][1:].split(".")[0]) % 250 == 0, record
+    failures = [record for record in tracer.unclaimed if record["type"] == "exchange"]
+    assert summary["failed"] == len(failures) + 1, summary
+    for record in failures:
+        # One socket sends them in order, so the name tells which ones the rule took.
+        assert record["cause"] == "firewall-rule" and int(record["dns"]["name"][1:].split(".")[0]) % 250 == 0, record
 
 
 def ask_in_vain(count: int, name: str) -> None:

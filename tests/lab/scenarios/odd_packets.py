@@ -11,6 +11,7 @@ from ..expect import Expectation, answered, check_record, failed, has
 from ..faults import NOTHING, Fault, commands, ip, nft, together
 from ..scenario import Lab, broken, healthy, scripted
 from ..servers import NAME
+from ..system import kernel_version
 from ..traffic import Traffic, attempt, identifiers, open_socket, patience_of_queries, query
 
 UDP_CORK, UDP_SEGMENT, IPV6_HOPOPTS, IPV6_DSTOPTS = 1, 103, 54, 59
@@ -79,7 +80,7 @@ def vlan(tags: list[str], offloaded: bool) -> Fault:
 
 def drop_of(name: str) -> Expectation:
     # IPv4 is reassembled in a buffer that is first seen as it is freed, which only later chains do themselves.
-    if name == "fragments" and tuple(map(int, os.uname().release.split(".")[:2])) < (6, 7):
+    if name == "fragments" and kernel_version() < (6, 7):
         return failed("dropped", "kernel-drop", dns__name=NAME, explanation=has("the rule could not be told"))
     return failed("dropped", "firewall-rule", dns__name=NAME, evidence__table="odd")
 

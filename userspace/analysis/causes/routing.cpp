@@ -77,9 +77,6 @@ std::optional<Finding> no_route(const Case& facts) {
 // On a cloud-routed network the node has no such routes, and the default route is the right way to other
 // pods.
 bool routes_pod_blocks(const Case& facts, const Turn& turn) {
-  constexpr uint8_t kKernel = 2;
-  constexpr uint8_t kBird = 12;
-  constexpr uint8_t kFelix = 80;
   const auto routes = facts.node.routes(turn.exit.netns, turn.exit.time);
   const auto links = facts.node.links(turn.exit.netns, turn.exit.time);
   if (any_of(items(links), [](const Link& link) {
@@ -88,10 +85,10 @@ bool routes_pod_blocks(const Case& facts, const Turn& turn) {
     return true;
   return any_of(items(routes), [&](const Route& route) {
     const Address& block = route.prefix.address;
-    if (route.table != kMainTable || route.prefix.length == 0 || route.protocol == kKernel ||
+    if (route.table != kMainTable || route.prefix.length == 0 || route.protocol == Route::kKernel ||
         block.is_ipv6() != turn.exit.tuple.dst.address.is_ipv6())
       return false;
-    if (route.protocol == kBird || route.protocol == kFelix) return true;
+    if (route.protocol == Route::kBird || route.protocol == Route::kFelix) return true;
     const bool leads_elsewhere =
         route.type == Route::Type::blackhole || any_of(route.next_hops, [&](const Route::NextHop& hop) {
           return !hop.gateway.is_unspecified() && hop.gateway != turn.route.gateway;

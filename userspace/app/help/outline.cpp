@@ -16,7 +16,7 @@ std::vector<std::string> choices_for(const std::string& value) {
   } else if (value.starts_with("CAUSE")) {
     for (const CauseRule* rule : cause_catalogue()) choices.emplace_back(rule->id);
   } else if (value == "HOOK") {
-    for (const Hook& hook : all_hooks()) choices.emplace_back(hook.name);
+    choices = removable_hooks();
   }
   return choices;
 }
