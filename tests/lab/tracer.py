@@ -1,5 +1,6 @@
 """Runs dnstrace and reads what it prints."""
 
+import http.client
 import itertools
 import json
 import re
@@ -16,6 +17,14 @@ from .system import STATE, inside, wait_for
 Record = dict[str, Any]
 numbers = itertools.count()
 SUMMARY = re.compile(rb'"type":"summary".*\n|events? lost\n')
+METRICS_ADDRESS = "127.0.0.1:9753"
+
+
+def scrape_metrics() -> str:
+    with inside("node1"):
+        connection = http.client.HTTPConnection(METRICS_ADDRESS, timeout=60)
+        connection.request("GET", "/metrics")
+    return connection.getresponse().read().decode()
 
 
 def start_of(record: Record) -> float:

@@ -14,7 +14,7 @@ namespace dnstrace {
 namespace {
 
 std::string row(std::string_view name, std::string_view value) {
-  return fmt::format("{:<14}{}\n", name, printable(value));
+  return fmt::format("{:<16}{}\n", name, printable(value));
 }
 
 std::string describe_node(const std::string& name, LiveNode& node) {

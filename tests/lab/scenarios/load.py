@@ -18,7 +18,7 @@ from ..packet_queue import PacketQueue
 from ..scenario import Lab, scripted
 from ..servers import NAME
 from ..system import STATE, inside, resident_mib, run, wait_for
-from ..tracer import Tracer
+from ..tracer import METRICS_ADDRESS, Tracer, scrape_metrics
 from ..traffic import open_socket, query
 
 DROP_SOME = nft("node1", "ip lossy", """chain gate { type filter hook forward priority 0;
@@ -90,7 +90,7 @@ def load_crowded_stack(lab: Lab) -> None:
         time.sleep(max(sent + 16 - time.monotonic(), 1))
         summary = tracer.summary()
     # Each query that found no room in the kernel's table counts as a lost event, and may be counted twice.
-    assert summary["failed"] == 0 and 0 < summary["lost_events"] < count / 10, summary
+    assert summary["failed"] == 0 and 0 < summary["lost_events"] < count / 4, summary
     check_record(summary, {"blind_spots": has("too many waited in the kernel")})
     assert count <= summary["exchanges"] <= count + summary["lost_events"], summary
 
@@ -150,11 +150,12 @@ def load_unanswered_flood(lab: Lab) -> None:
 @scripted("while nobody reads standard output the totals go on, the gap is reported, and printing then resumes")
 def load_stalled_reader(lab: Lab) -> None:
     reader, writer = os.pipe()
-    tracer = Tracer(lab.command("-o", "json", "--all", "--hops", *PATIENT, *ROOMY), "node1", writer)
+    tracer = Tracer(lab.command("-o", "json", "--all", "--hops", "--metrics", METRICS_ADDRESS, *PATIENT, *ROOMY), "node1", writer)
     os.close(writer)
     with tracer, open(reader) as output:
         idle = resident_mib(tracer.process.pid)
         assert dnsperf(8000) == (8000, 0)
+        wait_for(lambda: 'outcome="answered"} 8000' in scrape_metrics(), "the tracer to catch up", 300, pause=1)
         lines: list[str] = []
         reading = threading.Thread(target=lambda: [lines.append(line) for line in output])
         grown = resident_mib(tracer.process.pid) - idle

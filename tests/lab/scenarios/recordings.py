@@ -1,6 +1,5 @@
 """Recordings, metrics, the library, and what plugin developers ask for."""
 
-import http.client
 import json
 import os
 import signal
@@ -15,7 +14,7 @@ from ..runtimes import Sandbox
 from ..scenario import Lab, scripted
 from ..servers import NAME, UPSTREAM
 from ..system import STATE, inside, run, wait_for
-from ..tracer import Record, start_of
+from ..tracer import METRICS_ADDRESS, Record, start_of, scrape_metrics
 from ..traffic import in_turn, probe, query, tcp_queries
 
 DROP = iptables("node1", f'-A FORWARD -d {DNS2.address} -m comment --comment "evil \x1b[2J" -j DROP')
@@ -139,17 +138,12 @@ def hook_refused(lab: Lab) -> None:
 
 @scripted("--metrics counts by outcome, cause, namespace and backend, and names no query")
 def metrics(lab: Lab) -> None:
-    def page() -> str:
-        with inside("node1"):
-            connection = http.client.HTTPConnection("127.0.0.1", 9753, timeout=10)
-            connection.request("GET", "/metrics")
-        return connection.getresponse().read().decode()
     with Sandbox('sh"op\\/cart', CLIENT.name).crio()(), lab.trace("--metrics", "localhost:9753"), DROP():
         assert query(server=LOCAL_SERVICE)() and not query(patience=0.3)()
-        wait_for(lambda: "firewall-rule" in page(), "the failure", pause=0.2)
-        text = page()
+        wait_for(lambda: "firewall-rule" in scrape_metrics(), "the failure", pause=0.2)
+        text = scrape_metrics()
         with inside("node1"):
-            second = subprocess.run(lab.command("--metrics", "127.0.0.1:9753"), capture_output=True, text=True)
+            second = subprocess.run(lab.command("--metrics", METRICS_ADDRESS), capture_output=True, text=True)
     for line in (r'exchanges_total{kind="dns",namespace="sh\"op\\",outcome="answered"} 1',
                  r'failures_total{kind="dns",namespace="sh\"op\\",cause="firewall-rule",ignored="false"} 1',
                  f'backend_queries_total{{backend="{DNS2.address}:53",outcome="dropped"}} 1',
