@@ -62,9 +62,9 @@ def test_bash_completion(folder: Path) -> None:
 
 
 def test_fish_completion(folder: Path) -> None:
-    unpacked(folder)
+    script = unpacked(folder) / "share/fish/vendor_completions.d/dnstrace.fish"
     assert_completes(["env", f"HOME={folder}", f"PATH={folder}/bin:/usr/bin:/bin", "fish", "-c",
-                      "source $argv[1]; complete -C $argv[2] | cut -f 1", folder / "share/fish/vendor_completions.d/dnstrace.fish"])
+                      "source $argv[1]; complete -C $argv[2] | cut -f 1", script])
 
 
 def test_zsh_completion(folder: Path) -> None:

@@ -56,8 +56,8 @@ def test_vm_boots_a_kernel_split_as_ubuntu_does(folder: Path) -> None:
     """The lab's own kernel is packed again: its image in one package, and its modules, compressed with zstd, in two more."""
     kernel = Path(run("tools/fetch-kernel", "6.12").decode().strip())
     modules, = (kernel / "lib/modules").iterdir()
-    parts = {"image": [], "modules": ["drivers/virtio", "drivers/char", "fs/overlayfs"],
-             "modules-extra": ["fs/9p", "fs/netfs", "net/9p"]}
+    parts: dict[str, list[str]] = {"image": [], "modules": ["drivers/virtio", "drivers/char", "fs/overlayfs"],
+                                   "modules-extra": ["fs/9p", "fs/netfs", "net/9p"]}
     for part, trees in parts.items():
         root = folder / part
         (root / "DEBIAN").mkdir(parents=True)

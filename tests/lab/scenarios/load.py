@@ -157,7 +157,7 @@ def load_stalled_reader(lab: Lab) -> None:
         assert dnsperf(8000) == (8000, 0)
         wait_for(lambda: 'outcome="answered"} 8000' in scrape_metrics(), "the tracer to catch up", 300, pause=1)
         lines: list[str] = []
-        reading = threading.Thread(target=lambda: [lines.append(line) for line in output])
+        reading = threading.Thread(target=lambda: lines.extend(output))
         grown = resident_mib(tracer.process.pid) - idle
         reading.start()
 
