@@ -54,7 +54,8 @@ def main() -> int:
     parser.add_argument("--pwru")
     wanted, options = parser.parse_known_args()
     require_lab()
-    shutil.copy("build/dnstrace-static", STATE / "dnstrace")
+    # The static binary has no symbols to profile by.
+    shutil.copy("build/dnstrace" if wanted.profile else "build/dnstrace-static", STATE / "dnstrace")
     for program in filter(None, ("build/tests/round_trips", wanted.pwru)):
         shutil.copy(program, STATE)
     missed = []

@@ -9,7 +9,10 @@ from .tracers import Tool, running
 from .workloads import COUNT, cost_of_run, prepared
 
 PERIOD = 30_011
-COUNT_PROFILED = COUNT * 4
+
+
+def count_of(workload: str) -> int:
+    return COUNT // 2 if workload == "failing" else COUNT * 4
 
 
 def perf(*words: str) -> str:
@@ -20,8 +23,9 @@ def perf(*words: str) -> str:
 def sample(workload: str) -> Counter[tuple[str, str]]:
     """Samples, by where they were taken and by function."""
     data = f"{STATE}/perf.data"
-    with prepared(workload, COUNT_PROFILED) as command:
-        perf("record", "-q", "-a", "-e", "cpu-clock:I", "-c", str(PERIOD), "-o", data, "sh", "-c", f"{command}; sleep 0.3")
+    with prepared(workload, count_of(workload)) as command:
+        pause = 2 if workload == "failing" else 0.3
+        perf("record", "-q", "-a", "-e", "cpu-clock:I", "-c", str(PERIOD), "-o", data, "sh", "-c", f"{command}; sleep {pause}")
     lines = perf("report", "-q", "-n", "-i", data, "--comms", "round_trips,dnstrace", "-t", "|", "--sort", "comm,sym",
                  "--fields", "sample,comm,sym").splitlines()
     counts: Counter[tuple[str, str]] = Counter()
@@ -39,6 +43,6 @@ def print_profile(workload: str, tool: Tool) -> None:
     added.subtract(before)
     for place in ("packet path", "user space"):
         own = Counter({function: samples for (where, function), samples in added.items() if where == place})
-        print(f"\n{own.total() * PERIOD / COUNT_PROFILED:7,.0f}  added in {place}")
+        print(f"\n{own.total() * PERIOD / count_of(workload):7,.0f}  added in {place}")
         for function, samples in own.most_common(45):
-            print(f"{samples * PERIOD / COUNT_PROFILED:7,.0f}  {function[:100]}")
+            print(f"{samples * PERIOD / count_of(workload):7,.0f}  {function[:100]}")

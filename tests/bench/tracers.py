@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..lab.system import STATE, inside, resident_mib, wait_for
+from ..lab.system import STATE, inside, resident_mib, run, wait_for
 from .workloads import COUNT, RUNS, cost, exchanges_of
 
 OUTPUT, LOG = STATE / "bench.out", STATE / "bench.log"
@@ -38,10 +38,12 @@ def dnstrace(*options: str, name: str = "dnstrace", count: int = COUNT) -> Tool:
 
 
 def tcpdump() -> Tool:
-    return Tool("tcpdump", ["tcpdump", "-n", "-i", "any", "port", "53"], "listening on")
+    # Names and local times would have it wait for files on the host.
+    return Tool("tcpdump", ["tcpdump", "-ntt", "-i", "any", "port", "53"], "listening on")
 
 
 def pwru() -> Tool:
+    run(None, "mount -t debugfs debugfs /sys/kernel/debug")
     return Tool("pwru", [f"{STATE}/pwru", "--output-tuple", "--filter-track-skb", "udp port 53"], "Listening for events", 200)
 
 

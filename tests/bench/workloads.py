@@ -26,6 +26,15 @@ def cpu_time(pid: int | None) -> int:
     return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
 
 
+def wait_until_idle(pid: int | None) -> None:
+    """Until it takes less than a fiftieth of the CPU."""
+    while True:
+        used = cpu_time(pid)
+        time.sleep(0.3)
+        if cpu_time(pid) - used < 6e6:
+            return
+
+
 @contextmanager
 def prepared(workload: str, count: int) -> Iterator[str]:
     """Gives the command that runs it."""
@@ -41,7 +50,7 @@ def cost_of_run(workload: str, tracer: int | None, count: int) -> float:
         time.sleep(1.1)
         used = cpu_time(tracer)
         output = run(None, command)
-        time.sleep(0.3)
+        wait_until_idle(tracer)
         return (int(output) + cpu_time(tracer) - used) / count
 
 

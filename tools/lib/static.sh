@@ -10,7 +10,7 @@ fetch_libmnl() (
   trap 'rm -rf "$work"' EXIT
   note "fetching the static libmnl"
   use_debian_suite trixie "$work" "$1"
-  cd "$work"
+  cd "$work" || exit
   apt-get "${apt_options[@]}" -qq download libmnl-dev >&2
   dpkg-deb -x libmnl-dev_*.deb unpacked
   install -Dm644 unpacked/usr/lib/*/libmnl.a "$2"
