@@ -1,7 +1,7 @@
 #include "model/address.h"
 
 #include <arpa/inet.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
@@ -47,8 +47,10 @@ unsigned Address::shared_bits(const Address& other) const {
 }
 
 std::string Address::to_string() const {
+  // inet_ntop() takes the slow way through printf.
+  if (!ipv6_) return fmt::format("{}", fmt::join(bytes(), "."));
   std::array<char, INET6_ADDRSTRLEN> text{};
-  return inet_ntop(ipv6_ ? AF_INET6 : AF_INET, words_.data(), text.data(), text.size());
+  return inet_ntop(AF_INET6, words_.data(), text.data(), text.size());
 }
 
 std::optional<Prefix> Prefix::parse(std::string_view text) {

@@ -13,6 +13,27 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int kSchema = 1;
+constexpr size_t kMostFields = 32;
+
+struct Field {
+  std::string_view name;
+  mutable Json value;
+};
+
+// The library's own braces and update() copy each value several times, which an outage makes costly.
+void add(Json& json, std::initializer_list<Field> fields) {
+  auto& members = json.get_ref<Json::object_t&>();
+  members.reserve(members.size() + fields.size());
+  for (const Field& field : fields) members.emplace_back(field.name, std::move(field.value));
+}
+
+// `room` is for all the fields that it will have, since an object that grows is copied whole.
+Json object(std::initializer_list<Field> fields, size_t room = 0) {
+  Json json = Json::object();
+  json.get_ref<Json::object_t&>().reserve(room);
+  add(json, fields);
+  return json;
+}
 
 Json or_null(std::string_view text) {
   return text.empty() ? Json() : Json(text);
@@ -37,10 +58,11 @@ Json micros_or_null(const std::optional<Duration>& duration) {
 
 Json record(const JsonPrinter::Settings& settings, std::string_view type, Time time,
             std::string_view node = {}) {
-  return {{"schema", kSchema},
-          {"type", type},
-          {"node", node.empty() ? settings.node : node},
-          {"time", rfc3339(time + settings.wall_offset())}};
+  return object({{"schema", kSchema},
+                 {"type", type},
+                 {"node", node.empty() ? settings.node : node},
+                 {"time", rfc3339(time + settings.wall_offset())}},
+                kMostFields);
 }
 
 // ASCII only, so that a terminal cannot be driven through it; invalid UTF-8 becomes U+FFFD.
@@ -49,55 +71,60 @@ std::string line_of(const Json& json) {
 }
 
 Json party_json(const Party& party) {
-  return {{"address", or_null(party.endpoint.address)},
-          {"port", or_null(party.endpoint.port)},
-          {"netns", or_null(party.netns)},
-          {"pod", or_null(party.pod)},
-          {"process", or_null(party.process)},
-          {"service", or_null(party.service)}};
+  return object({{"address", or_null(party.endpoint.address)},
+                 {"port", or_null(party.endpoint.port)},
+                 {"netns", or_null(party.netns)},
+                 {"pod", or_null(party.pod)},
+                 {"process", or_null(party.process)},
+                 {"service", or_null(party.service)}});
 }
 
 Json dns_json(const Exchange& exchange) {
   const DnsDetails& dns = exchange.dns;
-  return {{"name", dns.question ? Json(dns.question->name) : Json()},
-          {"type", dns.question ? Json(dns_type_name(dns.question->type)) : Json()},
-          {"id", or_null(dns.id)},
-          {"transport", name_of(exchange.protocol)},
-          {"rcode", dns.rcode ? Json(dns_rcode_name(*dns.rcode)) : Json()}};
+  return object({{"name", dns.question ? Json(dns.question->name) : Json()},
+                 {"type", dns.question ? Json(dns_type_name(dns.question->type)) : Json()},
+                 {"id", or_null(dns.id)},
+                 {"transport", name_of(exchange.protocol)},
+                 {"rcode", dns.rcode ? Json(dns_rcode_name(*dns.rcode)) : Json()}});
 }
 
 std::string_view node_of(const Exchange& exchange) {
   return exchange.nodes.empty() ? std::string_view() : exchange.nodes.front();
 }
 
-Json place_json(const Exchange& exchange, const Hop& hop) {
+void add_place(Json& json, const Exchange& exchange, const Hop& hop) {
   const Party* party = exchange.party_at(hop);
   const Place* place = exchange.place_of(hop);
-  Json json{{"leg", name_of(hop.leg)},
-            {"netns", or_null(hop.netns)},
-            {"pod", party != nullptr   ? or_null(party->pod)
-                    : place != nullptr ? or_null(place->pod)
-                                       : Json()},
-            {"process", party != nullptr ? or_null(party->process) : Json()},
-            {"device", or_null(hop.device.view())},
-            {"function", or_null(hop.function)},
-            {"reason", or_null(hop.reason)}};
+  add(json, {{"leg", name_of(hop.leg)},
+             {"netns", or_null(hop.netns)},
+             {"pod", party != nullptr   ? or_null(party->pod)
+                     : place != nullptr ? or_null(place->pod)
+                                        : Json()},
+             {"process", party != nullptr ? or_null(party->process) : Json()},
+             {"device", or_null(hop.device.view())},
+             {"function", or_null(hop.function)},
+             {"reason", or_null(hop.reason)}});
   if (!exchange.joined.empty()) json["node"] = exchange.nodes.at(hop.node);
+}
+
+Json place_json(const Exchange& exchange, const Hop& hop) {
+  Json json = Json::object();
+  add_place(json, exchange, hop);
   return json;
 }
 
 Json hops_json(const Exchange& exchange) {
   Json hops = Json::array();
   for (const Hop& hop : exchange.hops) {
-    Json& item = hops.emplace_back(
-        Json{{"offset_us", microseconds(hop.time - exchange.start)}, {"step", name_of(hop.step)}});
-    item.update(place_json(exchange, hop));
-    item.update(Json{{"src", hop.tuple.src.to_string()},
-                     {"dst", hop.tuple.dst.to_string()},
-                     {"mark", hop.mark},
-                     {"conntrack", or_null(name_of(hop.conntrack))},
-                     {"tunnel", or_null(name_of(hop.tunnel))},
-                     {"via", or_null(hop.via)}});
+    Json& item = hops.emplace_back(object(
+        {{"offset_us", microseconds(hop.time - exchange.start)}, {"step", name_of(hop.step)}}, kMostFields));
+    add_place(item, exchange, hop);
+    add(item, {{"src", hop.tuple.src.to_string()},
+               {"dst", hop.tuple.dst.to_string()},
+               {"mark", hop.mark},
+               {"conntrack", or_null(name_of(hop.conntrack))},
+               {"tunnel", or_null(name_of(hop.tunnel))},
+               {"via", or_null(hop.via)}});
   }
   return hops;
 }
@@ -106,7 +133,7 @@ Json evidence_json(const Exchange& exchange) {
   Json items = Json::array();
   if (!exchange.finding) return items;
   for (const Evidence& evidence : exchange.finding->evidence) {
-    Json& item = items.emplace_back(Json{{"kind", evidence.kind}});
+    Json& item = items.emplace_back(object({{"kind", evidence.kind}}, 1 + evidence.fields.size()));
     for (const auto& [name, value] : evidence.fields) {
       Json& field = item[std::string(name)];
       if (const auto* number = std::get_if<int64_t>(&value)) field = *number;
@@ -148,18 +175,18 @@ Json summary_json(const JsonPrinter::Settings& settings, const Summary& summary,
                          {"answered", totals.answered}});
   }
   Json json = record(settings, "summary", now);
-  json.update(Json{{"duration_us", microseconds(summary.elapsed)},
-                   {"exchanges", summary.exchanges()},
-                   {"failed", summary.failed},
-                   {"ignored", summary.ignored},
-                   {"outcomes", outcomes},
-                   {"causes", causes},
-                   {"backends", backends},
-                   {"next_hops", next_hops},
-                   {"lost_events", summary.lost_events},
-                   {"blind_spots", summary.blind_spots},
-                   {"advice", summary.advice},
-                   {"command_status", or_null(summary.command_status)}});
+  add(json, {{"duration_us", microseconds(summary.elapsed)},
+             {"exchanges", summary.exchanges()},
+             {"failed", summary.failed},
+             {"ignored", summary.ignored},
+             {"outcomes", outcomes},
+             {"causes", causes},
+             {"backends", backends},
+             {"next_hops", next_hops},
+             {"lost_events", summary.lost_events},
+             {"blind_spots", summary.blind_spots},
+             {"advice", summary.advice},
+             {"command_status", or_null(summary.command_status)}});
   return json;
 }
 
@@ -172,29 +199,29 @@ std::string JsonPrinter::exchange(const Exchange& exchange) {
   const bool unknown = exchange.outcome == Outcome::unknown;
   const bool is_dns = exchange.kind == Kind::dns;
   Json json = record(settings_, "exchange", exchange.start, node_of(exchange));
-  json.update(Json{
-      {"kind", name_of(exchange.kind)},
-      {"id", exchange.id},
-      {"retry_of", or_null(exchange.retry_of)},
-      {"caused_by", exchange.caused_by},
-      {"latency_us", micros_or_null(exchange.latency)},
-      {"outcome", name_of(exchange.outcome)},
-      {"cause", or_null(finding.cause)},
-      {"confidence", unknown ? Json() : Json(name_of(finding.confidence))},
-      {"ignored", exchange.ignored},
-      {"explanation", or_null(finding.explanation)},
-      {"confirm", or_null(finding.confirm)},
-      {"fix", or_null(finding.fix)},
-      {"client", party_json(exchange.client)},
-      {"target", party_json(exchange.target)},
-      {"backend", party_json(exchange.backend)},
-      {"dns", is_dns ? dns_json(exchange) : Json()},
-      {"probe",
-       is_dns ? Json()
-              : Json{{"path", or_null(exchange.probe.path)}, {"status", or_null(exchange.probe.status)}}},
-      {"where", place_json(exchange, exchange.where)},
-      {"evidence", evidence_json(exchange)},
-  });
+  add(json, {
+                {"kind", name_of(exchange.kind)},
+                {"id", exchange.id},
+                {"retry_of", or_null(exchange.retry_of)},
+                {"caused_by", exchange.caused_by},
+                {"latency_us", micros_or_null(exchange.latency)},
+                {"outcome", name_of(exchange.outcome)},
+                {"cause", or_null(finding.cause)},
+                {"confidence", unknown ? Json() : Json(name_of(finding.confidence))},
+                {"ignored", exchange.ignored},
+                {"explanation", or_null(finding.explanation)},
+                {"confirm", or_null(finding.confirm)},
+                {"fix", or_null(finding.fix)},
+                {"client", party_json(exchange.client)},
+                {"target", party_json(exchange.target)},
+                {"backend", party_json(exchange.backend)},
+                {"dns", is_dns ? dns_json(exchange) : Json()},
+                {"probe", is_dns ? Json()
+                                 : Json{{"path", or_null(exchange.probe.path)},
+                                        {"status", or_null(exchange.probe.status)}}},
+                {"where", place_json(exchange, exchange.where)},
+                {"evidence", evidence_json(exchange)},
+            });
   if (exchange.failed() || unknown || settings_.all_hops) json["hops"] = hops_json(exchange);
   if (!exchange.stack.empty()) json["stack"] = exchange.stack;
   for (size_t i = 0; i < exchange.joined.size(); i++)
@@ -204,12 +231,12 @@ std::string JsonPrinter::exchange(const Exchange& exchange) {
 
 std::string JsonPrinter::change(const NodeChange& change) {
   Json json = record(settings_, "node-change", change.time, change.node);
-  json.update(Json{{"id", change.id},
-                   {"object", change.object},
-                   {"action", change.action},
-                   {"netns", or_null(change.netns)},
-                   {"detail", change.detail},
-                   {"routine", change.routine}});
+  add(json, {{"id", change.id},
+             {"object", change.object},
+             {"action", change.action},
+             {"netns", or_null(change.netns)},
+             {"detail", change.detail},
+             {"routine", change.routine}});
   return line_of(json);
 }
 
@@ -217,18 +244,18 @@ std::string JsonPrinter::recovery(const Recovery& recovery) {
   Json changes = Json::array();
   for (const NodeChange& change : recovery.changes) changes.push_back(change.id);
   Json json = record(settings_, "recovery", recovery.time, node_of(recovery.failure));
-  json.update(Json{{"from", recovery.failure.finding->cause},
-                   {"failures", recovery.failures},
-                   {"client", party_json(recovery.failure.client)},
-                   {"target", party_json(recovery.failure.target)},
-                   {"after", changes}});
+  add(json, {{"from", recovery.failure.finding->cause},
+             {"failures", recovery.failures},
+             {"client", party_json(recovery.failure.client)},
+             {"target", party_json(recovery.failure.target)},
+             {"after", changes}});
   return line_of(json);
 }
 
 std::string JsonPrinter::state(const StateListing& listing) {
   Json json = record(settings_, "node-state", listing.time, listing.node);
-  json.update(Json{
-      {"netns", listing.netns}, {"place", listing.label}, {"what", listing.what}, {"lines", listing.lines}});
+  add(json,
+      {{"netns", listing.netns}, {"place", listing.label}, {"what", listing.what}, {"lines", listing.lines}});
   return line_of(json);
 }
 
@@ -241,31 +268,31 @@ std::string JsonPrinter::check_report(const CheckReport& report, bool all) {
   for (const CheckResult& result : report.results) {
     const auto& [check, own, addresses] = result;
     Json json = record(settings_, "check", own.start);
-    json.update(Json{{"status", name_of(result.status())},
-                     {"cause", own.finding ? Json(own.finding->cause) : Json()},
-                     {"from", check.from},
-                     {"sampled", check.sampled},
-                     {"role", name_of(check.role)},
-                     {"transport", name_of(check.protocol)},
-                     {"subject", check.subject},
-                     {"client", party_json(own.client)},
-                     {"target", party_json(check.target)},
-                     {"dns", own.kind == Kind::dns ? dns_json(own) : Json()},
-                     {"addresses", addresses_json(addresses)},
-                     {"latency_us", micros_or_null(own.latency)},
-                     {"exchange", own.id}});
+    add(json, {{"status", name_of(result.status())},
+               {"cause", own.finding ? Json(own.finding->cause) : Json()},
+               {"from", check.from},
+               {"sampled", check.sampled},
+               {"role", name_of(check.role)},
+               {"transport", name_of(check.protocol)},
+               {"subject", check.subject},
+               {"client", party_json(own.client)},
+               {"target", party_json(check.target)},
+               {"dns", own.kind == Kind::dns ? dns_json(own) : Json()},
+               {"addresses", addresses_json(addresses)},
+               {"latency_us", micros_or_null(own.latency)},
+               {"exchange", own.id}});
     text += line_of(json);
     if (own.failed() || all) text += exchange(own);
   }
   for (const Exchange& other : report.related) text += exchange(other);
   using enum CheckResult::Status;
   Json json = summary_json(settings_, report.summary, report.end);
-  json.update(Json{{"checks",
-                    {{"passed", report.count(passed)},
-                     {"warning", report.count(warning)},
-                     {"failed", report.count(failed)}}},
-                   {"traced", report.traced},
-                   {"notes", report.notes}});
+  add(json, {{"checks",
+              {{"passed", report.count(passed)},
+               {"warning", report.count(warning)},
+               {"failed", report.count(failed)}}},
+             {"traced", report.traced},
+             {"notes", report.notes}});
   return text + line_of(json);
 }
 
@@ -274,14 +301,14 @@ std::string JsonPrinter::pod(const LocalPod& pod, const ResolvConf& resolver, co
   Json servers = Json::array();
   for (const Nameserver& server : resolver.servers) servers.push_back(server.to_string());
   Json json = record(settings_, "pod", now);
-  json.update(Json{{"pod", pod.name},
-                   {"host_network", pod.on_host_network},
-                   {"addresses", addresses_json(pod.addresses)},
-                   {"netns", pod.netns},
-                   {"netns_path", or_null(netns_path)},
-                   {"nameservers", servers},
-                   {"search", resolver.search},
-                   {"ndots", resolver.ndots}});
+  add(json, {{"pod", pod.name},
+             {"host_network", pod.on_host_network},
+             {"addresses", addresses_json(pod.addresses)},
+             {"netns", pod.netns},
+             {"netns_path", or_null(netns_path)},
+             {"nameservers", servers},
+             {"search", resolver.search},
+             {"ndots", resolver.ndots}});
   return line_of(json);
 }
 
