@@ -12,7 +12,7 @@ TRACE_ONCE = Path(__file__).with_name("trace-once").resolve()
 
 
 def assert_traces(*vm: str | Path) -> None:
-    records = map(json.loads, run("tools/run-vm", *vm, timeout=600).splitlines())
+    records = map(json.loads, run("tools/run-vm", "--timeout", "240", *vm).splitlines())
     verdicts = {(each["target"]["address"], each["outcome"], each["cause"]) for each in records if each["type"] == "exchange"}
     assert verdicts == {("127.0.0.1", "answered", None), ("127.0.0.2", "dropped", "no-listener")}, verdicts
 
