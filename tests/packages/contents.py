@@ -9,7 +9,7 @@ from .made import FOLDER, binary, commit, made
 
 # What is typed, a word that must be offered, and one that must not.
 COMPLETIONS = (("dnstrace ch", "check", "trace"), ("dnstrace --du", "--duration", "check"),
-               ("dnstrace check --", "--server", "--duration"), ("dnstrace report -o ", "pcapng", "check"),
+               ("dnstrace check --", "--server", "--duration"), ("dnstrace report -o ", "pcapng", "README.md"),
                ("dnstrace --attach ", "kprobe", "json"), ("dnstrace explain no-", "no-route", "rp-filter"))
 
 
@@ -37,6 +37,7 @@ def test_tarball_and_deb_hold_the_same(folder: Path) -> None:
     subprocess.run(["sha256sum", "--quiet", "--check", "SHA256SUMS"], cwd=FOLDER, check=True)
     (folder / "tarball").mkdir()
     run("dpkg-deb", "-x", made("*amd64.deb"), folder / "deb")
+    (folder / "deb/usr/share/zsh/vendor-completions").rename(folder / "deb/usr/share/zsh/site-functions")
     run("diff", "-r", unpacked(folder / "tarball"), folder / "deb/usr")
     assert (folder / "tarball/bin/dnstrace").read_bytes() == binary().read_bytes()
 
@@ -68,4 +69,4 @@ def test_fish_completion(folder: Path) -> None:
 
 
 def test_zsh_completion(folder: Path) -> None:
-    assert_completes(["zsh", "-f", Path(__file__).with_name("complete.zsh"), unpacked(folder) / "share/zsh/vendor-completions"])
+    assert_completes(["zsh", "-f", Path(__file__).with_name("complete.zsh"), unpacked(folder) / "share/zsh/site-functions"])

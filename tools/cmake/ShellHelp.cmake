@@ -10,7 +10,7 @@ endfunction()
 
 add_help_file(man/man1/dnstrace.1 manual)
 add_help_file(bash-completion/completions/dnstrace completion bash)
-add_help_file(zsh/vendor-completions/_dnstrace completion zsh)
+add_help_file(zsh/site-functions/_dnstrace completion zsh)
 add_help_file(fish/vendor_completions.d/dnstrace.fish completion fish)
 add_custom_target(shell_help ALL DEPENDS ${help_files})
 install(DIRECTORY ${share}/ TYPE DATA)

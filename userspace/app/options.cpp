@@ -98,7 +98,7 @@ class Parser {
     if (const std::vector<CLI::App*> chosen = app_.get_subcommands(); !chosen.empty())
       return {fmt::format("'{0}' is no option of {1}; 'dnstrace {1} --help' lists them", word,
                           chosen.front()->get_name())};
-    std::vector<std::string> commands;
+    std::vector<std::string> commands{"--version", "--help"};
     for (const CLI::App* command : app_.get_subcommands({})) commands.push_back(command->get_name());
     const std::vector<std::string> near =
         word.size() > 2 ? near_matches(word, commands) : std::vector<std::string>();
@@ -135,6 +135,7 @@ class Parser {
     }
     if (!dns_ports_.empty()) given_.ports = dns_ports_;
     given_.timeout = timeout_.value_or(check_->parsed() ? kCheckTimeout : given_.timeout);
+    if (given_.output_file == "-") given_.output_file.clear();
     given_.output = options_.format == Options::Format::json ? "json" : "text";
     given_.shares_terminal = !options_.child.empty();
     auto settings = settings_from(given_);
@@ -202,7 +203,7 @@ class Parser {
     group_ = "From where (a sample of the node's pods), and to where";
     add_pod_options(*check_, "From this pod", "From a sample of this namespace's pods");
     add(*check_, "--netns", "PATH", "From this network namespace", netns_into(append_to(check.netns_paths)));
-    add(*check_, "--server", "ADDR", "Ask this server, in place of resolv.conf's",
+    add(*check_, "--server", "ADDR[:PORT]", "Ask this server, in place of resolv.conf's",
         parsed(Nameserver::parse, append_to(check.servers), "an IP address, with or without a port"));
     add_output_options(*check_);
     group_ = "Verdicts";
@@ -240,7 +241,7 @@ class Parser {
     if (&command != report_)
       add(command, "--not-netns", "PATH", "Neither end is in this network namespace", given_.not_netns);
     add(command, "--name", "GLOB", "The name asked for", given_.names);
-    add(command, "--server", "ADDR", "The target or the backend", given_.servers);
+    add(command, "--server", "ADDR[:PORT]", "The target or the backend", given_.servers);
     add(command, "--kind", "dns|probe", "One kind of exchange", given_.kinds);
     add_ignore_option(command);
   }

@@ -53,6 +53,7 @@ ExitStatus run_pods(const Options& options) {
                     pod.on_host_network ? "the host's" : path});
     json += JsonPrinter({options.node_name}).pod(pod, resolver, path, monotonic_now());
   }
+  if (rows.size() == 1) log::info("no container runtime's files or cgroups name a pod on this node");
   for (const std::string& spot : node.blind_spots()) log::info("cannot see " + spot);
   return write_results(STDOUT_FILENO, options.format == Options::Format::json ? json : table(std::move(rows)))
              ? kDone

@@ -103,8 +103,9 @@ Result<std::vector<Source>> choose_sources(const CheckSettings& settings, const 
   if (sources->empty() && (is_named || !selection.pod_namespaces.empty()))
     return Error{"no pod of this node fits --pod and -n and has a nameserver; 'dnstrace pods' lists them"};
   if (sources->empty()) {
-    notes.push_back(fmt::format("found no pod {}on this node, so the queries were sent from the node itself",
-                                pods.empty() ? "" : "with its own network and the cluster's DNS "));
+    notes.push_back(
+        fmt::format("found no pod {}on this node, so the queries were sent from the node itself",
+                    pods.empty() ? "with a name " : "with its own network and the cluster's DNS "));
     sources->push_back(node_source(cluster, node));
   }
   for (Source& source : *sources) {

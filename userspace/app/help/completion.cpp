@@ -128,8 +128,11 @@ std::string fish_completion(const std::vector<CommandOutline>& commands) {
       script += start;
       for (const std::string& flag : option.flags)
         script += flag.size() == 2 ? " -s " + flag.substr(1) : " -l " + flag.substr(2);
-      script += fmt::format("{}{} -d {}\n", option.value.empty() ? "" : " -r", fish_value(option),
-                            in_quotes(option.help));
+      script += fmt::format("{}{} -d {}\n",
+                            option.value.empty() ? ""
+                            : option.takes_file  ? " -r"
+                                                 : " -x",
+                            fish_value(option), in_quotes(option.help));
     }
     for (const OptionOutline& argument : command.arguments) script += start + fish_value(argument) + '\n';
   }

@@ -20,7 +20,7 @@ dnstrace \- say where and why a Kubernetes node loses DNS queries and kubelet pr
 dnstrace follows each query and probe through the kernel with eBPF.
 When one fails, it says where it was lost, which rule, route or entry did it, and what to do.
 It never alters a packet, rule, route or sysctl.
-Tracing needs root, and Linux 5.10 with BTF.
+Tracing needs root, and Linux 5.10 or later with BTF.
 .PP
 On a broken node, begin with
 .BR "dnstrace check" .
@@ -45,7 +45,7 @@ PROGRAM failed.
 .IP NO_COLOR
 Turns colour off.
 .SH SEE ALSO
-The manual in /usr/share/doc/dnstrace has a runbook, and the reference for the JSON.
+The manual, which the packages put in share/doc/dnstrace, has a runbook, and the reference for the JSON.
 )";
 
 std::string roff(std::string_view text) {
