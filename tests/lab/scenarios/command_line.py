@@ -118,11 +118,12 @@ def doctor(lab: Lab) -> None:
 
 @scripted("no root, no BTF and a refused load each give one sentence and exit status 3")
 def cannot_trace(lab: Lab) -> None:
-    assert_cannot_trace(["setpriv", "--reuid=65534", *lab.command()], "needs root")
+    command = [lab.binary, "--attach", lab.attach]
+    assert_cannot_trace(["setpriv", "--reuid=65534", *command], "needs root")
     without_btf = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "sh"]
-    assert_cannot_trace([*without_btf, *lab.command()], "no BTF")
+    assert_cannot_trace([*without_btf, *command], "no BTF")
     # Root of a user namespace has every capability, and the kernel refuses it all the same.
-    assert_cannot_trace(["unshare", "-Urn", *lab.command()], "refused")
+    assert_cannot_trace(["unshare", "-Urn", *command], "refused")
 
 
 @scripted("a BTF file stands in for the kernel's, and hidden kernel addresses only cost the function's name")

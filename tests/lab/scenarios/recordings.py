@@ -13,7 +13,7 @@ from ..faults import behaves, commands, iptables, sysctl
 from ..runtimes import Sandbox
 from ..scenario import Lab, scripted
 from ..servers import NAME, UPSTREAM
-from ..system import STATE, inside, run, wait_for
+from ..system import HOST_NETNS, STATE, inside, run, wait_for
 from ..tracer import METRICS_ADDRESS, Record, start_of, scrape_metrics
 from ..traffic import in_turn, probe, query, tcp_queries
 
@@ -47,6 +47,8 @@ def record_and_report(lab: Lab) -> None:
     assert path.stat().st_mode & 0o777 == 0o600
     (*replayed, totals), log = report(lab, path, "--all", "--hops")
     assert len(replayed) == len(tracer.unclaimed) and len(exchanges_in(replayed)) == 6 and not log, (replayed, log)
+    if HOST_NETNS:
+        totals["blind_spots"].remove("what the filters of the recording left out")
     for live, again in zip([*tracer.unclaimed, summary], [*replayed, totals]):
         assert abs(start_of(live) - start_of(again)) < (1 if live is summary else 0.01), (live, again)
         assert {**live, "time": 0, "duration_us": 0} == {**again, "time": 0, "duration_us": 0}, (live, again)
