@@ -25,7 +25,8 @@ def dns() -> dict[str, list[bytes]]:
     reply = pack(">6H", 1, 0x8180, 1, 1, 0, 0) + question + pack(">3HIH", 0xc00c, 1, 1, 30, 4) + IP
     stream = (pack(">H", len(query)) + query) * 2
     swapped = pack("bBB", 10, 0, len(stream) - 10) + stream[10:] + pack("bBB", -len(stream), 0, 10) + stream[:10]
-    return {"dns": [query, reply], "dns-stream": [b"\0" + swapped, b"\1" + pack("bBB", 0, 9, len(stream)) + stream]}
+    return {"dns": [query, reply], "dns-answers": [stream],
+            "dns-stream": [b"\0" + swapped, b"\1" + pack("bBB", 0, 9, len(stream)) + stream]}
 
 
 def rtnetlink() -> list[bytes]:

@@ -36,6 +36,13 @@ void dns_stream(std::string_view input) {
   }
 }
 
+void dns_answers(std::string_view input) {
+  std::vector<uint8_t> stream(input.begin(), input.end());
+  size_t taken = 0;
+  while (const auto message = take_message(stream)) taken += 2 + message->size();
+  require(taken + stream.size() == input.size());
+}
+
 void http(std::string_view input) {
   if (const auto path = http_request_path(input)) require(contains(input, *path));
   if (const auto status = http_response_status(input)) require(*status >= 0 && *status <= 999);
@@ -44,6 +51,7 @@ void http(std::string_view input) {
 
 const Target kDns("dns", 10000, dns);
 const Target kDnsStream("dns-stream", 5000, dns_stream);
+const Target kDnsAnswers("dns-answers", 5000, dns_answers);
 const Target kHttp("http", 10000, http);
 
 }  // namespace

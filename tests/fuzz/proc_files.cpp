@@ -35,9 +35,15 @@ void kallsyms(std::string_view input) {
     require(contains(input, symbols.function_at(address)));
 }
 
+void modules(std::string_view input) {
+  for (const std::string& name : parse_loaded_modules(input))
+    require(contains(input, name) && !contains(name, " "));
+}
+
 const Target kProcNet("proc-net", 2000, proc_net);
 const Target kProcStat("proc-stat", 5000, proc_stat);
 const Target kKallsyms("kallsyms", 3000, kallsyms);
+const Target kModules("modules", 3000, modules);
 
 }  // namespace
 }  // namespace dnstrace::fuzz

@@ -52,12 +52,14 @@ void walk(const Rules& rules, bool ipv6) {
   }
 }
 
-// After a byte for the family, each piece is tried as a rule and as a set's element.
+// After a byte for the family, each piece is tried as a chain, as a rule and as a set's element.
 void nftables(std::string_view input) {
   const bool ipv6 = take_byte(input) % 2 != 0;
   Rules rules;
   for (const std::vector<uint8_t>& piece : pieces_of(input)) {
     const Attributes attributes(piece);
+    if (const auto chain = parse_nft_base_chain(attributes, kFamilyIpv4))
+      require(chain->name.size() < piece.size());
     const ParsedRule rule = parse_nft_rule(attributes, ipv6 ? kFamilyIpv6 : kFamilyIpv4);
     if (rule.number == 0) {
       rules.elements.push_back(parse_nft_element(attributes));

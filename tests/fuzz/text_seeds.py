@@ -27,6 +27,7 @@ TEXTS = {
                  "Udp: NoPorts InErrors\nUdp: 3 4\nUdp6NoPorts\t5\n",
                  f"sl\n0: 0100007F:0035 00000000:0000 0A 0:0 0:0 0 0 0 123\n1: {'0' * 32}:0035 0:0 07 0:0 0:0 0 0 0 4\n"],
     "proc-stat": ["7 (a) b) S 1 7 7 0 -1 4194560 1 0 0 0 0 0 0 0 20 0 1 0 900000000000 1 2\n"],
+    "modules": ["veth 36864 0 - Live 0xffffffffc0000000\nip_vs 1 2 a,b, Loading 0x0\n"],
     "kallsyms": ["ffffffff81000010 T ip_rcv\nffffffff81000000 t __pfx_a\nffffffff80000000 t b.isra.0\t[veth]\n0 D c\n"],
 }
 SEEDS = {target: [text.encode() for text in texts] for target, texts in TEXTS.items()}

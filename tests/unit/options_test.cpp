@@ -67,6 +67,11 @@ TEST(Options, CheckTakesNamesAndRefusesOthers) {
   EXPECT_FALSE(parse_options({"trace", "-o", "junit"}));
 }
 
+TEST(Options, PartNeedsStandardInput) {
+  EXPECT_TRUE(parse_options({"report", "-", "--part", "9"}));
+  EXPECT_THAT(parse_options({"report", "a.gz", "--part", "9"}).error().message, testing::HasSubstr("--part"));
+}
+
 TEST(Library, ABadOptionIsRefusedBeforeAnythingIsLoaded) {
   try {
     const Trace trace({.probes = {"web:80"}});

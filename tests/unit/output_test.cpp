@@ -88,6 +88,16 @@ TEST(Text, FoldsRepeatsButNotOtherCauses) {
   EXPECT_THAT(printer.summary({}, 101s), Not(HasSubstr("more time")));
 }
 
+TEST(Text, LostRepliesAreNotFoldedWithLostQueries) {
+  TextPrinter printer = text_printer();
+  Exchange reply = failure();
+  reply.where.leg = Leg::reply;
+  printer.exchange(reply);
+  EXPECT_THAT(printer.exchange(failure()), HasSubstr("DROPPED"));
+  EXPECT_EQ(printer.exchange(reply), "");
+  EXPECT_THAT(printer.tick(100s, {}), HasSubstr("10.0.0.9:53, on the way back, 1 more time"));
+}
+
 TEST(Text, AStormOfChangesIsCutShortAndRoutineOnesAreNotShown) {
   TextPrinter printer = text_printer();
   EXPECT_EQ(printer.change({.time = 90s, .object = "link", .action = "added", .routine = true}), "");
@@ -97,6 +107,20 @@ TEST(Text, AStormOfChangesIsCutShortAndRoutineOnesAreNotShown) {
   EXPECT_EQ(std::count(text.begin(), text.end(), '\n'), 8);
   EXPECT_THAT(text, Not(HasSubstr("\x1b")));
   EXPECT_THAT(printer.tick(101s, {}), HasSubstr("92 more changes"));
+}
+
+TEST(Output, ABackendThatAnswersWithErrorsDoesNotLookWell) {
+  Exchange exchange = failure();
+  exchange.outcome = Outcome::answered;
+  Summary summary;
+  summary.add(exchange);
+  exchange.ignored = true;
+  summary.add(exchange);
+  EXPECT_THAT(text_printer().summary(summary, 100s), HasSubstr("2 of 2 answered (1 bad answer)"));
+  EXPECT_THAT(HtmlPrinter("n1").summary(summary, 100s), HasSubstr("2 of 2 (1 bad answer)"));
+  EXPECT_THAT(JunitPrinter("n1", {}).summary(summary, 100s), Not(HasSubstr("10.0.0.9:53 answers")));
+  const std::string line = JsonPrinter({"n1", false, no_offset}).summary(summary, 100s);
+  EXPECT_EQ(nlohmann::json::parse(line)["backends"][0]["bad_answers"], 1);
 }
 
 TEST(Latency, PercentilesAreWithinSevenPercent) {

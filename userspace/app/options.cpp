@@ -8,6 +8,7 @@
 #include "app/help/completion.h"
 #include "app/help/explain.h"
 #include "app/help/man_page.h"
+#include "base/lists.h"
 #include "base/version.h"
 #include "check/messages.h"
 #include "library/option_values.h"
@@ -133,6 +134,8 @@ class Parser {
         return Error{fmt::format("put '{}' before its options", command->get_name())};
       options_.command = id;
     }
+    if (!options_.sizes_in_input.empty() && !holds(options_.recordings, "-"))
+      return Error{"--part splits standard input, so a FILE must be -"};
     if (!dns_ports_.empty()) given_.ports = dns_ports_;
     given_.timeout = timeout_.value_or(check_->parsed() ? kCheckTimeout : given_.timeout);
     if (given_.output_file == "-") given_.output_file.clear();

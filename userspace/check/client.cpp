@@ -16,7 +16,6 @@ namespace dnstrace {
 namespace {
 
 constexpr size_t kLargestMessage = 65535;
-constexpr size_t kLengthSize = 2;
 // Lets the tracer reach its own verdict before the socket closes.
 constexpr Duration kMargin = 150ms;
 constexpr Duration kHeadStart = 200ms;
@@ -139,11 +138,10 @@ void Client::receive(Time now) {
   if (size <= 0)
     return finish(stream_.empty() && !saw_garbage_ ? Attempt::End::closed : Attempt::End::garbled, now);
   stream_.insert(stream_.end(), bytes.begin(), bytes.begin() + size);
-  while (!done_ && stream_.size() >= kLengthSize) {
-    const size_t end = kLengthSize + (stream_[0] << 8 | stream_[1]);
-    if (stream_.size() < end) return;
-    take_reply(Bytes(stream_).first(end).subspan(kLengthSize), now);
-    stream_.erase(stream_.begin(), stream_.begin() + static_cast<ptrdiff_t>(end));
+  while (!done_) {
+    const auto reply = take_message(stream_);
+    if (!reply) return;
+    take_reply(*reply, now);
   }
 }
 

@@ -25,6 +25,16 @@ bool is_valid_name(const std::string& name) {
   return !name.empty() && build_query(name, false, 0);
 }
 
+std::optional<std::vector<uint8_t>> take_message(std::vector<uint8_t>& stream) {
+  constexpr ptrdiff_t kLengthSize = 2;
+  if (std::ssize(stream) < kLengthSize) return std::nullopt;
+  const ptrdiff_t end = kLengthSize + (stream[0] << 8 | stream[1]);
+  if (std::ssize(stream) < end) return std::nullopt;
+  std::vector<uint8_t> message(stream.begin() + kLengthSize, stream.begin() + end);
+  stream.erase(stream.begin(), stream.begin() + end);
+  return message;
+}
+
 bool is_reply_to(Bytes reply, uint16_t id) {
   const auto header = DnsMessage::parse(reply);
   return header && header->is_reply && header->id == id;

@@ -64,10 +64,13 @@ bool has_nf_tables() {
 }
 
 std::set<std::string> loaded_modules() {
-  std::set<std::string> names;
   const auto text = read_file("/proc/modules");
-  if (!text) return names;
-  for (const std::string_view line : split(*text, "\n")) {
+  return text ? parse_loaded_modules(*text) : std::set<std::string>();
+}
+
+std::set<std::string> parse_loaded_modules(std::string_view proc_modules) {
+  std::set<std::string> names;
+  for (const std::string_view line : split(proc_modules, "\n")) {
     if (line.find(" Live ") != std::string_view::npos) names.emplace(line.substr(0, line.find(' ')));
   }
   return names;

@@ -39,5 +39,6 @@ class KernelSymbols {
 bool has_nf_tables();
 // The names of the modules that have finished loading.
 std::set<std::string> loaded_modules();
+std::set<std::string> parse_loaded_modules(std::string_view proc_modules);
 
 }  // namespace dnstrace

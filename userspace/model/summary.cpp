@@ -71,7 +71,10 @@ void Summary::add(const Exchange& exchange) {
   // The way that works says where the backend is. A failure may have taken a wrong one.
   if (!exchange.next_hop.is_unspecified() && (backend.answered == 0 || exchange.outcome == Outcome::answered))
     backend.next_hop = exchange.next_hop;
-  if (exchange.outcome == Outcome::answered || exchange.outcome == Outcome::abandoned) backend.answered++;
+  if (exchange.outcome == Outcome::answered || exchange.outcome == Outcome::abandoned) {
+    backend.answered++;
+    if (exchange.failed() && !exchange.ignored) backend.bad_answers++;
+  }
   if (exchange.latency) backend.latencies.add(*exchange.latency);
 }
 

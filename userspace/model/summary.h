@@ -32,9 +32,12 @@ struct CauseTotals {
 struct BackendTotals {
   uint64_t exchanges = 0;
   uint64_t answered = 0;
+  uint64_t bad_answers = 0;  // those of them that are failures all the same, as an error or a late one is
   std::string pod;
   Address next_hop;
   LatencyHistogram latencies;
+
+  uint64_t failures() const { return exchanges - answered + bad_answers; }
 };
 
 // Exchanges with one backend that did not fail.

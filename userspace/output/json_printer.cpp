@@ -164,6 +164,7 @@ Json summary_json(const JsonPrinter::Settings& settings, const Summary& summary,
                         {"next_hop", or_null(totals.next_hop)},
                         {"exchanges", totals.exchanges},
                         {"answered", totals.answered},
+                        {"bad_answers", totals.bad_answers},
                         {"p50_us", micros_or_null(totals.latencies.percentile(50))},
                         {"p99_us", micros_or_null(totals.latencies.percentile(99))}});
   }

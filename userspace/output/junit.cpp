@@ -102,7 +102,7 @@ std::string JunitPrinter::summary(const Summary& summary, Time /*now*/) {
     test.append_child("system-out").text() = counted(group->count, "failure", "failures").c_str();
   }
   for (const auto& [key, backend] : summary.backends) {
-    if (backend.answered == backend.exchanges)
+    if (backend.failures() == 0)
       suite.add_test(name_of(key.first),
                      fmt::format("{} answers", server_name({.endpoint = key.second, .pod = backend.pod})));
   }

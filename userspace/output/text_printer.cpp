@@ -25,11 +25,11 @@ constexpr uint64_t kMostChangesInBurst = 8;
 
 // Failures are alike if they differ only in the name asked, the client's port and the time.
 std::string fold_key(const Exchange& exchange, const Finding& finding) {
-  std::string key =
-      fmt::format("{} {} {} {} {} {} {} {} {} {}", exchange.ignored, finding.cause, name_of(exchange.outcome),
-                  exchange.client.netns, exchange.client.pod + exchange.client.endpoint.address.to_string(),
-                  route_of(exchange) + join(exchange.nodes, " "), exchange.where.netns,
-                  exchange.where.function, exchange.dns.rcode.value_or(0), exchange.probe.status.value_or(0));
+  std::string key = fmt::format(
+      "{} {} {} {} {} {} {} {} {} {} {}", exchange.ignored, finding.cause, name_of(exchange.outcome),
+      exchange.client.netns, exchange.client.pod + exchange.client.endpoint.address.to_string(),
+      route_of(exchange) + join(exchange.nodes, " "), exchange.where.netns, name_of(exchange.where.leg),
+      exchange.where.function, exchange.dns.rcode.value_or(0), exchange.probe.status.value_or(0));
   if (finding.evidence.empty()) return key;
   // The culprit comes first. Counts, client ports and the handles of rewritten rules make it no other.
   constexpr std::array<std::string_view, 8> kTelling{"table",   "chain",  "comment", "prefix",
@@ -45,11 +45,9 @@ std::string backend_lines(const Summary& summary) {
   std::vector<const decltype(summary.backends)::value_type*> backends;
   backends.reserve(summary.backends.size());
   for (const auto& entry : summary.backends) backends.push_back(&entry);
-  // Those that lose the most come first, then the busiest.
+  // Those that fail the most come first, then the busiest.
   std::stable_sort(backends.begin(), backends.end(), [](const auto* left, const auto* right) {
-    const auto weight = [](const BackendTotals& each) {
-      return std::pair(each.exchanges - each.answered, each.exchanges);
-    };
+    const auto weight = [](const BackendTotals& each) { return std::pair(each.failures(), each.exchanges); };
     return weight(left->second) > weight(right->second);
   });
   const size_t hidden = backends.size() - std::min(backends.size(), kMostBackendsShown);
@@ -61,6 +59,7 @@ std::string backend_lines(const Summary& summary) {
     text +=
         fmt::format("  {} {:<21} {} of {} answered", key.first == Kind::dns ? "backend" : "probed ",
                     key.second.to_string(), with_commas(backend.answered), with_commas(backend.exchanges));
+    text += bad_answers_of(backend);
     if (!backend.pod.empty()) text += "   " + printable(backend.pod);
     if (!backend.next_hop.is_unspecified()) text += "   via " + backend.next_hop.to_string();
     if (const auto median = backend.latencies.percentile(50)) {
@@ -213,8 +212,9 @@ std::string TextPrinter::exchange(const Exchange& exchange) {
   }
   std::string text = flush_repeats(exchange.start, kRepeatInterval);
   if (folds_.size() >= kMostFolds) folds_.clear();
-  const std::string about = fmt::format("{}, {} to {}", printable(exchange.finding->cause),
-                                        client_name(exchange.client), route_of(exchange));
+  const std::string about = fmt::format(
+      "{}, {} to {}{}", printable(exchange.finding->cause), client_name(exchange.client), route_of(exchange),
+      exchange.outcome != Outcome::answered && exchange.where.leg == Leg::reply ? ", on the way back" : "");
   folds_[key] = {about, 0, exchange.start, exchange.start};
   last_block_ = std::move(key);
   return above_live_count(text + block(exchange));

@@ -54,6 +54,11 @@ std::string format_offset(Duration offset) {
   return offset < 10s ? fmt::format("{:+}ms", micros / 1000) : fmt::format("{:+}s", offset / 1s);
 }
 
+std::string bad_answers_of(const BackendTotals& backend) {
+  return backend.bad_answers == 0 ? ""
+                                  : " (" + counted(backend.bad_answers, "bad answer", "bad answers") + ")";
+}
+
 std::string totals_of(const Summary& summary) {
   std::string text = fmt::format("{}, {} in {}: {} failed", counted(summary.queries, "query", "queries"),
                                  counted(summary.probes, "probe", "probes"), format_duration(summary.elapsed),

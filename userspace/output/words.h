@@ -29,6 +29,8 @@ std::string route_of(const Exchange& exchange);
 std::string words_of(const NodeChange& change);
 // "+14us"
 std::string format_offset(Duration offset);
+// " (2 bad answers)", or nothing.
+std::string bad_answers_of(const BackendTotals& backend);
 std::string totals_of(const Summary& summary);
 std::string rfc3339(Duration since_epoch);
 

@@ -222,6 +222,15 @@ ParsedRule parse_nft_rule(const Attributes& rule, uint8_t family) {
   return std::move(parser.rule);
 }
 
+std::optional<BaseChain> parse_nft_base_chain(const Attributes& chain, uint8_t family) {
+  const auto hook = chain.nested(NFTA_CHAIN_HOOK).number<uint32_t>(NFTA_HOOK_HOOKNUM);
+  if (!hook) return std::nullopt;
+  return BaseChain{{Engine::nft, family, chain.text(NFTA_CHAIN_TABLE)},
+                   chain.text(NFTA_CHAIN_NAME),
+                   static_cast<NetfilterHook>(be32toh(*hook)),
+                   chain.text(NFTA_CHAIN_TYPE) == "nat"};
+}
+
 SetElement parse_nft_element(const Attributes& element) {
   return {.key = data_in(element, NFTA_SET_ELEM_KEY),
           .key_end = data_in(element, NFTA_SET_ELEM_KEY_END),

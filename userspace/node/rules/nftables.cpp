@@ -68,12 +68,7 @@ Result<std::vector<BaseChain>> Nftables::base_chains() {
   NetlinkRequest request = nft_request(NFT_MSG_GETCHAIN, NLM_F_DUMP, 0);
   std::vector<BaseChain> chains;
   const Status status = ask(request, [&](uint8_t family, const Attributes& chain) {
-    const auto hook = chain.nested(NFTA_CHAIN_HOOK).number<uint32_t>(NFTA_HOOK_HOOKNUM);
-    if (!hook) return;
-    chains.push_back({{Engine::nft, family, chain.text(NFTA_CHAIN_TABLE)},
-                      chain.text(NFTA_CHAIN_NAME),
-                      static_cast<NetfilterHook>(be32toh(*hook)),
-                      chain.text(NFTA_CHAIN_TYPE) == "nat"});
+    if (auto base = parse_nft_base_chain(chain, family)) chains.push_back(std::move(*base));
   });
   if (!status) return status.error();
   return chains;

@@ -53,21 +53,21 @@ Markup backend_table(const Summary& summary) {
     const auto latency = backend.latencies.percentile(percent);
     return latency ? format_duration(*latency) : "";
   };
-  std::multimap<uint64_t, Markup, std::greater<>> by_losses;
+  std::multimap<uint64_t, Markup, std::greater<>> by_failures;
   for (const auto& [key, backend] : summary.backends) {
-    by_losses.emplace(
-        backend.exchanges - backend.answered,
+    by_failures.emplace(
+        backend.failures(),
         html(
-            R"(<tr><td>{}</td><td>{}</td><td>{}</td><td class="{}"><meter max="{}" value="{}"></meter> {} of {}</td>)"
+            R"(<tr><td>{}</td><td>{}</td><td>{}</td><td class="{}"><meter max="{}" value="{}"></meter> {} of {}{}</td>)"
             "<td>{}</td><td>{}</td></tr>\n",
             server_name({.endpoint = key.second, .pod = backend.pod}), name_of(key.first),
             backend.next_hop.is_unspecified() ? "" : backend.next_hop.to_string(),
-            backend.answered < backend.exchanges ? "bad" : "", backend.exchanges, backend.answered,
-            with_commas(backend.answered), with_commas(backend.exchanges), percentile(backend, 50),
-            percentile(backend, 99)));
+            backend.failures() > 0 ? "bad" : "", backend.exchanges, backend.answered,
+            with_commas(backend.answered), with_commas(backend.exchanges), bad_answers_of(backend),
+            percentile(backend, 50), percentile(backend, 99)));
   }
   Markup rows;
-  for (const auto& [losses, row] : by_losses) rows += row;
+  for (const auto& [failures, row] : by_failures) rows += row;
   return html(
       R"(<table id="backends"><tr><th>Backend<th>Kind<th>Via<th>Answered<th>p50<th>p99</tr>{}</table>)",
       rows);
