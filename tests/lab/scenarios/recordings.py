@@ -165,5 +165,7 @@ def library(lab: Lab) -> None:
         assert not query(patience=0.5)()
     lines = example.communicate(timeout=60)[0].splitlines()
     assert (lines, example.returncode) == ([f"answered {NAME} ", f"dropped {NAME} firewall-rule", "1 of 2 failed"], 0)
-    refused = subprocess.run(["setpriv", "--reuid=65534", "build/example/embed"], capture_output=True, text=True)
+    # Another user might not reach the library, in a private checkout.
+    unprivileged = ["setpriv", "--bounding-set=-all,+dac_read_search"]
+    refused = subprocess.run([*unprivileged, "build/example/embed"], capture_output=True, text=True)
     assert refused.returncode == 1 and "needs root" in refused.stderr, refused
