@@ -116,9 +116,13 @@ NamespaceName LiveNode::name_of(NetnsId netns) {
 }
 
 std::string LiveNode::pod_in(NetnsId netns, Time time) {
-  // A tracer that was held up has not yet looked at the pods that came meanwhile.
-  if (changes_read_at_ < time) pods_.watch(monotonic_now(), topology(time).read_at);
+  pods_.follow_links(topology(time).read_at);
   return pods_.in(netns, time);
+}
+
+std::string LiveNode::pod_at(const Address& address, Time time) {
+  pods_.follow_links(topology(time).read_at);
+  return pods_.at(address, time);
 }
 
 const Topology& LiveNode::topology_of(NetnsId node, Time since) {

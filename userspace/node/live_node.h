@@ -37,7 +37,7 @@ class LiveNode final : public NodeState {
   bool leads_outside(NetnsId netns, uint32_t ifindex, Time since) override;
   NamespaceName name_of(NetnsId netns) override;
   std::string pod_in(NetnsId netns, Time time) override;
-  std::string pod_at(const Address& address, Time time) override { return pods_.at(address, time); }
+  std::string pod_at(const Address& address, Time time) override;
   std::string pod_of(const Process& process, Time time) override { return pods_.of(process, time); }
   std::optional<Pod> find_pod(NetnsId node, const Address& address, Time since) override;
   std::vector<Address> pod_addresses(NetnsId node, Time since) override;

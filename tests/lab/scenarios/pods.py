@@ -11,18 +11,19 @@ from pathlib import Path
 from .. import messages
 from ..cluster import ALT, CLIENT, DNS1, DNS2, LOCAL_SERVICE, SERVICE, WEB, Pod
 from ..expect import answered, failed
-from ..faults import dnsmasq_frozen, iptables, new_pod, together
+from ..faults import Fault, dnsmasq_frozen, iptables, new_pod, together
 from ..runtimes import K3S, MICROK8S, Sandbox, file
 from ..scenario import Lab, scripted
 from ..servers import NAME
-from ..system import CLONE_NEWNET, inode, inside, libc, run, wait_for
-from ..tracer import Record
+from ..system import CLONE_NEWNET, inode, inside, libc, netns_path, run, wait_for
+from ..tracer import Record, Tracer
 from ..traffic import getaddrinfo, in_turn, probe, query
 
 PR_SET_PDEATHSIG = 1
 # As on a kernel before 5.6.
 WITHOUT_OPENAT2 = ("strace", "-o", "/dev/null", "--trace=openat2", "--inject=openat2:error=ENOSYS")
 CART, COREDNS = Sandbox("shop/cart", CLIENT.name), Sandbox("kube-system/coredns", DNS1.name)
+JOB = Pod("job", 1, 22)
 
 
 def list_pods(lab: Lab, *prefix: str) -> tuple[dict[str, Record], str]:
@@ -117,6 +118,33 @@ def host_root(lab: Lab) -> None:
             assert text.count(CART.pod) == count, text
 
 
+def job_named(name: str) -> Fault:
+    return together(new_pod(JOB), Sandbox(name, JOB.name).cni_result(JOB.address))
+
+
+def expect_job(name: str, lab: Lab, tracer: Tracer) -> None:
+    since = time.time()
+    assert not query(JOB.name, "203.0.113.1", patience=0.5)()
+    tracer.process.send_signal(signal.SIGCONT)
+    lab.expect(since, [{"client__pod": name, "outcome": "dropped"}], tracer)
+
+
+def replace_pod_while_asleep(lab: Lab, tracer: Tracer) -> None:
+    """Each pod has the last one's address and path, and as a rule its inode number."""
+    for name in ("batch/first", "batch/second", "batch/third"):
+        with job_named(name)():
+            expect_job(name, lab, tracer)
+            tracer.process.send_signal(signal.SIGSTOP)
+        time.sleep(0.3)
+    tracer.process.send_signal(signal.SIGCONT)
+
+
+@scripted("a pod that replaces another gets its own name under --node-netns too")
+def pod_replaced_in_view(lab: Lab) -> None:
+    with lab.trace("--node-netns", netns_path("node1")) as tracer:
+        replace_pod_while_asleep(lab, tracer)
+
+
 @scripted("both ends and each hop are named, for pods that start or die meanwhile and on the host's network", core=True)
 def pod_names(lab: Lab) -> None:
     with CART.containerd()(), COREDNS.crio()(), lab.trace() as tracer:
@@ -125,23 +153,12 @@ def pod_names(lab: Lab) -> None:
             hops__pod=COREDNS.pod, hops__process="dnsmasq")], True, tracer)
         lab.observe(query("node1"), [answered(client__pod=None)], True, tracer)
 
-        # Each has the last one's address and path, and as a rule its inode number. The tracer sleeps through the change.
-        job = Pod("job", 1, 22)
-        for name in ("batch/first", "batch/second", "batch/third"):
-            with new_pod(job)(), Sandbox(name, job.name).cni_result(job.address)():
-                since = time.time()
-                assert not query(job.name, "203.0.113.1", patience=0.5)()
-                tracer.process.send_signal(signal.SIGCONT)
-                lab.expect(since, [{"client__pod": name, "outcome": "dropped"}], tracer)
-                tracer.process.send_signal(signal.SIGSTOP)
-            time.sleep(0.3)
-        tracer.process.send_signal(signal.SIGCONT)
-
-        with dnsmasq_frozen(DNS1.name)(), new_pod(job)(), Sandbox("batch/brief", job.name).cni_result(job.address)():
+        replace_pod_while_asleep(lab, tracer)
+        with dnsmasq_frozen(DNS1.name)(), job_named("batch/brief")():
+            # The first verdict shows that the tracer has seen the pod, which dies before the second.
+            expect_job("batch/brief", lab, tracer)
             since = time.time()
-            assert not query(job.name, DNS1.address, patience=0.1)()
-            # Once a later query has its verdict, the tracer has seen this pod, which dies before its own.
-            lab.observe(query(), [answered()], True, tracer)
+            assert not query(JOB.name, DNS1.address, patience=0.1)()
         lab.expect(since, [{"client__pod": "batch/brief", "outcome": "unanswered"}], tracer)
 
         def ask_from_child() -> None:

@@ -115,8 +115,12 @@ bool PodDirectory::is_starting(Time now) const {
 }
 
 void PodDirectory::watch(Time now, Time links_changed_at) {
-  const bool changed = std::exchange(links_changed_at_, links_changed_at) != links_changed_at;
-  if (changed || (is_starting(now) && now - tenancies_.looked_at() > kWhileStarting)) look();
+  follow_links(links_changed_at);
+  if (is_starting(now) && now - tenancies_.looked_at() > kWhileStarting) look();
+}
+
+void PodDirectory::follow_links(Time changed_at) {
+  if (std::exchange(links_changed_at_, changed_at) != changed_at) look();
 }
 
 std::string PodDirectory::in(NetnsId netns, Time time) {

@@ -19,6 +19,9 @@ class PodDirectory {
   // Call it often: a pod has to be named while it is there. `links_changed_at` is when a device last came or
   // went.
   void watch(Time now, Time links_changed_at);
+  // Call it before asking for a name: a tracer that was held up has not looked at the pods that came
+  // meanwhile.
+  void follow_links(Time changed_at);
 
   // Each gives "NS/NAME", or nothing.
   std::string in(NetnsId netns, Time time);
