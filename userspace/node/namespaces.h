@@ -13,6 +13,7 @@ class Namespaces {
  public:
   struct Entry {
     std::string path;
+    Duration made{};             // as in a Binding, while one holds it
     std::string name;            // if `ip netns` or a container runtime gave it one
     std::vector<uint32_t> pids;  // the processes in it
   };

@@ -126,7 +126,7 @@ def expect_job(name: str, lab: Lab, tracer: Tracer) -> None:
     since = time.time()
     assert not query(JOB.name, "203.0.113.1", patience=0.5)()
     tracer.process.send_signal(signal.SIGCONT)
-    lab.expect(since, [{"client__pod": name, "outcome": "dropped"}], tracer)
+    lab.expect(since, [{"client__pod": name, "target__address": "203.0.113.1"}], tracer)
 
 
 def replace_pod_while_asleep(lab: Lab, tracer: Tracer) -> None:

@@ -48,6 +48,13 @@ std::vector<Address> addresses_in(const Namespaces::Entry& entry) {
   return *addresses;
 }
 
+// It asks nothing but the scan: a pod that dies during a look must not seem to have left its number to a
+// stranger.
+bool is_still_there(const LocalPod& pod, const Namespaces::Entry& entry) {
+  if (!pod.netns_file.empty()) return entry.made == pod.netns_made;
+  return any_of(pod.pids, [&](uint32_t pid) { return holds(entry.pids, pid); });
+}
+
 }  // namespace
 
 ResolvConf read_resolv_conf(const Root& root, const std::string& path) {
@@ -55,12 +62,6 @@ ResolvConf read_resolv_conf(const Root& root, const std::string& path) {
   const auto text = root.read(path, kLargest);
   if (!text) return {.file = root.prefix() + path, .problems = {text.error().message}};
   return ResolvConf::parse(*text, root.prefix() + path);
-}
-
-bool PodDirectory::is_still_there(const LocalPod& pod, const Namespaces::Entry& entry) {
-  if (pod.netns_file.empty()) return any_of(pod.pids, [&](uint32_t pid) { return holds(entry.pids, pid); });
-  const Namespaces::Binding bound = namespaces_.bound_at(pod.netns_file);
-  return bound.netns == pod.netns && bound.made == pod.netns_made;
 }
 
 std::optional<LocalPod> PodDirectory::identify(NetnsId netns, const Namespaces::Entry& entry, Time now) {

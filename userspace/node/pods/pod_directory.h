@@ -37,7 +37,6 @@ class PodDirectory {
  private:
   void look();
   bool is_starting(Time now) const;
-  bool is_still_there(const LocalPod& pod, const Namespaces::Entry& entry);
   std::optional<LocalPod> identify(NetnsId netns, const Namespaces::Entry& entry, Time now);
   std::string pod_of_process(uint32_t pid, Time since);
   std::string identify(const Process& process, Time time);
