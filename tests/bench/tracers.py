@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import subprocess
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..lab.system import STATE, inside, resident_mib, run, wait_for
-from .workloads import COUNT, RUNS, cost, exchanges_of
+from .workloads import COUNT, RUNS, Meter, cost, cpu_time, exchanges_of, used_until_idle
 
 OUTPUT, LOG = STATE / "bench.out", STATE / "bench.log"
 
@@ -23,6 +24,7 @@ class Tool:
     command: list[str]
     ready: str  # what it logs once it traces
     count: int = COUNT
+    meter: Meter = used_until_idle
 
 
 @dataclass
@@ -42,9 +44,19 @@ def tcpdump() -> Tool:
     return Tool("tcpdump", ["tcpdump", "-ntt", "-i", "any", "port", "53"], "listening on")
 
 
+def used_until_silent(pid: int | None) -> int:
+    """Its CPU time when it last printed. pwru polls without a pause, so it is never idle."""
+    while True:
+        used, size = cpu_time(pid), OUTPUT.stat().st_size
+        time.sleep(0.01)
+        if OUTPUT.stat().st_size == size:
+            return used
+
+
 def pwru() -> Tool:
     run(None, "mount -t debugfs debugfs /sys/kernel/debug")
-    return Tool("pwru", [f"{STATE}/pwru", "--output-tuple", "--filter-track-skb", "udp port 53"], "Listening for events", 200)
+    return Tool("pwru", [f"{STATE}/pwru", "--output-tuple", "--filter-track-skb", "udp port 53"], "Listening for events", 200,
+                used_until_silent)
 
 
 def maps_mib(pid: int) -> float:
@@ -71,8 +83,9 @@ def running(tool: Tool) -> Iterator[tuple[int, float]]:
 
 
 def measure(tool: Tool, workloads: Iterable[str]) -> Figures:
+    print(f"== {tool.name}", file=sys.stderr, flush=True)
     with running(tool) as (pid, start_seconds):
-        costs = {workload: cost(workload, pid, tool.count) for workload in workloads}
+        costs = {workload: cost(workload, pid, tool.count, tool.meter) for workload in workloads}
         figures = Figures(costs, start_seconds, resident_mib(pid, "VmHWM"), maps_mib(pid))
     # A tracer that skipped work would look cheap.
     if tool.command[0].endswith("dnstrace"):

@@ -2,13 +2,15 @@
 
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ..lab.cluster import CLIENT, DNS2, SERVICE
 from ..lab.faults import NOTHING, iptables
 from ..lab.system import STATE, netns_path, run
+
+Meter = Callable[[int | None], int]  # waits for a tracer to finish its work, and gives its CPU time
 
 WORKLOADS = {"dns": "DNS round trip", "other": "Other round trip", "busy": "Other, with 20 queries in flight",
              "failing": "Query that a rule drops", "bulk": "64 KiB of TCP"}
@@ -26,13 +28,14 @@ def cpu_time(pid: int | None) -> int:
     return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
 
 
-def wait_until_idle(pid: int | None) -> None:
-    """Until it takes less than a fiftieth of the CPU."""
-    while True:
+def used_until_idle(pid: int | None) -> int:
+    """Its CPU time, once it takes less than a fiftieth of the CPU."""
+    for _ in range(200):
         used = cpu_time(pid)
         time.sleep(0.3)
         if cpu_time(pid) - used < 6e6:
-            return
+            return cpu_time(pid)
+    raise RuntimeError("the tracer is still busy a minute after the workload")
 
 
 @contextmanager
@@ -44,16 +47,15 @@ def prepared(workload: str, count: int) -> Iterator[str]:
         yield f"{STATE}/round_trips {workload} {count} {netns_path(CLIENT.name)} {netns_path(DNS2.name)} {address}"
 
 
-def cost_of_run(workload: str, tracer: int | None, count: int) -> float:
+def cost_of_run(workload: str, tracer: int | None, count: int, meter: Meter) -> float:
     with prepared(workload, count) as command:
         # What a tracer makes of the preparations is no part of the cost.
         time.sleep(1.1)
         used = cpu_time(tracer)
         output = run(None, command)
-        wait_until_idle(tracer)
-        return (int(output) + cpu_time(tracer) - used) / count
+        return (int(output) + meter(tracer) - used) / count
 
 
-def cost(workload: str, tracer: int | None, count: int = COUNT) -> float:
+def cost(workload: str, tracer: int | None, count: int = COUNT, meter: Meter = used_until_idle) -> float:
     """Instructions for each turn: the workload's own, and the tracer's until it has dealt with the last one."""
-    return statistics.median(cost_of_run(workload, tracer, count) for _ in range(RUNS))
+    return statistics.median(cost_of_run(workload, tracer, count, meter) for _ in range(RUNS))
