@@ -47,7 +47,7 @@ def prepared(workload: str, count: int) -> Iterator[str]:
         yield f"{STATE}/round_trips {workload} {count} {netns_path(CLIENT.name)} {netns_path(DNS2.name)} {address}"
 
 
-def cost_of_run(workload: str, tracer: int | None, count: int, meter: Meter) -> float:
+def cost_of_run(workload: str, tracer: int | None, count: int, meter: Meter = used_until_idle) -> float:
     with prepared(workload, count) as command:
         # What a tracer makes of the preparations is no part of the cost.
         time.sleep(1.1)
