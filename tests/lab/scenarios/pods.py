@@ -122,18 +122,18 @@ def job_named(name: str) -> Fault:
     return together(new_pod(JOB), Sandbox(name, JOB.name).cni_result(JOB.address))
 
 
-def expect_job(name: str, lab: Lab, tracer: Tracer) -> None:
+def expect_job(name: str, outcome: str, lab: Lab, tracer: Tracer) -> None:
     since = time.time()
     assert not query(JOB.name, "203.0.113.1", patience=0.5)()
     tracer.process.send_signal(signal.SIGCONT)
-    lab.expect(since, [{"client__pod": name, "target__address": "203.0.113.1"}], tracer)
+    lab.expect(since, [{"client__pod": name, "target__address": "203.0.113.1", "outcome": outcome}], tracer)
 
 
-def replace_pod_while_asleep(lab: Lab, tracer: Tracer) -> None:
+def replace_pod_while_asleep(outcome: str, lab: Lab, tracer: Tracer) -> None:
     """Each pod has the last one's address and path, and as a rule its inode number."""
     for name in ("batch/first", "batch/second", "batch/third"):
         with job_named(name)():
-            expect_job(name, lab, tracer)
+            expect_job(name, outcome, lab, tracer)
             tracer.process.send_signal(signal.SIGSTOP)
         time.sleep(0.3)
     tracer.process.send_signal(signal.SIGCONT)
@@ -142,7 +142,7 @@ def replace_pod_while_asleep(lab: Lab, tracer: Tracer) -> None:
 @scripted("a pod that replaces another gets its own name under --node-netns too")
 def pod_replaced_in_view(lab: Lab) -> None:
     with lab.trace("--node-netns", netns_path("node1")) as tracer:
-        replace_pod_while_asleep(lab, tracer)
+        replace_pod_while_asleep("left-node", lab, tracer)
 
 
 @scripted("both ends and each hop are named, for pods that start or die meanwhile and on the host's network", core=True)
@@ -153,10 +153,10 @@ def pod_names(lab: Lab) -> None:
             hops__pod=COREDNS.pod, hops__process="dnsmasq")], True, tracer)
         lab.observe(query("node1"), [answered(client__pod=None)], True, tracer)
 
-        replace_pod_while_asleep(lab, tracer)
+        replace_pod_while_asleep("dropped", lab, tracer)
         with dnsmasq_frozen(DNS1.name)(), job_named("batch/brief")():
             # The first verdict shows that the tracer has seen the pod, which dies before the second.
-            expect_job("batch/brief", lab, tracer)
+            expect_job("batch/brief", "dropped", lab, tracer)
             since = time.time()
             assert not query(JOB.name, DNS1.address, patience=0.1)()
         lab.expect(since, [{"client__pod": "batch/brief", "outcome": "unanswered"}], tracer)
