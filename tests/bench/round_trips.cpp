@@ -31,7 +31,7 @@ void require(bool condition, const char* what) {
 Duration cpu_time() {
   timespec time{};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
+  return to_duration(time);
 }
 
 NetnsVisit enter(const std::string& path) {

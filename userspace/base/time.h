@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <ctime>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,6 +22,10 @@ Duration wall_clock_offset();
 std::optional<Duration> parse_duration(std::string_view text);
 // "42 us", "0.3 ms", "1.5 s"
 std::string format_duration(Duration duration);
+
+inline Duration to_duration(const timespec& time) {
+  return time.tv_sec * 1s + Duration(time.tv_nsec);
+}
 
 inline int64_t microseconds(Duration duration) {
   return std::chrono::duration_cast<std::chrono::microseconds>(duration).count();

@@ -42,7 +42,7 @@ ProcessStatus status_of_process(uint32_t pid) {
   // A process's start is on the clock that counts suspends.
   timespec uptime{};
   clock_gettime(CLOCK_BOOTTIME, &uptime);
-  return parse_process_status(*text, uptime.tv_sec * 1s + Duration(uptime.tv_nsec));
+  return parse_process_status(*text, to_duration(uptime));
 }
 
 std::vector<std::string> arguments_of_process(uint32_t pid) {

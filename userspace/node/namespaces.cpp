@@ -7,13 +7,6 @@
 #include "kernel/processes.h"
 
 namespace dnstrace {
-namespace {
-
-Duration time_made(const struct stat& status) {
-  return status.st_mtim.tv_sec * 1s + Duration(status.st_mtim.tv_nsec);
-}
-
-}  // namespace
 
 const std::map<NetnsId, Namespaces::Entry>& Namespaces::all(Time since) {
   if (scanned_at_ >= since) return entries_;
@@ -34,7 +27,7 @@ const std::map<NetnsId, Namespaces::Entry>& Namespaces::all(Time since) {
   device_ = status.st_dev;
   const auto note = [&](const std::string& path) -> Entry* {
     if (stat(path.c_str(), &status) != 0 || status.st_dev != device_) return nullptr;
-    return &entries_.try_emplace(status.st_ino, Entry{path, time_made(status)}).first->second;
+    return &entries_.try_emplace(status.st_ino, Entry{path, to_duration(status.st_mtim)}).first->second;
   };
 
   for (const std::string folder : {"/run/netns/", "/var/run/netns/", "/run/docker/netns/"}) {
@@ -59,7 +52,7 @@ void Namespaces::add(const std::string& path) {
 Namespaces::Binding Namespaces::bound_at(const std::string& path) {
   const auto [entry, added] = bound_.try_emplace(path);
   if (const auto status = added ? host_.status(path) : std::nullopt; status && status->st_dev == device_)
-    entry->second = {static_cast<NetnsId>(status->st_ino), time_made(*status)};
+    entry->second = {static_cast<NetnsId>(status->st_ino), to_duration(status->st_mtim)};
   return entry->second;
 }
 

@@ -22,7 +22,7 @@ constexpr auto kCrioStates = std::to_array<std::string_view>({"/run/containers",
 void Sandboxes::read(const std::string& path, Result<Sandbox> (*parse)(std::string_view), Files& before) {
   const auto status = host_.status(path);
   if (!status) return;
-  File file{status->st_mtim.tv_sec * 1s + Duration(status->st_mtim.tv_nsec), status->st_size};
+  File file{to_duration(status->st_mtim), status->st_size};
   const auto known = before.find(path);
   if (known != before.end() && known->second.changed == file.changed && known->second.size == file.size) {
     file = std::move(known->second);
