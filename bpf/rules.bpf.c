@@ -11,8 +11,9 @@ __noinline __u64 handle_if_header(__u64 address, __u64 rule_end) {
   const bool packed = bpf_core_type_exists(struct nft_rule_dp___dt);
   const __u64 length = (packed ? words[0] >> 1 : words[0] >> 44) & 0xfff;
   const __u64 handle = (packed ? words[0] >> 13 : words[0]) & ((1ULL << 42) - 1);
-  // An expression starts with a kernel pointer, and no table has seen four billion rules.
-  return address + 8 + length == rule_end && words[1] >> 48 == 0xffff && handle >> 32 == 0 ? handle : 0;
+  // An expression starts with a kernel pointer, of which only the top byte is fixed under five-level paging.
+  // No table has seen four billion rules.
+  return address + 8 + length == rule_end && words[1] >> 56 == 0xff && handle >> 32 == 0 ? handle : 0;
 }
 
 // A verdict is its rule's last expression, and the rule's header, which precedes the expressions, holds

@@ -1,5 +1,6 @@
-# Traces every Linux node, and logs each failed query or probe as a line of JSON.
+# Traces every Linux node, and logs each kind of failed query or probe as a line of JSON, and its repeats as counts.
 # Set `image` to where you put the one from tools/build-image.
+# Before Kubernetes 1.30, which does not know appArmorProfile, apply it with --validate=false.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -12,6 +13,8 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: dnstrace, app.kubernetes.io/instance: daemon}
+      # appArmorProfile below, as Kubernetes before 1.30 takes it.
+      annotations: {container.apparmor.security.beta.kubernetes.io/dnstrace: unconfined}
     spec:
       nodeSelector: {kubernetes.io/os: linux}
       # A full node, or one under disk pressure, takes it only with `priorityClassName: system-node-critical`.
@@ -27,7 +30,7 @@ spec:
         - name: dnstrace
           image: localhost/dnstrace:latest
           imagePullPolicy: IfNotPresent
-          args: [trace, --output, json]
+          args: [trace, --output, json, --fold]
           resources:
             requests: {cpu: 20m, memory: 64Mi}
             limits: {memory: 512Mi}
@@ -42,6 +45,7 @@ spec:
               drop: [ALL]
               add:
                 - SYS_ADMIN # BPF, and entering pods' network namespaces
+                - PERFMON # kprobes and tracepoints, under the seccomp profile of CRI-O 1.31 to 1.35
                 - NET_ADMIN # tc hooks, and reading rules and conntrack
                 - SYS_PTRACE # other processes' namespaces, roots and sockets
                 - DAC_READ_SEARCH # the same, for processes of other users

@@ -27,10 +27,10 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
-      - name: Install the running kernel's other modules, and its bpftool
+      - name: Install the running kernel's other modules
         run: |
           sudo apt-get update
-          sudo apt-get install -y "linux-modules-extra-$(uname -r)" "linux-tools-$(uname -r)"
+          sudo apt-get install -y "linux-modules-extra-$(uname -r)"
       - run: tools/test --unit --host --attach fentry --attach kprobe
       - uses: actions/upload-artifact@v4
         if: always()
@@ -44,10 +44,10 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - {name: debian-5.10, options: --kernel 5.10}
-          - {name: debian-6.1, options: --kernel 6.1 --attach kprobe}
+          - {name: debian-5.10, options: --kernel 5.10 --card e1000e}
+          - {name: debian-6.1, options: --kernel 6.1 --attach kprobe --card virtio-net}
           - {name: debian-6.12, options: --kernel 6.12}
-          - {name: debian-newest, options: --kernel newest}
+          - {name: debian-newest, options: --kernel newest --card vmxnet3}
           - {name: debian-arm64, options: --arm64}
           - {name: packages, options: --packages}
     runs-on: ubuntu-24.04

@@ -69,6 +69,7 @@ static __noinline int on_any_transmit(const struct sk_buff* skb, const struct ne
   if (settings.wants_headers) send_headers(skb, &seen, address_of(READ(skb, data)), has_ethernet(dev));
   struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_TRANSMIT);
   if (!record) return 0;
+  if (seen.identity == FIRST_SIGHT && READ(skb, skb_iif)) record->notes |= DT_NOTE_FORWARDED;
   place_on_device(record, dev);
   submit_record(record);
   return 0;
@@ -111,11 +112,33 @@ static __always_inline void describe_remains(struct dt_packet_record* record, co
   }
 }
 
+static __always_inline __u32 drop_reason_in(const __u64* ctx) {
+  if (!settings.has_drop_reason) return 0;
+  // Hidden from the compiler, which would otherwise load it on kernels that do not pass it.
+  __u64 reason;
+  asm volatile("%0 = *(u64 *)(%1 + 16)" : "=r"(reason) : "r"(ctx));
+  return reason;
+}
+
+// Many drivers free a packet that they have sent just as they would one that they drop. So a packet that was
+// last seen going to a card's driver has left, unless a reason says otherwise. Only cards have a parent
+// device; tunnels, veths and other software devices free properly.
+static __always_inline bool was_taken_by_card(const struct sk_buff* skb, __u32 reason) {
+  const struct dt_packet_slot* slot = slot_for(skb);
+  if (slot->skb != skb || slot->in_stack || slot->ended || reason != settings.unspecified_reason)
+    return false;
+  const struct sk_buff* plain = (void*)address_of(skb);
+  return BPF_CORE_READ(plain, dev, dev.parent) != NULL;
+}
+
 ON_TRACEPOINT(kfree_skb) {
   const struct sk_buff* skb = (void*)ctx[0];
   const __u8 notes = take_cpu_notes(skb);
+  const __u32 reason = drop_reason_in(ctx);
+  const bool has_left = was_taken_by_card(skb, reason);
   struct sighting seen;
   if (!sight_any(skb, network_header_of(skb), bpf_ntohs(READ(skb, protocol)), &seen, DT_SITE_DROP)) return 0;
+  if (has_left && seen.identity == SEEN_BEFORE) return 0;
   if (settings.wants_headers) send_headers(skb, &seen, network_header_of(skb), false);
   if (settings.wants_stacks) send_stack(ctx, skb, &seen);
   struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_DROP);
@@ -124,13 +147,7 @@ ON_TRACEPOINT(kfree_skb) {
   record->notes |= notes;
   describe_remains(record, skb);
   record->drop.location = ctx[1];
-  record->drop.reason = 0;
-  if (settings.has_drop_reason) {
-    // Hidden from the compiler, which would otherwise load it on kernels that do not pass it.
-    __u64 reason;
-    asm volatile("%0 = *(u64 *)(%1 + 16)" : "=r"(reason) : "r"(ctx));
-    record->drop.reason = reason;
-  }
+  record->drop.reason = reason;
   const struct dst_entry* route = route_of(skb);
   record->drop.route_error = FETCH(route, error);
   submit_record(record);

@@ -1,4 +1,5 @@
-// A packet passes the IP layer: sent, forwarded, held for a neighbour, rejected, or given to a socket.
+// A packet passes the IP layer: sent, forwarded, held for a neighbour, encrypted, rejected, or given to a
+// socket.
 #include "lib/usual.h"
 
 enum { NEIGHBOUR_USABLE = 0xde };  // the kernel's NUD_VALID
@@ -114,6 +115,20 @@ ON_ENTRY(__neigh_event_send) {
   record->next_hop_ipv6 = BPF_CORE_READ(neighbour, tbl, family) == FAMILY_IPV6;
   bpf_probe_read_kernel(&record->next_hop, record->next_hop_ipv6 ? 16 : 4,
                         (const char*)neighbour + bpf_core_field_offset(neighbour->primary_key));
+  submit_record(record);
+  return 0;
+}
+
+// The last place where a packet that goes into IPsec can be read.
+ON_ENTRY(xfrm_output) {
+  const struct sk_buff* skb = ARG(2);
+  struct dt_packet_record* record = is_followed(skb) ? sight_and_start_report(skb, DT_SITE_ENCRYPT) : NULL;
+  if (!record) return 0;
+  const struct dst_entry* route = route_of(skb);
+  const struct net_device* dev = FETCH(route, dev);
+  record->netns = BPF_CORE_READ(dev, nd_net.net, ns.inum);
+  record->ifindex = FETCH(dev, ifindex);
+  FETCH_WORDS(&record->device, dev, name);
   submit_record(record);
   return 0;
 }

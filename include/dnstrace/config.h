@@ -25,8 +25,9 @@ struct dt_config {
   __u32 wake_bytes;  // user space is woken early once this much is waiting
   __u32 flow_ticks;  // how long a learned flow is followed
   __u32 probe_target_count;
-  __u32 has_drop_reason;
-  __u32 node_netns;  // where the tc programs are
+  __u16 has_drop_reason;
+  __u16 unspecified_reason;  // the number of SKB_DROP_REASON_NOT_SPECIFIED, which has changed twice
+  __u32 node_netns;          // where the tc programs are
   __u16 wants_headers;
   __u16 wants_stacks;
   struct dt_probe_target probe_targets[DT_MAX_PROBE_TARGETS];

@@ -28,6 +28,7 @@ enum dt_site {
   DT_SITE_TC_EGRESS,
   DT_SITE_TRANSMIT,
   DT_SITE_XDP_TRANSMIT,
+  DT_SITE_ENCRYPT,  // handed to IPsec
   DT_SITE_DELIVER,
   DT_SITE_REJECT4,
   DT_SITE_REJECT6,
@@ -61,6 +62,7 @@ enum dt_note {
   DT_NOTE_XDP_ABORTED = 16,  // as against XDP_DROP
   DT_NOTE_QUEUE_FULL = 32,   // a SYN met a full accept queue
   DT_NOTE_OTHER_HOST = 64,   // the frame was for another MAC address
+  DT_NOTE_FORWARDED = 128,   // first seen on its way out, though it came in on a device
 };
 
 enum { DT_NAME_SIZE = 16, DT_CHUNK_SIZE = 272, DT_FILTER_NAME_SIZE = 256, DT_MAX_JUMPS = 32 };

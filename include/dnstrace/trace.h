@@ -33,7 +33,8 @@ struct TraceOptions {
   std::vector<std::string> kinds;
   std::vector<std::string> ignore;
 
-  std::string output;  // "text" or "json" prints as the command does; empty prints nothing
+  // "text" or "json" prints as the command does, and "folded-json" as with --fold. Empty prints nothing.
+  std::string output;
   std::string output_file;
   bool all = false;
   bool hops = false;
@@ -125,9 +126,10 @@ class Trace {
   // Whether each exchange that began before then has its verdict. Ask again, with the same time, until it
   // has.
   bool has_settled(std::chrono::steady_clock::time_point time);
-  // Delivers what is still open as `unknown`, and prints the summary, with `command_status` in it. It throws
-  // what the receiver threw, or TraceError if the recording is not whole. A second call gives the same
-  // result.
+  // Ends what is still open as `unknown`. That is no failure, so it is delivered only with `all`. Then prints
+  // the summary, with `command_status` in it, and gives the output's reader a second to take it; flush()
+  // waits longer. It throws what the receiver threw, or TraceError if the recording is not whole. A second
+  // call gives the same result.
   TraceTotals stop(std::optional<int> command_status = std::nullopt);
   // Waits for the output's reader. Returns false if the time ran out, and throws TraceError if writing
   // failed.

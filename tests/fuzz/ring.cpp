@@ -35,7 +35,7 @@ struct Reading final : EventSink {
   void on_filter(const FilterEvent&) override {}
   void on_change(const NodeChange&) override {}
   void on_loss(Time, uint64_t) override {}
-  void on_skipped_hooks(Time) override {}
+  void on_skipped_hook(HookRole, Time, Time) override {}
   void on_coverage(Coverage) override {}
   void on_tick(Time) override {}
 };

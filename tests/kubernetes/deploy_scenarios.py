@@ -38,16 +38,18 @@ def own_pods() -> list[Object]:
     return list(api.call("GET", "/api/v1/pods?labelSelector=app.kubernetes.io/name=dnstrace")["items"])
 
 
-def privileges_of(spec: Object) -> Object:
+def privileges_of(pod: Object) -> Object:
+    spec = pod["spec"]
     [container] = spec["containers"]
     fields = ("hostPID", "hostNetwork", "hostIPC", "volumes", "automountServiceAccountToken")
-    return {**container["securityContext"], **{name: spec.get(name) for name in fields}}
+    return {**container["securityContext"], **{name: spec.get(name) for name in fields},
+            "apparmor": pod["metadata"]["annotations"]["container.apparmor.security.beta.kubernetes.io/dnstrace"]}
 
 
 def manifest_privileges() -> Object:
     manifest = run(None, f"{PROGRAMS}/kubectl --kubeconfig {KUBECONFIG} create --dry-run=server --validate=false -o json "
                          "-f deploy/daemonset.yaml")
-    return privileges_of(json.loads(manifest)["spec"]["template"]["spec"])
+    return privileges_of(json.loads(manifest)["spec"]["template"])
 
 
 def netns_of(pod: Pod) -> str:
@@ -74,7 +76,7 @@ def plugin_interrupted(cluster: Cluster) -> None:
                            "--kind", "dns")
     assert plugin.stdout and (banner := plugin.stdout.readline()).startswith("Tracing"), (banner, plugin.communicate())
     [pod] = own_pods()
-    assert privileges_of(pod["spec"]) == manifest_privileges()
+    assert privileges_of(pod) == manifest_privileges()
     assert cluster.pods.agent.execute("musl-lookup", API_NAME + ".")
     os.killpg(plugin.pid, signal.SIGINT)
     output, _ = finish(plugin, 130)

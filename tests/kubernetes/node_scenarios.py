@@ -53,6 +53,14 @@ def no_endpoints(mode: str, cluster: Cluster) -> None:
     cluster.expect(records, failed("dropped", "no-endpoints", client__pod=pods.client.name))
 
 
+def unknown_cluster_ip(cluster: Cluster) -> None:
+    machine.use_proxy_mode("nftables")
+    wait_for(lambda: "unallocated" in run(None, LISTINGS["nftables"]), "kube-proxy", PATIENCE, 1)
+    report = cluster.check("--pod", cluster.pods.client.name, "--server", "10.96.0.77", "--timeout", "3s", API_NAME + ".", status=1)
+    cluster.expect([each for each in report.of_type("exchange") if each["cause"]],
+                   failed("dropped", "no-service-rule", evidence__rule__chain="cluster-ips-check"))
+
+
 @scenario("pods are listed from containerd's files, the one on the host's network too")
 def pods(cluster: Cluster) -> None:
     listed = {each["pod"]: each for each in map(json.loads, run(None, f"{cluster.lab.binary} pods -o json").splitlines())}
@@ -126,3 +134,5 @@ def forwarding_loop(cluster: Cluster) -> None:
 for each in LISTINGS:
     scenario(f"glibc and musl get answers in {each} mode", f"healthy-{each}")(partial(healthy_lookups, each))
     scenario(f"the DNS Service has no endpoints in {each} mode", f"no-endpoints-{each}")(partial(no_endpoints, each))
+    if each == "nftables":
+        scenario("kube-proxy drops what is sent to a cluster IP that no Service has", "unknown-cluster-ip")(unknown_cluster_ip)

@@ -1,4 +1,4 @@
-"""Usage: python3 -m tests.lab [--list] [--core] [--verdicts] [--demo] [--attach MODE]... [NAME...]"""
+"""Usage: python3 -m tests.lab [--list] [--core] [--verdicts] [--demo] [--card MODEL] [--attach MODE]... [NAME...]"""
 
 import argparse
 import fnmatch
@@ -8,7 +8,7 @@ import pkgutil
 import shutil
 import sys
 
-from . import scenarios
+from . import cards, scenarios
 from .runner import Runner
 from .scenario import REGISTRY
 from .system import STATE, require_lab
@@ -22,6 +22,7 @@ def main() -> int:
     parser.add_argument("--verdicts", action="store_true", help="only those that are about verdicts")
     parser.add_argument("--demo", action="store_true", help="show dnstrace's text output")
     parser.add_argument("--attach", action="append", choices=["auto", "fentry", "kprobe"])
+    parser.add_argument("--card", choices=cards.DRIVERS, help="node1's uplink, in place of a veth or another card")
     parser.add_argument("--binary", default="build/dnstrace")
     arguments = parser.parse_args()
 
@@ -40,7 +41,7 @@ def main() -> int:
     require_lab()
     # A copy, which any user may run and a rebuild on the host cannot disturb.
     runner = Runner(shutil.copy(arguments.binary, f"{STATE}/dnstrace"), arguments.attach or ["auto"], arguments.demo)
-    runner.run(chosen)
+    runner.run([each.over(arguments.card) if arguments.card else each for each in chosen])
     if not arguments.demo:
         print(f"lab: Linux {os.uname().release}:",
               ", ".join(f"{runner.totals[each]} {each}" for each in ("ok", "FAILED", "skipped")))

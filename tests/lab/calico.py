@@ -71,6 +71,19 @@ def kube_router(pod: Pod) -> Fault:
         f'-m mark ! --mark {ACCEPT_MARK} -j REJECT')
 
 
+def kube_router_2_11(pod: Pod) -> Fault:
+    """Short comments, and chains that all pods share beside those of the policies."""
+    chain, policy, empty = "KUBE-POD-FW-JK4OMVXHD3YI7FZE", "KUBE-NWPLCY-5VXQ2TSB6N7LPAEC", "KUBE-NWPLCY-AAQ2TSB6N7LPAECX"
+    return iptables(
+        "node1", *(f":{each} -" for each in (chain, policy, empty, "KUBE-NWPLCY-COMMON", "KUBE-NWPLCY-DEFAULT")),
+        f"-A FORWARD -s {pod.address} -j {chain}", f"-A {chain} -j KUBE-NWPLCY-COMMON",
+        "-A KUBE-NWPLCY-COMMON -m conntrack --ctstate INVALID -j DROP",
+        f'-A {chain} -m comment --comment "shop/only-https policy" -j {policy}',
+        f'-A {chain} -m comment --comment "shop/deny-all policy" -j {empty}',
+        f'-A {policy} -p tcp --dport 443 -m comment --comment "shop/only-https egress any" -j MARK --set-xmark {ACCEPT_MARK}',
+        f'-A {chain} -m comment --comment "shop/{pod.name} reject" -m mark ! --mark {ACCEPT_MARK} -j REJECT')
+
+
 @contextmanager
 def bird(node: int) -> Iterator[None]:
     """Real BIRD, which announces the node's block to the other node. Its routes stay when it ends."""
@@ -93,3 +106,33 @@ def bird(node: int) -> Iterator[None]:
         daemon.kill()
         daemon.wait()
         ip(name, f"route replace 10.244.{other}.0/24 via 192.0.2.1{other} proto bird")
+
+
+def felix_reverse_path(program: str = "iptables-nft") -> Fault:
+    """Felix's raw table, which marks what comes from a pod and drops it unless the route back leads to the same veth."""
+    return iptables(
+        "node1", ":cali-PREROUTING -", f"-A PREROUTING {comment()} -j cali-PREROUTING",
+        f"-A cali-PREROUTING {comment()} -j MARK --set-xmark 0/0xf0000",
+        f"-A cali-PREROUTING -i cali+ {comment()} -j MARK --set-xmark 0x40000/0x40000",
+        f"-A cali-PREROUTING {comment()} -m mark --mark 0x40000/0x40000 -m rpfilter --validmark --invert -j DROP",
+        table="raw", program=program)
+
+
+FELIX_NFTABLES_REVERSE_PATH = nft("node1", "ip calico", """
+    chain raw-cali-PREROUTING { iifname "cali*" meta mark set meta mark | 0x40000
+                                meta mark & 0x40000 == 0x40000 fib saddr . mark . iif oif 0 counter drop comment "cali:Zx83;"; }
+    chain raw-PREROUTING { type filter hook prerouting priority -300; jump raw-cali-PREROUTING; }""")
+
+
+def felix_with_ipvs(known: tuple[Pod, ...] = LOCAL_PODS, dispatched: tuple[Pod, ...] = LOCAL_PODS) -> Fault:
+    """IPVS takes a packet in through INPUT and out through OUTPUT, so Felix carries the pod across in a mark."""
+    marks = {pod: f"{number << 20:#x}/0xfff00000" for number, pod in enumerate(LOCAL_PODS, 2)}
+    return iptables(
+        "node1", ":cali-set-endpoint-mark -", ":cali-from-endpoint-mark -", *(f":cali-sm-{pod.veth} -" for pod in known),
+        f"-A INPUT -p udp --dport 53 {comment()} -j cali-set-endpoint-mark",
+        f"-A OUTPUT -m mark ! --mark 0/0xfff00000 {comment()} -j cali-from-endpoint-mark",
+        *(f"-A cali-sm-{pod.veth} -j MARK --set-xmark {marks[pod]}" for pod in known),
+        *(f"-A cali-set-endpoint-mark -i {pod.veth} -g cali-sm-{pod.veth}" for pod in known),
+        f"-A cali-set-endpoint-mark -i cali+ {comment('Unknown endpoint')} -j DROP",
+        *(f"-A cali-from-endpoint-mark -m mark --mark {marks[pod]} -j RETURN" for pod in dispatched),
+        f"-A cali-from-endpoint-mark {comment('Unknown interface')} -j DROP")

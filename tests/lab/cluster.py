@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from . import mizar
+from . import cards, mizar
 from .servers import UPSTREAM, Dnsmasq, Mock, serve_upstream, serve_web
 from .system import ip, kill, run, sysctl
 from .wire import lay_wire
@@ -52,7 +52,7 @@ MODULES = "tun br_netfilter nft_compat nft_reject_inet nft_reject_ipv4 nft_rejec
 
 @dataclass(frozen=True)
 class Layout:
-    wire: Literal["veth", "copying"] = "veth"
+    wire: str = "veth"  # to the router: "veth", "copying", or a card of cards.DRIVERS, which node1 alone gets
     overlay: Literal["none", "vxlan", "ipip"] = "none"  # for IPv4
     pods: Literal["routed", "bridged", "mizar"] = "routed"
 
@@ -125,6 +125,8 @@ def add_node(number: int, layout: Layout, cleanup: ExitStack) -> None:
     sysctl(node, "net/ipv6/conf/all/forwarding", "1")
     if layout.wire == "copying":
         cleanup.callback(kill, lay_wire(node, "eth0", "router", node))
+    elif layout.wire in cards.DRIVERS and number == 1:
+        cards.lay_cable(layout.wire, [(node, "eth0"), ("router", node)], cleanup)
     else:
         ip(node, f"link add eth0 type veth peer name {node} netns router")
     ip("router", f"link set {node} master br0 up")

@@ -1,7 +1,9 @@
 """Compares JSON records with what a scenario expects.
 
-An expectation names fields by path, with two underscores between the steps: `where__device="eth0"`.
-Through an array, any one item may match; at the end of a path, so may the whole array.
+An expectation names fields by path, with two underscores between the steps: `where__device="eth0"`. At the end of a path, an
+array matches as a whole or by any one item. All the paths that lead through one array must be met by the same item.
+
+`evidence__FIELD` is about the first item, which is the culprit. `evidence__KIND__FIELD` is about any one item of that kind.
 """
 
 import json
@@ -64,12 +66,21 @@ def without_verdict(outcome: str, **fields: object) -> Expectation:
     return {"outcome": outcome, "cause": None, **fields}
 
 
-def values_at(value: Any, path: list[str]) -> list[Any]:
-    if isinstance(value, list):
-        return [found for item in value for found in values_at(item, path)] + ([] if path else [value])
-    if not path:
-        return [value]
-    return values_at(value[path[0]], path[1:]) if isinstance(value, dict) and path[0] in value else []
+def fits(value: Any, wanted: object) -> bool:
+    values = [*value, value] if isinstance(value, list) else [value]
+    return any(wanted.accepts(each) if isinstance(wanted, Test) else each == wanted for each in values)
+
+
+def candidates_for(record: Record, path: str) -> tuple[str, str, list[Any]]:
+    """The start of a path, its last field, and the objects that may have that field."""
+    *start, field = path.split("__")
+    holder = record.get(start[0]) if start else record
+    objects = holder if isinstance(holder, list) else [holder or {}]
+    if start == ["evidence"]:
+        objects = objects[:1]
+    elif len(start) == 2:
+        objects = [each for each in objects if each["kind"] == start[1].replace("_", "-")]
+    return "__".join(start), field, objects
 
 
 def outline(record: Record) -> str:
@@ -78,10 +89,12 @@ def outline(record: Record) -> str:
 
 
 def check_record(record: Record, expectation: Expectation) -> None:
+    remaining: dict[str, list[Any]] = {}
     for path, wanted in expectation.items():
-        values = values_at(record, path.split("__"))
-        fits = any(wanted.accepts(value) if isinstance(wanted, Test) else value == wanted for value in values)
-        assert fits, f"{path} is {values}, not {wanted!r}, in {outline(record)}"
+        start, field, objects = candidates_for(record, path)
+        objects = [each for each in remaining.get(start, objects) if field in each]
+        remaining[start] = [each for each in objects if fits(each[field], wanted)]
+        assert remaining[start], f"{path} is {[each[field] for each in objects]}, not {wanted!r}, in {outline(record)}"
 
 
 def check(records: list[Record], expectations: list[Expectation]) -> None:

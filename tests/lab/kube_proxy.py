@@ -80,6 +80,10 @@ def nftables_rules(backends: list[str], inline: bool) -> str:
              *(f"chain nat-{hook} {{ type nat hook {hook} priority -100; jump services; }}" for hook in ("prerouting", "output")),
              *(f"chain filter-{hook} {{ type filter hook {hook} priority 0; ct state new jump service-endpoints-check; }}"
                for hook in ("forward", "output")),
+             f"set cluster-ips {{ type ipv4_addr; elements = {{ {SERVICE} }}; }}",
+             'chain cluster-ips-check { ip daddr @cluster-ips reject comment "Reject traffic to invalid ports of ClusterIPs"',
+             '                          ip daddr 10.96.0.0/16 drop comment "Drop traffic to unallocated ClusterIPs"; }',
+             "chain filter-forward { ct state new jump cluster-ips-check; }",
              *chains, "}", *(f"add element ip kube-proxy {each}" for each in elements), ""]
     return "\n".join(lines)
 

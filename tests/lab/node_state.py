@@ -1,9 +1,7 @@
 """All that a tracer might leave changed."""
 
-import json
-
 from .cluster import CLIENT, DNS1, WEB
-from .system import HOST_NETNS, run, wait_for
+from .system import HOST_NETNS, bpftool, run, wait_for
 from .tracer import Tracer
 
 
@@ -14,10 +12,10 @@ def filters(device: str) -> str:
 def bpf_objects() -> list[tuple[str, int]]:
     if HOST_NETNS:
         # The machine's own programs come and go, and a link or a map does not say whose it is.
-        return [("prog", each["id"]) for each in json.loads(run(None, "bpftool -j prog show"))
+        return [("prog", each["id"]) for each in bpftool("prog show")
                 if each.get("name", "").startswith(("typed_", "plain_", "return_", "dnstrace"))]
     # bpftool loads a few of its own.
-    return [(kind, each["id"]) for kind in ("link", "prog", "map") for each in json.loads(run(None, f"bpftool -j {kind} show"))
+    return [(kind, each["id"]) for kind in ("link", "prog", "map") for each in bpftool(f"{kind} show")
             if not each.get("name", "").startswith(("libbpf_", "pid_iter"))]
 
 

@@ -20,16 +20,23 @@ class Runner:
         self.totals: Counter[str] = Counter()
 
     def run(self, scenarios: list[Scenario]) -> None:
-        for layout in dict.fromkeys(each.setup.layout for each in scenarios):
-            with ExitStack() as cleanup:
-                cluster.build(layout, cleanup)
-                self.warm_up(layout)
-                for setup in dict.fromkeys(each.setup for each in scenarios if each.setup.layout == layout):
-                    group = [each for each in scenarios if each.setup == setup]
-                    # A shared trace is run in every mode at once, on the same traffic.
-                    for modes in [self.attach_modes] if setup.options is not None else [[each] for each in self.attach_modes]:
-                        self.run_group(group, setup, modes)
+        for last, layout in sorted(dict.fromkeys((each.last, each.setup.layout) for each in scenarios), key=lambda key: key[0]):
+            self.run_layout(layout, [each for each in scenarios if (each.last, each.setup.layout) == (last, layout)])
         Tracer.wait_for_all()
+
+    def run_layout(self, layout: cluster.Layout, scenarios: list[Scenario]) -> None:
+        with ExitStack() as cleanup:
+            try:
+                cluster.build(layout, cleanup)
+            except Skip as reason:
+                for scenario in scenarios:
+                    self.report(scenario, self.attach_modes, "skipped", f"({reason})", 0)
+                return
+            self.warm_up(layout)
+            for setup in dict.fromkeys(each.setup for each in scenarios):
+                # A shared trace is run in every mode at once, on the same traffic.
+                for modes in [self.attach_modes] if setup.options is not None else [[each] for each in self.attach_modes]:
+                    self.run_group([each for each in scenarios if each.setup == setup], setup, modes)
 
     @staticmethod
     def warm_up(layout: cluster.Layout) -> None:

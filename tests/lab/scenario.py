@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from .cluster import Layout
@@ -105,6 +105,11 @@ class Scenario:
     setup: Setup = WHOLE_KERNEL
     core: bool = False  # runs on every kernel in an ordinary test run
     verdicts: bool = False  # it is about a verdict, though it starts dnstrace itself
+    last: bool = False  # nothing can be traced after it
+
+    def over(self, card: str) -> "Scenario":
+        layout = self.setup.layout
+        return self if layout.wire == "copying" else replace(self, setup=replace(self.setup, layout=replace(layout, wire=card)))
 
 
 @dataclass
@@ -148,7 +153,7 @@ def broken(name: str, about: str, fault: Fault, traffic: Traffic, expect: Expect
     REGISTRY.add(Scenario(name, about, run, setup, core))
 
 
-def scripted(about: str, setup: Setup = NO_TRACE, core: bool = False, name: str = "",
-             verdicts: bool = False) -> Callable[[Callable[[Lab], None]], None]:
+def scripted(about: str, setup: Setup = NO_TRACE, core: bool = False, name: str = "", verdicts: bool = False,
+             last: bool = False) -> Callable[[Callable[[Lab], None]], None]:
     """For what does not fit the two forms above. Without a name, the function's becomes the scenario's."""
-    return lambda run: REGISTRY.add(Scenario(name or run.__name__.replace("_", "-"), about, run, setup, core, verdicts))
+    return lambda run: REGISTRY.add(Scenario(name or run.__name__.replace("_", "-"), about, run, setup, core, verdicts, last))

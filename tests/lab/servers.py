@@ -74,8 +74,8 @@ def serve_streams(listener: socket.socket, talk: Callable[[socket.socket], None]
 
 def upstream_answer(query: bytes) -> bytes | None:
     mode = mode_of("upstream")
-    if mode == "slow":
-        time.sleep(SLOW_SECONDS)
+    if mode in ("slow", "unhurried"):
+        time.sleep(SLOW_SECONDS if mode == "slow" else 0.2)
     if mode == "silent":
         return None
     answer = messages.empty_answer(query, messages.SERVFAIL if mode == "servfail" else 0)

@@ -1,6 +1,7 @@
 """Network namespaces, and commands and processes inside them."""
 
 import ctypes
+import json
 import os
 import shlex
 import signal
@@ -10,10 +11,12 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 STATE = Path("/run/lab")
 # Under tools/test --host, the network of the machine whose kernel the lab shares.
 HOST_NETNS = os.environ.get("DNSTRACE_LAB_HOST_NETNS")
+BPFTOOL = Path("build/bin/bpftool").resolve()
 CLONE_NEWNET = 0x40000000
 PR_SET_NAME = 15
 libc = ctypes.CDLL(None, use_errno=True)
@@ -32,6 +35,11 @@ def require_lab() -> None:
 def require_own_kernel(change: str) -> None:
     if HOST_NETNS:
         raise Skip(f"it would {change} for the whole machine")
+
+
+def bpftool(arguments: str) -> Any:
+    """The build found one that runs. In an arm64 guest that is the guest's own, at the same path."""
+    return json.loads(run(None, f"{BPFTOOL} -j {arguments}"))
 
 
 def kernel_version() -> tuple[int, ...]:

@@ -41,15 +41,28 @@ def test_deb_installs_and_traces(_: Path) -> None:
 
 
 def test_install_from_git_url_traces(folder: Path) -> None:
+    """With newer compilers than the usual build's, and with their warnings as errors."""
     source, prefix = folder / "source", folder / "installed"
     run("git", "clone", "--depth=1", Path.cwd().as_uri(), source)
-    run("cmake", "-S", source, "-B", source / "build", "-DDNSTRACE_TESTS=OFF")
-    run("cmake", "--build", source / "build", "--parallel", "2", timeout=1800)
+    compiler = run("tools/fetch-gcc", timeout=1800).decode().strip()
+    run("cmake", "-S", source, "-B", source / "build", "-DDNSTRACE_WERROR=ON", f"-DCMAKE_CXX_COMPILER={compiler}",
+        "-DBPF_CLANG=clang-19", "-DCMAKE_LIBRARY_ARCHITECTURE=x86_64-linux-gnu")
+    run("cmake", "--build", source / "build", "--parallel", "2", timeout=2400)
+    run(source / "build/tests/unit_tests")
     run("cmake", "--install", source / "build", "--prefix", prefix)
     shutil.rmtree(source)
     assert run(prefix / "bin/dnstrace", "--version").decode().endswith(f"(commit {commit()})\n")
     assert (prefix / "share/man/man1/dnstrace.1").exists()
     assert_traces_without_checkout(f"PATH={prefix}/bin:$PATH")
+
+
+def test_build_passes_over_a_bpftool_that_does_not_run(folder: Path) -> None:
+    """Ubuntu's is a wrapper, which fails unless the running kernel's own tools are installed."""
+    wrapper = folder / "bpftool"
+    wrapper.write_text("#!/bin/sh\necho 'WARNING: bpftool not found for kernel' >&2\nexit 2\n")
+    wrapper.chmod(0o755)
+    run("env", f"PATH={folder}:/usr/bin:/bin", "cmake", "-S", ".", "-B", folder / "build", "-DDNSTRACE_TESTS=OFF")
+    assert b"bpftool v" in run(folder / "build/bin/bpftool", "version")
 
 
 def test_vm_boots_a_kernel_split_as_ubuntu_does(folder: Path) -> None:

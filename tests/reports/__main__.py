@@ -3,6 +3,6 @@
 import sys
 
 from ..functions import run_tests
-from . import formats, plugin, replay
+from . import formats, harness, plugin, replay
 
-sys.exit(run_tests("report", (replay, formats, plugin)))
+sys.exit(run_tests("report", (replay, formats, plugin, harness)))

@@ -25,3 +25,9 @@ def test_plugin_merges_checks(folder: Path) -> None:
     assert [each.get("hostname") for each in suites] == ["node1", "node2"]
     # It is no error that one of the nodes lacks the pod.
     plugin(folder, "check", "--all-nodes", "--pod", "shop/cart")
+
+
+def test_plugin_takes_values_as_dnstrace_does(folder: Path) -> None:
+    assert plugin(folder, "trace", "--all-nodes", "-o", "JSON", "--duration", "1h30m") == report(NODE1, NODE2, "-o", "json")
+    assert "activeDeadlineSeconds: 5820\n" in (folder / "log").read_text()
+    plugin(folder, "trace", "--all-nodes", "--duration", "1 fortnight", status=2)

@@ -6,6 +6,7 @@ import re
 import subprocess
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from ..functions import run
 from .samples import BINARY, KILLED, NODE1, NODE2, VERSION_1, WHOLE, blocks_in, records_in, report
@@ -49,6 +50,51 @@ def test_a_recording_is_not_overwritten_by_its_report(folder: Path) -> None:
     copy.write_bytes(WHOLE.read_bytes())
     report(copy, "--output-file", copy, status=2)
     assert copy.read_bytes() == WHOLE.read_bytes()
+
+
+def test_a_recording_from_standard_input_is_not_overwritten(folder: Path) -> None:
+    copy = folder / "copy.gz"
+    copy.write_bytes(WHOLE.read_bytes())
+    for command in ('"$0" report - --output-file "$1" <"$1"', 'cat "$1" | "$0" report - --output-file "$1"',
+                    '"$0" report "$1" >>"$1"'):
+        run("sh", "-c", command, BINARY, copy, status=2)
+        assert copy.read_bytes() == WHOLE.read_bytes(), command
+
+
+def test_the_whole_copy_is_read_whichever_comes_first(folder: Path) -> None:
+    cut = folder / "cut.gz"
+    cut.write_bytes(NODE1.read_bytes()[:4000])
+    assert report(cut, NODE1) == report(NODE1, cut) == report(NODE1) != report(cut)
+
+
+def test_damage_at_the_end_loses_nothing_and_is_no_pass(folder: Path) -> None:
+    expected = records_in(report(WHOLE, "-o", "json", "--all"))[:-1]
+    for place in range(-8, 0):
+        damaged = bytearray(WHOLE.read_bytes())
+        damaged[place] ^= 1
+        *found, summary = records_in(report("-", "-o", "json", "--all", stdin=damaged, status=2))
+        assert found == expected and summary["inconclusive"], place
+    [suite] = ElementTree.fromstring(report("-", "-o", "junit", stdin=damaged, status=2))
+    assert ["damaged" in str(each.get("message")) for each in suite.iter("error")] == [True]
+
+
+def test_a_recording_may_be_unpacked_packed_again_or_padded(folder: Path) -> None:
+    packed = WHOLE.read_bytes()
+    plain = gzip.decompress(packed)
+    for same in (plain, gzip.compress(plain[:999]) + gzip.compress(plain[999:]), packed + bytes(512)):
+        assert report("-", stdin=same) == report(WHOLE)
+
+
+def test_input_after_the_last_part_is_read(folder: Path) -> None:
+    first, second = NODE1.read_bytes(), NODE2.read_bytes()
+    assert report("-", "--part", str(len(first)), stdin=first + second) == report(NODE1, NODE2)
+    done = subprocess.run([BINARY, "report", "-", "--part", "4000"], input=first, capture_output=True)
+    assert done.returncode == 2 and b"after the last --part" in done.stderr, done
+
+
+def test_folding_keeps_the_count(folder: Path) -> None:
+    *records, summary = records_in(report(NODE1, NODE2, "-o", "JSON", "--fold"))
+    assert sum({"exchange": 1, "repeat": each.get("count")}.get(each["type"]) or 0 for each in records) == summary["failed"]
 
 
 def test_an_unknown_pod_is_an_error(folder: Path) -> None:

@@ -35,6 +35,7 @@ struct FakeNode : NodeState {
   bool leads_outside(NetnsId netns, uint32_t ifindex, Time) override {
     return netns == kNode && ifindex == kUplink;
   }
+  bool has_user_space_stack(NetnsId, uint32_t, bool, Time) override { return false; }
   NamespaceName name_of(NetnsId netns) override {
     return netns == kNode ? NamespaceName{"node", "", true} : NamespaceName{"netns pod", "/run/netns/pod"};
   }

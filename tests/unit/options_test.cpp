@@ -41,6 +41,69 @@ TEST(Options, ABadValueIsNamedWithItsOption) {
   }
 }
 
+TEST(Options, ValuesMayBeTypedAsPeopleDo) {
+  const auto options = parse_options({"--duration",
+                                      "1h30m",
+                                      "-w",
+                                      "x",
+                                      "--max-size",
+                                      "1.5G",
+                                      "-o",
+                                      "JSON",
+                                      "--kind",
+                                      "DNS, Probe",
+                                      "--server",
+                                      "[fd00::10],10.0.0.1#53",
+                                      "--dns-service",
+                                      "[fd00::10]:53",
+                                      "--pod-cidr",
+                                      "10.244.0.0/16,fd00::/56",
+                                      "--port",
+                                      "53,5353",
+                                      "--ring-size",
+                                      "16Mi",
+                                      "--pod",
+                                      "a/web-[1,2],b/*",
+                                      "--attach",
+                                      "Kprobe"});
+  ASSERT_TRUE(options) << options.error().message;
+  EXPECT_EQ(options->duration, 90min);
+  EXPECT_EQ(options->recording.most_bytes, 1536 << 20);
+  EXPECT_EQ(options->format, Options::Format::json);
+  EXPECT_THAT(options->selection.kinds, testing::ElementsAre(Kind::dns, Kind::probe));
+  EXPECT_THAT(options->selection.servers,
+              testing::ElementsAre(Endpoint::parse("fd00::10"), Endpoint::parse("10.0.0.1:53")));
+  EXPECT_THAT(options->analysis.dns_services, testing::ElementsAre(Address::parse("fd00::10")));
+  EXPECT_EQ(options->analysis.pod_prefixes.size(), 2);
+  EXPECT_THAT(options->capture.dns_ports, testing::ElementsAre(53, 5353));
+  EXPECT_EQ(options->capture.ring_bytes, 16 << 20);
+  EXPECT_THAT(options->selection.pod_globs, testing::ElementsAre("a/web-[1,2]", "b/*"));
+}
+
+std::string ignored_by(const std::string& value) {
+  const auto options = parse_options({"--ignore", value});
+  if (!options) return options.error().message;
+  std::string text;
+  for (const auto& [cause, pod_namespace] : options->selection.ignored)
+    text.append(cause).append("/").append(pod_namespace) += ' ';
+  return text;
+}
+
+TEST(Options, IgnoreTakesListsAndRefusesAmbiguousOnes) {
+  EXPECT_EQ(ignored_by("firewall-rule:a,b"), "firewall-rule/a firewall-rule/b ");
+  EXPECT_EQ(ignored_by("Firewall_Rule, tc-drop"), "firewall-rule/ tc-drop/ ");
+  EXPECT_EQ(ignored_by("firewall-rule:a,tc-drop:b,c"), "firewall-rule/a tc-drop/b tc-drop/c ");
+  for (const char* ambiguous : {"firewall-rule:a,tc-drop", "firewall-rule,tc-drop:a"})
+    EXPECT_THAT(ignored_by(ambiguous), testing::HasSubstr("which namespaces go with which cause"));
+  for (const char* unmatchable : {"tc-drop:shop/cart", "tc-drop:team-*", "tc-drop:a b", "tc-drop:"})
+    EXPECT_THAT(ignored_by(unmatchable), testing::HasSubstr("cannot be a namespace's name"));
+}
+
+TEST(Options, TheResultsCannotGoIntoTheRecording) {
+  EXPECT_THAT(parse_options({"-w", "x.gz", "--output-file", "./x.gz"}).error().message,
+              testing::HasSubstr("the same file"));
+}
+
 TEST(Options, TraceIsTheDefaultAndACommandKeepsItsOwnOptions) {
   for (std::vector<std::string> words : {std::vector<std::string>(), {"trace"}}) {
     words.insert(words.end(), {"--port", "53", "--port", "5353", "--", "dig", "--all", "--"});

@@ -88,6 +88,61 @@ TEST(Text, FoldsRepeatsButNotOtherCauses) {
   EXPECT_THAT(printer.summary({}, 101s), Not(HasSubstr("more time")));
 }
 
+TEST(Json, FoldsRepeatsOnlyIfAsked) {
+  JsonPrinter plain({"n1", false, no_offset});
+  JsonPrinter folding({"n1", false, no_offset, true});
+  Exchange exchange = failure();
+  EXPECT_EQ(folding.exchange(exchange), plain.exchange(exchange));
+  for (exchange.id = 2; exchange.id <= 4; exchange.id++) {
+    exchange.start += 1s;
+    EXPECT_EQ(folding.exchange(exchange), "");
+    EXPECT_NE(plain.exchange(exchange), "");
+  }
+  EXPECT_EQ(folding.tick(94s, {}), "");
+  const auto repeat = nlohmann::json::parse(folding.tick(95s, {}));
+  EXPECT_EQ(std::tuple(repeat["type"], repeat["of"], repeat["count"], repeat["cause"]),
+            std::tuple("repeat", 1, 3, "firewall-rule"));
+  EXPECT_EQ(repeat["since"], "1970-01-01T00:01:31.000000Z");
+  EXPECT_EQ(repeat["time"], "1970-01-01T00:01:33.000000Z");
+}
+
+TEST(Folds, NoCountIsLostWhenThereAreTooManyKinds) {
+  Folds folds;
+  Exchange exchange = failure();
+  uint64_t told = 0;
+  const auto add_up = [&](const std::vector<Folds::Repeats>& due) {
+    for (const Folds::Repeats& repeats : due) told += repeats.count;
+  };
+  for (size_t i = 0; i < 4 * Folds::kMostKinds; i++) {
+    exchange.client.netns = i / 2;
+    if (folds.absorb(exchange)) continue;
+    told++;
+    add_up(folds.begin(exchange));
+  }
+  add_up(folds.take_all());
+  EXPECT_EQ(told, 4 * Folds::kMostKinds);
+}
+
+TEST(Output, AFullTableOfBackendsSaysSo) {
+  Summary summary;
+  Exchange exchange = failure();
+  for (uint16_t port = 1; port <= Summary::kMostBackends + 2; port++) {
+    exchange.backend.endpoint.port = port;
+    summary.add(exchange);
+  }
+  EXPECT_THAT(text_printer().summary(summary, 1s), HasSubstr("the backends of 2 exchanges"));
+  EXPECT_THAT(JsonPrinter({}).summary(summary, 1s), HasSubstr("holds the first 1,024"));
+}
+
+TEST(Html, SaysThatTheCommandFailed) {
+  Summary summary;
+  summary.add(Exchange{.outcome = Outcome::answered});
+  EXPECT_THAT(HtmlPrinter("n1").summary(summary, 1s), HasSubstr("Nothing failed"));
+  summary.command_status = 7;
+  EXPECT_THAT(HtmlPrinter("n1").summary(summary, 1s),
+              testing::AllOf(HasSubstr("status 7"), Not(HasSubstr("Nothing failed"))));
+}
+
 TEST(Text, LostRepliesAreNotFoldedWithLostQueries) {
   TextPrinter printer = text_printer();
   Exchange reply = failure();

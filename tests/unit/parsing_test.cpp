@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "analysis/services.h"
+#include "base/quantities.h"
 #include "kernel/processes.h"
 #include "model/http.h"
 #include "node/proc_net.h"
@@ -22,8 +23,20 @@ TEST(Text, AQuotedWordStaysOneWord) {
 TEST(Duration, TakesUnitsAndRefusesNonsense) {
   EXPECT_EQ(parse_duration("1.5m"), 90s);
   EXPECT_EQ(parse_duration("2"), 2s);
-  for (const char* bad : {"", "0s", "-1s", "5x", "nan", "inf", "1e99s", "99999999999999h"})
+  for (const char* bad : {"", "0s", "-1s", "5x", "nan", "inf", "1e99s", "99999999999999h", "1h30", "1m1m",
+                          "30m1h", "1,5s", "s", "1.2.3s"})
     EXPECT_FALSE(parse_duration(bad)) << bad;
+  for (const char* same : {"1h30m", "1H30M", "1h 30min", " 90 minutes\r", "0d1.5h", "1h29m60s", "5400"})
+    EXPECT_EQ(parse_duration(same), 90min) << same;
+}
+
+TEST(Size, TakesTheUsualSpellings) {
+  for (const char* same :
+       {"1536M", "1536Mi", "1536mb", "1536 MiB", "1.5G", "1.5gi", "1610612736", "1610612736B"})
+    EXPECT_EQ(parse_size(same), 1536 << 20) << same;
+  EXPECT_EQ(parse_size("64", 1024), parse_size("64k", 1024));
+  for (const char* bad : {"", "M", "1.5", "-1M", "1,5G", "1G5", "5Mbit", "1e3", "99999999999T"})
+    EXPECT_FALSE(parse_size(bad)) << bad;
 }
 
 TEST(Address, EndpointsOfBothFamiliesSurviveARoundTrip) {

@@ -54,6 +54,17 @@ TEST_F(Recording, RotationKeepsTheNewestUnderTheCap) {
   EXPECT_THAT(play({"n"}).warnings, HasSubstr("missing before"));
 }
 
+TEST_F(Recording, DamageInOnePartCostsNoOther) {
+  write(25000, 1 << 20);
+  const Played sound = play({"n"});
+  ASSERT_FALSE(sound.summary.is_inconclusive());
+  std::fstream(folder / "n.1").seekp(100000) << "damage";
+  const Played played = play({"n"});
+  EXPECT_THAT(played.errors, HasSubstr("n.1 is damaged"));
+  EXPECT_EQ(played.exchanges.back().id, 25000);
+  EXPECT_TRUE(played.summary.is_inconclusive());
+}
+
 TEST_F(Recording, FailuresOnlyKeepsTheTotals) {
   write(1000, UINT64_MAX, true);
   const Played played = play({"n"});

@@ -1,3 +1,5 @@
+#include "output/json_printer.h"
+#include "replay/joined_verdict.h"
 #include "story.h"
 
 namespace dnstrace {
@@ -63,8 +65,22 @@ TEST_F(Udp, LostEventsDoNotTaintLaterExchanges) {
 
 TEST_F(Udp, ASkippedHookMakesAbsenceProveNothing) {
   query_on_node();
-  correlator.on_skipped_hooks(now);
-  EXPECT_THAT(verdicts(), ElementsAre("unknown"));
+  correlator.on_skipped_hook(HookRole::deliver, now - 1ms, now + 1ms);
+  ASSERT_THAT(verdicts(), ElementsAre("unknown"));
+  EXPECT_EQ(exchanges[0].doubt, Doubt::hook_skipped);
+}
+
+TEST_F(Udp, ASkippedHookLeavesAloneWhatItCannotHaveTouched) {
+  deliver_query(1);
+  PacketEvent dropped = query_on_node(2);
+  drop(dropped, kNode, "NOMEM");
+  correlator.on_skipped_hook(HookRole::drop, now - 1ms, now + 1ms);
+  wait(1s);
+  query_on_node(3);
+  wait(1s);
+  correlator.on_skipped_hook(HookRole::deliver, now - 1ms, now);
+  EXPECT_THAT(verdicts(), testing::UnorderedElementsAre("unanswered server-silent", "dropped kernel-drop",
+                                                        "dropped kernel-drop"));
 }
 
 TEST_F(Udp, APacketThatVanishesIsOnlyInferredToBeDropped) {
@@ -151,10 +167,30 @@ TEST_F(Udp, ALoopIsKnownByTheProcesssNameWherePidsDiffer) {
   EXPECT_THAT(verdicts(), testing::Contains("unanswered forwarding-loop"));
 }
 
+TEST_F(Udp, AQueryThatWaitedPackedIsAsOneThatDidNot) {
+  for (size_t id = 0; id <= 2 * OpenQueries::kMostUnpacked; id++) deliver_query(id);
+  deliver_reply(0);
+  wait(10s);
+  ASSERT_EQ(exchanges.size(), 2 * OpenQueries::kMostUnpacked + 1);
+  EXPECT_EQ(exchanges[0].outcome, Outcome::answered);
+  const auto words_for = [](Exchange exchange) {
+    shift(exchange, -exchange.start);
+    exchange.id = 0;
+    exchange.dns.id = 0;
+    exchange.retry_of.reset();
+    return JsonPrinter({}).exchange(exchange);
+  };
+  EXPECT_EQ(words_for(exchanges[1]), words_for(exchanges.back()));
+}
+
 TEST_F(Udp, AFloodOfUnansweredQueriesIsBoundedAndSaidSo) {
-  for (size_t id = 0; id <= UdpTracker::kMostPending; id++) deliver_query(id);
-  ASSERT_EQ(exchanges.size(), 1);
-  EXPECT_EQ(exchanges[0].outcome, Outcome::unknown);
+  size_t count = 0;
+  for (const std::string name(60, 'n'); exchanges.empty(); count++) {
+    ASSERT_LT(count, OpenQueries::kMostPackedBytes / 256);
+    deliver_query(count % 65536, name + std::to_string(count / 65536));
+  }
+  EXPECT_GT(count, 30000);
+  EXPECT_EQ(exchanges[0].doubt, Doubt::too_many_open);
   EXPECT_THAT(correlator.blind_spots(), ElementsAre(HasSubstr("too many were open")));
 }
 

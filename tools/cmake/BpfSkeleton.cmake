@@ -2,9 +2,7 @@
 
 find_program(BPF_CLANG NAMES clang clang-19 clang-18 clang-16 clang-14 REQUIRED)
 find_program(BPF_STRIP NAMES llvm-strip llvm-strip-19 llvm-strip-18 llvm-strip-16 llvm-strip-14 REQUIRED)
-# Ubuntu's /usr/sbin/bpftool is a wrapper that works only beside the running kernel's tools.
-file(GLOB ubuntu_tool_dirs /usr/lib/linux-tools/* /usr/lib/linux-tools-*)
-find_program(BPFTOOL bpftool HINTS ${ubuntu_tool_dirs} PATHS /usr/sbin /sbin REQUIRED)
+include(Bpftool)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set(architecture_flags -D__TARGET_ARCH_x86 -isystem ${PROJECT_SOURCE_DIR}/vmlinux/x86_64)

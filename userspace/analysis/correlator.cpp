@@ -19,7 +19,7 @@ Correlator::Correlator(AnalysisSettings settings, NodeState& node, Output output
     : settings_(std::move(settings)),
       output_(std::move(output)),
       knowledge_{settings_, node},
-      context_{node, settings_.timeout, [this](Journey& journey) { settle(journey); },
+      context_{node, settings_.timeout, settings_.slow, [this](Journey& journey) { settle(journey); },
                [this](Journey& journey, const Flight& request) {
                  const Fate so_far = request.fate(knowledge_.node);
                  // Only an old entry needs comparing with the rules of its time, and slow answers are common.
@@ -39,6 +39,28 @@ void Correlator::on_packet(const PacketEvent& event) {
 }
 
 [[gnu::noinline]] void Correlator::on_any_packet(const PacketEvent& event) {
+  const Hop& hop = event.hop;
+  const bool is_refused = (hop.step == Step::reject || hop.step == Step::drop) && !hop.has(Note::other_host);
+  if (!is_refused ||
+      !context_.node.has_user_space_stack(hop.netns, hop.ifindex, hop.tuple.dst.address.is_ipv6(), hop.time))
+    return track(event);
+  // The kernel refuses every packet there, after the sandbox has read it.
+  if (hop.step == Step::reject) return;
+  PacketEvent delivery = event;
+  delivery.hop = {.time = hop.time,
+                  .step = Step::deliver,
+                  .leg = hop.leg,
+                  .netns = hop.netns,
+                  .tuple = hop.tuple,
+                  .function = "packet_rcv",
+                  .length = event.payload_size,
+                  .ip_id = hop.ip_id,
+                  .handover = Handover::user_space_stack,
+                  .packet = hop.packet};
+  track(delivery);
+}
+
+void Correlator::track(const PacketEvent& event) {
   note_sender(event.process, event.hop.time);
   if (settings_.keeps_bytes && !event.payload.empty()) details_.add_payload(event);
   if (event.protocol == Protocol::udp) {
@@ -115,14 +137,7 @@ void Correlator::on_failed_call(const SocketEvent& event) {
 }
 
 void Correlator::settle(Journey& journey) {
-  // A packet that nobody could read may have been the answer to any query.
-  const Time last_loss = std::max(last_loss_, udp_.unreadable().first);
-  const bool skipped = last_skip_ >= journey.start;
-  const bool modules_hooked = !skipped && coverage_.modules_since <= journey.start;
-  const Visibility visibility{.lost_events = last_loss >= std::min(journey.start, journey.in_step_at),
-                              .whole_path = coverage_.whole_path && !skipped,
-                              .nft_rules = coverage_.nft_rules && modules_hooked,
-                              .new_entries = coverage_.new_entries && modules_hooked};
+  const Visibility visibility = gaps_.around(journey);
   if (journey.protocol == Protocol::udp && journey.request) related_.note_datagram(journey);
   related_.add(diagnose(journey, visibility, knowledge_), now_);
 }
@@ -140,16 +155,8 @@ void Correlator::release_held(Time now, bool last_call) {
 }
 
 void Correlator::on_loss(Time until, uint64_t count) {
-  last_loss_ = until;
+  gaps_.note_loss(until);
   lost_events_ += count;
-}
-
-void Correlator::on_skipped_hooks(Time until) {
-  last_skip_ = until;
-}
-
-void Correlator::on_coverage(Coverage coverage) {
-  coverage_ = coverage;
 }
 
 void Correlator::on_tick(Time now) {
@@ -166,6 +173,7 @@ void Correlator::on_tick(Time now) {
 
 void Correlator::finish(Time now) {
   now_ = now;
+  gaps_.note_end_of_trace();
   udp_.finish(now);
   tcp_.finish(now);
   release_held(now, true);
@@ -186,13 +194,12 @@ std::vector<Exchange> Correlator::open_exchanges(Time from, Time until) {
 }
 
 Time Correlator::last_gap() const {
-  return !coverage_.whole_path ? now_
-                               : std::max({last_loss_, last_skip_, last_eviction_, udp_.unreadable().first});
+  return std::max({gaps_.latest(now_), last_eviction_, udp_.unreadable().latest()});
 }
 
 std::vector<std::string> Correlator::blind_spots() const {
   std::vector<std::string> spots;
-  if (const uint64_t count = udp_.unreadable().second) {
+  if (const uint64_t count = udp_.unreadable().count()) {
     spots.push_back(
         fmt::format("{}: no hook could read the payload", counted(count, "DNS packet", "DNS packets")));
   }

@@ -30,8 +30,8 @@ class Correlator final : public EventSink {
   void on_detail(const DetailEvent& event) override { details_.add(event); }
   void on_change(const NodeChange& change) override;
   void on_loss(Time until, uint64_t count) override;
-  void on_skipped_hooks(Time until) override;
-  void on_coverage(Coverage coverage) override;
+  void on_skipped_hook(HookRole role, Time from, Time until) override { gaps_.note_skip(role, from, until); }
+  void on_coverage(Coverage coverage) override { gaps_.set_coverage(coverage); }
   void on_tick(Time now) override;
   // The trace is over: what is still open becomes `unknown`.
   void finish(Time now);
@@ -49,6 +49,7 @@ class Correlator final : public EventSink {
 
  private:
   void on_any_packet(const PacketEvent& event);
+  void track(const PacketEvent& event);
   void note_sender(const Process& process, Time time);
   void on_failed_call(const SocketEvent& event);
   bool is_known_resolver(const SocketEvent& event);
@@ -70,9 +71,7 @@ class Correlator final : public EventSink {
 
   std::set<Address> unproven_resolvers_;
   Time now_{};
-  Coverage coverage_;
-  Time last_loss_ = Time::min();
-  Time last_skip_ = Time::min();
+  Gaps gaps_;
   Time last_eviction_ = Time::min();
   uint64_t evicted_ = 0;
   uint64_t lost_events_ = 0;

@@ -1,50 +1,10 @@
 #include "analysis/diagnosis.h"
 
 #include "analysis/causes/catalogue.h"
+#include "analysis/outcome.h"
 
 namespace dnstrace {
 namespace {
-
-Outcome outcome_of_loss(const Case& exchange, const Fate& fate) {
-  const Journey& journey = exchange.journey;
-  const bool is_reply = journey.reply.has_value();
-  // An acknowledgement proves that the request reached the server's socket, wherever that is.
-  if (!is_reply && (fate.end == Fate::End::delivered || journey.acknowledged)) return Outcome::unanswered;
-  switch (fate.end) {
-    case Fate::End::dropped:
-      if (!exchange.reply_found_client_gone()) return Outcome::dropped;
-      return fate.last().time - journey.start > exchange.settings.slow ? Outcome::dropped
-                                                                       : Outcome::abandoned;
-    case Fate::End::left:
-      return exchange.visibility.whole_path || journey.rejection ? Outcome::left_node : Outcome::unknown;
-    case Fate::End::delivered:
-      // Only a probe's reply, which came after its client had closed.
-      return Outcome::unanswered;
-    case Fate::End::waiting:
-    case Fate::End::vanished:
-      break;
-  }
-  // The last step into a socket rests on one hook, and older kernels do not count when they skip it.
-  const bool at_the_door = is_reply && fate.last().step == Step::receive &&
-                           fate.last().netns == journey.client_netns &&
-                           fate.last().tuple == journey.asked.reversed();
-  return exchange.visibility.whole_path && !at_the_door ? Outcome::dropped : Outcome::unknown;
-}
-
-Outcome outcome_of(const Case& exchange) {
-  const Journey& journey = exchange.journey;
-  if (journey.failed_call && journey.failed_call->leg == Leg::request) return Outcome::not_sent;
-  if (journey.answered_at) {
-    const bool in_good_time = *journey.answered_at - journey.start <= exchange.settings.slow;
-    // With events lost, a late answer may belong to a retry that was never seen.
-    if (!in_good_time && exchange.visibility.lost_events) return Outcome::unknown;
-    if (journey.kind != Kind::dns || !journey.client_closed) return Outcome::answered;
-    return in_good_time ? Outcome::abandoned : Outcome::dropped;
-  }
-  const Fate* fate = exchange.last_fate();
-  if (fate == nullptr || journey.cut_short || exchange.visibility.lost_events) return Outcome::unknown;
-  return outcome_of_loss(exchange, *fate);
-}
 
 Hop place_of_call(const SocketEvent& call) {
   const bool is_send = call.action == SocketEvent::Action::send_failed;
@@ -154,6 +114,7 @@ Exchange sketch(Journey journey, NodeState& node) {
       .protocol = journey.protocol,
       .start = journey.start,
       .end = journey.start,
+      .doubt = Doubt::trace_ended,
       .client = {journey.asked.src, journey.client_netns, std::string(journey.process.name.view()), "",
                  node.pod_in(journey.client_netns, journey.start)},
       .target = {journey.asked.dst},
@@ -163,6 +124,7 @@ Exchange sketch(Journey journey, NodeState& node) {
   if (request) exchange.hops = std::move(request->path);
   if (journey.reply) {
     exchange.outcome = Outcome::answered;
+    exchange.doubt = Doubt::none;
     exchange.hops.insert(exchange.hops.end(), journey.reply->path.begin(), journey.reply->path.end());
   }
   name_the_places(node, exchange);
@@ -172,7 +134,8 @@ Exchange sketch(Journey journey, NodeState& node) {
 Exchange diagnose(Journey& journey, Visibility visibility, Knowledge& knowledge) {
   const AnalysisSettings& settings = knowledge.settings;
   Case facts{journey, visibility, knowledge, settings, knowledge.node};
-  facts.outcome = outcome_of(facts);
+  const Ending ending = ending_of(facts);
+  facts.outcome = ending.outcome;
 
   Exchange exchange{.id = journey.id,
                     .retry_of = journey.retry_of,
@@ -181,7 +144,8 @@ Exchange diagnose(Journey& journey, Visibility visibility, Knowledge& knowledge)
                     .start = journey.start,
                     .end = journey.end,
                     .latency = facts.latency(),
-                    .outcome = facts.outcome};
+                    .outcome = facts.outcome,
+                    .doubt = ending.doubt};
   if (facts.outcome != Outcome::unknown && facts.outcome != Outcome::abandoned)
     exchange.finding = find_cause(facts);
   name_the_ends(facts, exchange);

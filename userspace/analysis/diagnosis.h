@@ -4,16 +4,9 @@
 #include "analysis/history.h"
 #include "analysis/services.h"
 #include "analysis/settings.h"
+#include "analysis/visibility.h"
 
 namespace dnstrace {
-
-// How well the tracer could see while an exchange ran.
-struct Visibility {
-  bool lost_events = false;
-  bool whole_path = true;
-  bool nft_rules = true;
-  bool new_entries = true;
-};
 
 // What is known beyond the exchange itself.
 struct Knowledge {

@@ -112,12 +112,18 @@ bool Flight::carries(PacketId packet) const {
   return std::any_of(copies_.begin(), copies_.end(), [&](const Copy& copy) { return copy.packet == packet; });
 }
 
-bool Flight::was_received_at(const Hop& hop) const {
+bool Flight::has_crossed(const Hop& hop) const {
+  if (hop.step != Step::receive && hop.step != Step::tc_egress && hop.step != Step::transmit) return false;
   return std::any_of(hops_.begin(), hops_.end(), [&](const Hop& earlier) {
     // Mizar sends a packet through the same devices again, rewritten or for another node.
-    return earlier.step == Step::receive && earlier.netns == hop.netns && earlier.ifindex == hop.ifindex &&
-           earlier.tuple == hop.tuple && earlier.via == hop.via;
+    return earlier.step == hop.step && earlier.netns == hop.netns && earlier.ifindex == hop.ifindex &&
+           earlier.tuple == hop.tuple && earlier.via == hop.via && earlier.handover == hop.handover;
   });
+}
+
+bool Flight::has_sent(const Tuple& tuple) const {
+  return std::any_of(hops_.begin(), hops_.end(),
+                     [&](const Hop& hop) { return hop.step != Step::forward && hop.tuple == tuple; });
 }
 
 bool Flight::delivered() const {
@@ -145,7 +151,9 @@ Fate::End Flight::end_of(const Copy& copy, NodeState& node) const {
     case Step::neighbour:
       return Fate::End::waiting;
     case Step::transmit:
-      return node.leads_outside(last.netns, last.ifindex, last.time) ? Fate::End::left : Fate::End::vanished;
+      return last.handover == Handover::ipsec || node.leads_outside(last.netns, last.ifindex, last.time)
+                 ? Fate::End::left
+                 : Fate::End::vanished;
     default:
       return Fate::End::vanished;
   }

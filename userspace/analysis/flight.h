@@ -53,13 +53,20 @@ class Flight {
   const Hop& first() const { return hops_.front(); }
   const Hop& latest() const { return hops_.back(); }
   bool carries(PacketId packet) const;
-  bool was_received_at(const Hop& hop) const;
+  // Whether the hop is at a device that it has crossed that way before. Then it is a retry, and not a copy.
+  bool has_crossed(const Hop& hop) const;
+  // Whether it had the tuple at a socket or a device. Between DNAT and SNAT it has one that no wire sees, and
+  // that another flow may be using.
+  bool has_sent(const Tuple& tuple) const;
   bool delivered() const;
   bool every_copy_dropped() const;
   // Whether it went out of sight, and that was the last of it so far.
   bool just_left(NodeState& node) const;
   Fate fate(NodeState& node) const&;
   Fate fate(NodeState& node) &&;
+
+  // For packing.h.
+  auto members() { return std::tie(moving_, hops_, copies_, copy_of_hop_, filters_); }
 
  private:
   struct Copy {

@@ -57,7 +57,10 @@ struct Journey {
   bool reset = false;          // TCP: the server's side sent a reset
   bool server_closed = false;  // TCP: by reset or in good order
   bool client_closed = false;  // TCP
-  bool cut_short = false;      // more was to come, or part of it could not be read
+  bool cut_short = false;      // more was to come
+  bool unreadable = false;     // a payload that may be part of it could not be read
+  // TCP: when the client closed, if the server could no longer answer after that.
+  std::optional<Time> hung_up_at;
 };
 
 // A visit to the unsettled exchanges that began after `from`, up to `until`.
@@ -66,7 +69,7 @@ struct OpenJourneys {
   Time until{};
   std::function<void(Journey)> visit;
 
-  bool include(const Journey& journey) const { return from < journey.start && journey.start <= until; }
+  bool include(Time start) const { return from < start && start <= until; }
 };
 
 // What the trackers share.
@@ -76,6 +79,7 @@ struct TrackerContext {
 
   NodeState& node;
   Duration timeout;
+  Duration slow;
   std::function<void(Journey&)> settle;  // takes what it needs of it
   // For a query that has had no quick answer, while the node is still as it was.
   std::function<void(Journey&, const Flight& request)> take_early_look;
@@ -107,7 +111,7 @@ struct FlowKey {
 
 // A packet that is first seen arriving on a device was sent by another machine.
 inline NetnsId sender_netns(const Hop& first) {
-  return first.step == Step::receive ? 0 : first.netns;
+  return first.step == Step::receive || first.has(Note::forwarded) ? 0 : first.netns;
 }
 
 }  // namespace dnstrace

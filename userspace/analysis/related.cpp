@@ -39,8 +39,12 @@ void RelatedExchanges::note_probe(const Exchange& exchange) {
   if (exchange.outcome == Outcome::unknown) return;
   if (probes_.size() >= kMostProbed) probes_.clear();
   ProbeRecord& record = probes_[exchange.target.endpoint];
+  // A pod that has gone meanwhile keeps its record.
+  const auto pod =
+      knowledge_.node.find_pod(exchange.client.netns, exchange.target.endpoint.address, exchange.start);
+  if (pod && pod->host_link != record.host_link) record = {pod->host_link};
   if (!exchange.finding) {
-    record = {.passed = true};
+    record = {record.host_link, true};
     return;
   }
   if (record.failures++ == 0) record.first_failure = exchange.start;

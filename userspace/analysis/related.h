@@ -45,6 +45,7 @@ class RelatedExchanges {
     Time since{};
   };
   struct ProbeRecord {
+    uint32_t host_link = 0;  // of the pod that had the address; a new pod may get it within seconds
     bool passed = false;
     uint32_t failures = 0;  // in a row
     Time first_failure{};

@@ -65,11 +65,11 @@ bool Selection::includes(const Exchange& exchange) const {
 }
 
 bool Selection::includes(const Recovery& recovery) const {
-  return includes(recovery.failure) && !ignores(recovery.failure);
+  return includes(recovery.failure) && !is_ignored(recovery.failure, ignored);
 }
 
-bool Selection::ignores(const Exchange& exchange) const {
-  return exchange.finding && any_of(ignored, [&](const Ignored& each) {
+bool is_ignored(const Exchange& exchange, const std::vector<IgnoredCause>& ignored) {
+  return exchange.finding && any_of(ignored, [&](const IgnoredCause& each) {
            return each.cause == exchange.finding->cause &&
                   (each.pod_namespace.empty() || has_end_in(exchange, each.pod_namespace));
          });

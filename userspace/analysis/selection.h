@@ -2,16 +2,12 @@
 #pragma once
 
 #include "model/exchange.h"
+#include "model/ignored_cause.h"
 
 namespace dnstrace {
 
 // Repeats of one filter are alternatives; different filters must all hold.
 struct Selection {
-  struct Ignored {
-    std::string cause;
-    std::string pod_namespace;  // empty for any
-  };
-
   std::vector<std::string> pod_globs;
   std::vector<std::string> pod_namespaces;
   std::vector<NetnsId> namespaces;
@@ -19,7 +15,7 @@ struct Selection {
   std::vector<std::string> name_globs;
   std::vector<Endpoint> servers;
   std::vector<Kind> kinds;
-  std::vector<Ignored> ignored;
+  std::vector<IgnoredCause> ignored;
 
   // For a recording, whose namespaces are not here to be opened: paths, or names from `ip netns`.
   std::vector<std::string> namespace_names;
@@ -27,9 +23,9 @@ struct Selection {
   bool has_filters() const;
   bool includes(const Exchange& exchange) const;
   bool includes(const Recovery& recovery) const;
-  bool ignores(const Exchange& exchange) const;
 };
 
+bool is_ignored(const Exchange& exchange, const std::vector<IgnoredCause>& ignored);
 bool pod_matches(const std::string& glob, const std::string& pod);
 
 }  // namespace dnstrace

@@ -72,8 +72,14 @@ void TcpConnection::note_flags(const PacketEvent& event) {
     // A local client's close is seen at its socket. A DNS client may send its FIN and still listen.
     const bool closes = event.tcp.rst() || (event.tcp.fin() && use_ != Use::dns);
     if (closes && template_.client_netns == 0) on_client_close(hop.time);
+    if (server_closed_at_) return;
+    if (event.tcp.fin()) keep_first(client_finished_at_, hop.time);
+    if (event.tcp.rst()) keep_first(hung_up_at_, client_finished_at_.value_or(hop.time));
     return;
   }
+  // Many servers take a client's FIN to mean that it wants no more answers.
+  if (client_finished_at_ && (event.tcp.fin() || event.tcp.rst()))
+    keep_first(hung_up_at_, *client_finished_at_);
   // A reset that answers a closed client's last segments says nothing about the exchange.
   if (client_closed_at_ || !(event.tcp.fin() || event.tcp.rst())) return;
   keep_first(server_closed_at_, hop.time);
@@ -168,6 +174,7 @@ void TcpConnection::on_filter(const FilterEvent& event) {
 
 void TcpConnection::on_client_close(Time time) {
   keep_first(client_closed_at_, time);
+  if (!server_closed_at_) keep_first(client_finished_at_, time);
 }
 
 std::optional<Fate> TcpConnection::fate_of(const TcpDirection& direction, int64_t offset, Time until) const {
@@ -194,6 +201,7 @@ void TcpConnection::describe(Journey& journey, int64_t request_end, std::optiona
   journey.rejection = rejection_;
   journey.reset = reset_;
   journey.server_closed = server_closed_at_.has_value();
+  journey.hung_up_at = hung_up_at_;
   journey.client_closed = client_closed_at_ && *client_closed_at_ <= until;
   journey.cut_short |= !journey.request || requests_.overflowed() || replies_.overflowed();
 }
@@ -205,7 +213,8 @@ void TcpConnection::forget_segments() {
 
 void TcpConnection::settle_query(Query& query, Time end, bool cut_short) {
   query.journey.end = std::max(end, query.journey.start);
-  query.journey.cut_short = cut_short || (!query.reply_end && (reply_stream_.is_blind() || unread_reply_));
+  query.journey.cut_short = cut_short;
+  query.journey.unreadable |= !query.reply_end && (reply_stream_.is_blind() || unread_reply_);
   describe(query.journey, query.end, query.reply_end);
   context_.settle(query.journey);
 }
@@ -227,7 +236,8 @@ void TcpConnection::settle_opening(Time end, bool cut_short) {
     if (journey.probe.path) journey.probe.status = http_response_status(reply_start_);
     // Without the status there is no telling a pass from a failure.
     const bool unread = reply_start_.empty();
-    journey.cut_short = unread;
+    journey.cut_short = false;
+    journey.unreadable = unread;
     if (!unread) journey.answered_at = first_reply_at_;
     describe(journey, 1, 1);
   } else {
@@ -258,7 +268,8 @@ void TcpConnection::tick_queries(Time now, bool last_call) {
     if (request_stream_.is_blind()) {
       // There was a query, but neither it nor its answer can be told from the others.
       Query unread{new_journey(last_activity_), requests_.arrived_until(), requests_.sent_until()};
-      settle_query(unread, now, true);
+      unread.journey.unreadable = true;
+      settle_query(unread, now, false);
       request_stream_.skip_uncaptured();
     }
     if (reply_stream_.is_blind()) {
@@ -304,10 +315,10 @@ void TcpConnection::show(const OpenJourneys& open) const {
   // A remote client's handshake counts as done once its answer has left, which may yet be lost.
   const bool is_bare =
       use_ == Use::dns && template_.client_netns == 0 && connected_at_ && requests_.sent_until() <= 0;
-  if ((is_bare || (opening_ && use_ != Use::possible_probe)) && open.include(template_))
+  if ((is_bare || (opening_ && use_ != Use::possible_probe)) && open.include(template_.start))
     show_from(template_, -1, is_bare);
   for (const Query& query : queries_) {
-    if (open.include(query.journey)) show_from(query.journey, query.begin, false);
+    if (open.include(query.journey.start)) show_from(query.journey, query.begin, false);
   }
 }
 

@@ -26,8 +26,7 @@ TcpDirection::Segment* TcpDirection::find_or_start(const PacketEvent& event) {
     if (!event.first_sight) {
       if (segment->flight.carries(event.packet)) return &*segment;
     } else if (hop.step != Step::send && segment->begin <= begin && begin < segment->end) {
-      // A second arrival at the same place is a retransmission, and not a copy.
-      if (hop.step == Step::receive && segment->flight.was_received_at(hop)) break;
+      if (segment->flight.has_crossed(hop)) break;
       if (segment->begin == begin && segment->end == end) return &*segment;
       parent = &*segment;
       break;

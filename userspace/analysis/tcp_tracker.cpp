@@ -88,7 +88,10 @@ void TcpTracker::on_packet(const PacketEvent& event, bool to_probe_target) {
   if (!found) return;
   const auto entry = *found;
   entries_.splice(entries_.end(), entries_, entry);
-  if (event.hop.leg == Leg::request) add_key(entry, FlowKey::of(event.hop));
+  // Between DNAT and SNAT it may have another connection's tuple, which is why SNAT then changes it.
+  const FlowKey key = FlowKey::of(event.hop);
+  if (event.hop.leg == Leg::request && (event.hop.step != Step::forward || !by_key_.contains(key)))
+    add_key(entry, key);
   if (entry->connection.on_packet(event) && event.first_sight) by_packet_[event.packet] = entry;
   release_packets(entry, false);
   weigh(entry);

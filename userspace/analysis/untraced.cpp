@@ -7,7 +7,6 @@
 #include "analysis/causes/background.h"
 #include "analysis/causes/catalogue.h"
 #include "analysis/causes/deciding_rule.h"
-#include "analysis/causes/plugin_policy.h"
 #include "analysis/causes/route_choice.h"
 #include "base/lists.h"
 
@@ -18,6 +17,22 @@ using namespace causes;
 
 constexpr size_t kMostBackendsTried = 16;
 constexpr std::string_view kTraceIt = "trace it where BPF can load ('dnstrace doctor' says what that takes)";
+
+const CauseRule& cause_of(const DecidingRule& rule) {
+  switch (meaning_of(rule.rule, true)) {
+    case RuleMeaning::network_policy:
+      return kNetworkPolicy;
+    case RuleMeaning::pod_not_programmed:
+      return kCniNotReady;
+    case RuleMeaning::reverse_path:
+      return kRpFilter;
+    case RuleMeaning::no_such_service:
+      return kNoServiceRule;
+    case RuleMeaning::firewall:
+      break;
+  }
+  return rule.is_policy ? kFirewallPolicy : kFirewallRule;
+}
 
 // The way to one backend.
 class Way {
@@ -146,14 +161,13 @@ class Way {
   }
 
   Finding blame_rule(const DecidingRule& rule) const {
-    const CauseRule& cause = enforces_policy(rule.rule, true) ? kNetworkPolicy
-                             : rule.is_policy                 ? kFirewallPolicy
-                                                              : kFirewallRule;
+    const CauseRule& cause = cause_of(rule);
+    const std::string_view fix = owners_fix(rule.rule, true);
     Finding finding =
         rule.finding(facts_,
                      fmt::format("{} to {} fits {} {}, which stops it", facts_.packet_name(),
                                  backend_.to_string(), rule.describe(), facts_.place(rule.netns)),
-                     std::string(cause.usual_fix));
+                     std::string(fix.empty() ? cause.usual_fix : fix));
     finding.cause = cause.id;
     return finding;
   }

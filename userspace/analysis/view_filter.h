@@ -22,7 +22,9 @@ class ViewFilter final : public EventSink {
   void on_detail(const DetailEvent& event) override { next_.on_detail(event); }
   void on_change(const NodeChange& change) override { next_.on_change(change); }
   void on_loss(Time until, uint64_t count) override { next_.on_loss(until, count); }
-  void on_skipped_hooks(Time until) override { next_.on_skipped_hooks(until); }
+  void on_skipped_hook(HookRole role, Time from, Time until) override {
+    next_.on_skipped_hook(role, from, until);
+  }
   void on_coverage(Coverage coverage) override { next_.on_coverage(coverage); }
   void on_tick(Time now) override;
 

@@ -89,9 +89,10 @@ class Parser {
   Result<std::string> help_text() const {
     if (explain_->parsed()) return explain(subject_, options_.format == Options::Format::json);
     if (manual_->parsed()) return man_page(outline_of(app_));
-    if (subject_ == "bash") return bash_completion(outline_of(app_));
-    if (subject_ == "zsh") return zsh_completion(outline_of(app_));
-    if (subject_ == "fish") return fish_completion(outline_of(app_));
+    const std::string shell = lower_case(subject_);
+    if (shell == "bash") return bash_completion(outline_of(app_));
+    if (shell == "zsh") return zsh_completion(outline_of(app_));
+    if (shell == "fish") return fish_completion(outline_of(app_));
     return Error{fmt::format("there is no completion for '{}'; choose bash, zsh or fish", subject_)};
   }
 
@@ -139,7 +140,9 @@ class Parser {
     if (!dns_ports_.empty()) given_.ports = dns_ports_;
     given_.timeout = timeout_.value_or(check_->parsed() ? kCheckTimeout : given_.timeout);
     if (given_.output_file == "-") given_.output_file.clear();
-    given_.output = options_.format == Options::Format::json ? "json" : "text";
+    given_.output = options_.format != Options::Format::json ? "text"
+                    : options_.fold                          ? "folded-json"
+                                                             : "json";
     given_.shares_terminal = !options_.child.empty();
     auto settings = settings_from(given_);
     if (!settings) return settings.error();
@@ -207,7 +210,7 @@ class Parser {
     add_pod_options(*check_, "From this pod", "From a sample of this namespace's pods");
     add(*check_, "--netns", "PATH", "From this network namespace", netns_into(append_to(check.netns_paths)));
     add(*check_, "--server", "ADDR[:PORT]", "Ask this server, in place of resolv.conf's",
-        parsed(Nameserver::parse, append_to(check.servers), "an IP address, with or without a port"));
+        listed(parsed(Nameserver::parse, append_to(check.servers), "an IP address, with or without a port")));
     add_output_options(*check_);
     group_ = "Verdicts";
     add_ignore_option(*check_);
@@ -222,6 +225,8 @@ class Parser {
     add_flag(command, "--all", given_.all, "Print healthy exchanges too");
     add_flag(command, "--hops", given_.hops, "Print every hook crossed");
     if (&command == check_) return;
+    add_flag(command, "--fold", options_.fold,
+             "In JSON, give the repeats of a failure as counts, as text does");
     add_flag(command, "--fail", options_.fail, "Exit 1 if any exchange failed");
     if (&command == report_) return;
     add(command, "--ready-file", "FILE", "Created once every hook is live", path_into(options_.ready_file));
@@ -237,7 +242,7 @@ class Parser {
   }
 
   void add_filter_options(CLI::App& command) {
-    group_ = "Filters (repeats are OR, different filters AND)";
+    group_ = "Filters (repeats and lists such as a,b are OR, different filters AND)";
     add_pod_options(command, "Either end is this pod", "Either end is a pod of this namespace");
     add(command, "--netns", "PATH", "Either end is in this network namespace",
         &command == report_ ? recorded_namespaces_ : given_.netns);
@@ -267,7 +272,7 @@ class Parser {
       return port == 0 ? std::nullopt : port;
     };
     add(command, "--port", "N", "A DNS port (53)",
-        parsed(parse_port, append_to(dns_ports_), "a port from 1 to 65535"));
+        listed(parsed(parse_port, append_to(dns_ports_), "a port from 1 to 65535")));
     add(command, "--probe", "ADDR[:PORT]", "Follow TCP connections to it as probes", given_.probes);
     add_verdict_options(command, "5s");
     add_developer_options(command);
@@ -301,8 +306,8 @@ class Parser {
     add(*report_, "--max-skew", "TIME", "How far apart clocks may be where no exchange shows it (10s)",
         duration_into(options_.most_skew));
     add(*report_, "--part", "BYTES", "Standard input holds several recordings, and the next is this long",
-        parsed([](const std::string& text) { return parse_number<uint64_t>(text); },
-               append_to(options_.sizes_in_input), "a number of bytes"));
+        parsed([](const std::string& text) { return parse_size(text); }, append_to(options_.sizes_in_input),
+               "a number of bytes"));
   }
 
   void add_node_options(CLI::App& command) {

@@ -26,6 +26,7 @@ struct Options : SessionSettings {
 
   Format format = Format::text;
   std::string ready_file;
+  bool fold = false;
   bool fail = false;
   bool until_eof = false;
   bool verbose = false;

@@ -1,5 +1,4 @@
 // Reads recordings. It needs no root, and loads no BPF.
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <utility>
@@ -32,19 +31,12 @@ Result<std::vector<Input>> open_inputs(const Options& options) {
       if (!input) return input.error();
       inputs.push_back(std::move(*input));
     }
+    if (!is_split) continue;
+    auto rest = Input::copy_of(STDIN_FILENO, "the input after the last --part");
+    if (!rest) return rest.error();
+    if (!rest->is_empty()) inputs.push_back(std::move(*rest));
   }
   return inputs;
-}
-
-bool is_one_of(const std::string& path, const std::vector<Run>& runs) {
-  struct stat own {};
-  return stat(path.c_str(), &own) == 0 && any_of(runs, [&](const Run& run) {
-           return any_of(run.parts, [&](const auto& part) {
-             struct stat other {};
-             return fstat(part.second.file->get(), &other) == 0 && own.st_dev == other.st_dev &&
-                    own.st_ino == other.st_ino;
-           });
-         });
 }
 
 std::unique_ptr<Printer> make_printer(const Options& options, const std::vector<Run>& runs, int fd) {
@@ -59,7 +51,7 @@ std::unique_ptr<Printer> make_printer(const Options& options, const std::vector<
   switch (options.format) {
     case Options::Format::json:
       return std::make_unique<JsonPrinter>(
-          JsonPrinter::Settings{join(names, ","), options.given.hops, no_offset});
+          JsonPrinter::Settings{join(names, ","), options.given.hops, no_offset, options.fold});
     case Options::Format::junit:
       return std::make_unique<JunitPrinter>(join(names, ","), text);
     case Options::Format::html:
@@ -91,7 +83,9 @@ Status explain_gaps(const Options& options, Replay& replay) {
   if (options.format == Options::Format::pcapng) {
     if (summary.lost_events > 0)
       log::warn(counted(summary.lost_events, "event was", "events were") + " lost");
-    for (const std::string& spot : summary.blind_spots) log::info("not seen: " + spot);
+    for (const std::string& spot : summary.not_seen()) log::info("not seen: " + spot);
+    if (summary.command_status.value_or(0) != 0)
+      log::warn("the command ended with status " + std::to_string(summary.command_status.value_or(0)));
   }
   if (summary.exchanges() > 0 || !replay.errors().empty()) return {};
   Selection typed = options.selection;
@@ -126,7 +120,7 @@ ExitStatus play(const Options& options, const std::vector<Run>& runs, int fd) {
   if (const Status status = explain_gaps(options, replay); !status) return fail(status.error(), kBadUsage);
   if (!write_results(fd, text + printer->summary(replay.summary(), replay.end()))) return kBadUsage;
   for (const Error& error : replay.errors())
-    log::error(error.message + "; the results are of what came before");
+    log::error(error.message + "; the results lack the rest of that file");
   if (!replay.errors().empty()) return kBadUsage;
   // That the command failed is no failure of the report.
   return options.fail ? exit_status_of(public_totals(replay.summary()), replay.summary().command_status, true)
@@ -142,8 +136,11 @@ ExitStatus run_report(const Options& options) {
   const auto runs = gather_runs(*inputs, warnings);
   if (!runs) return fail(runs.error(), kBadUsage);
   for (const std::string& warning : warnings) log::warn(warning);
-  if (is_one_of(options.given.output_file, *runs))
-    return fail({"--output-file: it is one of the recordings"}, kBadUsage);
+  if (const std::string& path = options.given.output_file;
+      holds_part_of(path.empty() ? "/dev/stdout" : path, *runs))
+    return fail(
+        {std::string(path.empty() ? "standard output" : "--output-file") + ": it is one of the recordings"},
+        kBadUsage);
   const auto output = open_output(options.given);
   if (!output) return fail(output.error(), kBadUsage);
   if (options.format == Options::Format::pcapng && isatty(output->get()) != 0)

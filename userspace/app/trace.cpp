@@ -43,7 +43,7 @@ class TraceCommand {
     const TraceOptions& given = options_.given;
     if (!options_.child.empty())
       child_.emplace(options_.child,
-                     given.write == "-" || (given.output == "json" && given.output_file.empty()));
+                     given.write == "-" || (given.output != "text" && given.output_file.empty()));
     watch();
     const ExitStatus status = stop();
     if (child_) child_->stop();

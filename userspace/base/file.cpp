@@ -3,11 +3,16 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <memory>
+#include <tuple>
+
+#include "base/text.h"
 
 namespace dnstrace {
 
@@ -21,7 +26,24 @@ Result<UniqueFd> open_file(const std::string& path, int flags) {
   return fd;
 }
 
+void give_to_sudo_user(int fd) {
+  const auto id_in = [](const char* variable) {
+    const char* value = secure_getenv(variable);
+    return parse_number<uint32_t>(value == nullptr ? "" : value);
+  };
+  const auto user = id_in("SUDO_UID");
+  const auto group = id_in("SUDO_GID");
+  // A second name may be a hard link that someone made to a file of the system's.
+  if (struct stat status{};
+      user && group && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1)
+    std::ignore = fchown(fd, *user, *group);
+}
+
 Result<UniqueFd> create_file(const std::string& path, mode_t mode) {
+  if (UniqueFd fresh(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)); fresh) {
+    give_to_sudo_user(fresh.get());
+    return fresh;
+  }
   // The reader of a FIFO may be starting at the same time.
   constexpr int kAttempts = 20;
   constexpr useconds_t kPause = 100000;

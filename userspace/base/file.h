@@ -29,8 +29,11 @@ class UniqueFd {
 };
 
 Result<UniqueFd> open_file(const std::string& path, int flags);
-// Empty and ready for writing. A FIFO without a reader is an error, since opening it could hang.
+// Empty and ready for writing. A FIFO without a reader is an error, since opening it could hang. A new file
+// goes to the user who ran sudo.
 Result<UniqueFd> create_file(const std::string& path, mode_t mode = 0666);
+// Makes a regular file the property of the user who ran sudo, if one did.
+void give_to_sudo_user(int fd);
 // Reads up to the end or to `limit` bytes, whichever comes first.
 Result<std::string> read_all(int fd, size_t limit);
 Result<std::string> read_file(const std::string& path);

@@ -82,6 +82,19 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
   return joined;
 }
 
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower)
+    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter | ' ') : letter;
+  return lower;
+}
+
 std::string with_commas(uint64_t number) {
   std::string digits = std::to_string(number);
   for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, 1, ',');

@@ -17,6 +17,10 @@ std::string shell_quote(std::string_view word);
 // The pieces between separators, without empty ones.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
+// Without the white space at its ends.
+std::string_view trimmed(std::string_view text);
+// Of ASCII letters.
+std::string lower_case(std::string_view text);
 // "1,204"
 std::string with_commas(uint64_t number);
 // "1 query", "1,204 queries"

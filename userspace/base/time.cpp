@@ -2,9 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <array>
-#include <charconv>
-
 namespace dnstrace {
 
 Time monotonic_now() {
@@ -20,23 +17,6 @@ Duration wall_clock_offset() {
   };
   if (std::chrono::abs(measure() - offset) > 1ms) offset = std::min(measure(), measure());
   return offset;
-}
-
-std::optional<Duration> parse_duration(std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, Duration>, 7> kUnits{
-      {{"", 1s}, {"us", 1us}, {"ms", 1ms}, {"s", 1s}, {"m", 1min}, {"h", 1h}, {"d", 24h}}};
-  constexpr double kLongest = 1e18;
-  double number = 0;
-  const auto [rest, error] =
-      std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed);
-  if (error != std::errc()) return std::nullopt;
-  for (const auto& [name, unit] : kUnits) {
-    const double count = number * static_cast<double>(unit.count());
-    if (text.substr(rest - text.data()) == name && count >= 1 && count <= kLongest) {
-      return Duration(static_cast<int64_t>(count));
-    }
-  }
-  return std::nullopt;
 }
 
 std::string format_duration(Duration duration) {

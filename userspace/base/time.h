@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <ctime>
 #include <optional>
 #include <string>
@@ -18,8 +19,6 @@ Time monotonic_now();
 // Add this to a Time to get the time since the Unix epoch.
 Duration wall_clock_offset();
 
-// A positive number and a unit, as in "30s", "1.5m" or "250ms". A bare number means seconds.
-std::optional<Duration> parse_duration(std::string_view text);
 // "42 us", "0.3 ms", "1.5 s"
 std::string format_duration(Duration duration);
 

@@ -3,10 +3,12 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <mutex>
+#include <span>
 
 #include "base/log.h"
 #include "dnstrace/slots.h"
@@ -159,6 +161,25 @@ int BpfObject::ring_fd() const {
 
 dt_control& BpfObject::control() const {
   return skeleton_->bss->control;
+}
+
+bool is_locked_down() {
+  const auto load = [](std::span<const bpf_insn> program) {
+    return UniqueFd(bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, "dnstrace_test", "Dual MIT/GPL",
+                                  program.data(), program.size(), nullptr));
+  };
+  const auto set = [](uint8_t target, int32_t value) {
+    return bpf_insn{.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = target, .imm = value};
+  };
+  // bpf_probe_read_kernel(stack - 8, 8, NULL); return 0;
+  const std::array reading{bpf_insn{.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = 1, .src_reg = 10},
+                           bpf_insn{.code = BPF_ALU64 | BPF_ADD, .dst_reg = 1, .imm = -8},
+                           set(2, 8),
+                           set(3, 0),
+                           bpf_insn{.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel},
+                           set(0, 0),
+                           bpf_insn{.code = BPF_JMP | BPF_EXIT}};
+  return !load(reading) && load(std::span(reading).last(2));
 }
 
 uint64_t recursion_misses(int program_fd) {

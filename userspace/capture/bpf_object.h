@@ -50,6 +50,9 @@ class BpfObject {
   std::unique_ptr<dnstrace_bpf, void (*)(dnstrace_bpf*)> skeleton_;
 };
 
+// Lockdown's confidentiality mode takes away the helpers that read kernel memory, even from root.
+bool is_locked_down();
+
 // How often the kernel skipped a program because one was running already. Zero before Linux 5.12.
 uint64_t recursion_misses(int program_fd);
 

@@ -16,6 +16,7 @@ struct Site {
   Step step;
   std::string_view function;
   bool has_next_hop = false;
+  Handover handover = Handover::none;
 };
 
 constexpr std::array<Site, DT_SITE_COUNT> kSites{{
@@ -30,6 +31,7 @@ constexpr std::array<Site, DT_SITE_COUNT> kSites{{
     {Step::tc_egress, "sch_handle_egress"},
     {Step::transmit, "dev_hard_start_xmit"},
     {Step::transmit, "generic_xdp_tx"},
+    {Step::transmit, "xfrm_output", false, Handover::ipsec},
     {Step::deliver, "sk_filter_trim_cap"},
     {Step::reject, "__icmp_send"},
     {Step::reject, "icmp6_send"},
@@ -219,6 +221,7 @@ inline void Decoder::fill_hop(const dt_packet_record& record, Hop& hop) {
   hop.tunnel = static_cast<Tunnel>(headers.tunnel);
   read_tuple(headers, hop.tuple);
   hop.function = site.function;
+  hop.handover = site.handover;
   hop.fragment = (headers.flags & DT_FRAGMENT) != 0;
   hop.length = headers.payload_size;
   hop.ip_id = ntohs(headers.ip_id);

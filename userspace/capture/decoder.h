@@ -3,6 +3,7 @@
 
 #include <map>
 #include <unordered_map>
+#include <utility>
 
 #include "dnstrace/event.h"
 #include "kernel/symbols.h"

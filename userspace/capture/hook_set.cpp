@@ -4,7 +4,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
+#include "base/lists.h"
 #include "base/log.h"
 #include "kernel/processes.h"
 
@@ -62,7 +65,7 @@ bool HookSet::can_be_typed(const Hook& hook, const KernelTypes& types) {
          (hook.type == Hook::Type::entry || function->arity == hook.arity);
 }
 
-void HookSet::attach_all(const std::vector<HookStatus*>& hooks, State form) {
+void HookSet::attach_all(std::span<HookStatus* const> hooks, State form) {
   if (hooks.empty()) return;
   std::set<std::string> programs;
   for (const HookStatus* status : hooks) {
@@ -73,7 +76,13 @@ void HookSet::attach_all(const std::vector<HookStatus*>& hooks, State form) {
   log::debug(fmt::format("loading {} programs took {}", programs.size(),
                          format_duration(monotonic_now() - started)));
   if (!loaded) {
-    for (HookStatus* status : hooks) *status = {status->hook, State::missing, loaded.error().message};
+    // One program that the verifier refuses fails them all.
+    if (hooks.size() > 1) {
+      attach_all(hooks.first(hooks.size() / 2), form);
+      attach_all(hooks.subspan(hooks.size() / 2), form);
+    } else {
+      *hooks[0] = {hooks[0]->hook, State::missing, "the kernel refused to load its program"};
+    }
     return;
   }
 
@@ -87,8 +96,8 @@ void HookSet::attach_all(const std::vector<HookStatus*>& hooks, State form) {
         break;
       }
       attachments_.push_back(std::move(*attachment));
-      if (status->hook->guards != Hook::Guards::nothing)
-        guarding_programs_.push_back(object.program_fd(program));
+      if (status->hook->role != HookRole::none)
+        watched_.push_back({object.program_fd(program), status->hook->role});
     }
   }
 }
@@ -100,7 +109,8 @@ void HookSet::attach_available(const KernelTypes& types, const KernelSymbols& sy
   for (HookStatus& status : statuses_) {
     const Hook& hook = *status.hook;
     if (status.state != State::awaiting_module) continue;
-    const bool is_due = hook.module.empty() || modules.contains(std::string(hook.module));
+    const bool is_due = hook.module.empty() || modules.contains(std::string(hook.module)) ||
+                        symbols.has(witness_of(hook.module));
     // Without a symbol table the only way to know is to try.
     if (hook.type == Hook::Type::tracepoint || symbols.has(hook.name) || (!symbols.readable() && is_due)) {
       (can_be_typed(hook, types) ? typed : plain).push_back(&status);
@@ -154,18 +164,22 @@ bool HookSet::awaits_any_of(const std::set<std::string>& modules) const {
 }
 
 Coverage HookSet::coverage() const {
-  const auto has_all = [&](Hook::Guards guards) {
-    return std::none_of(statuses_.begin(), statuses_.end(), [&](const HookStatus& status) {
-      return status.hook->guards == guards && status.state == State::missing;
+  using enum HookRole;
+  const auto has_all = [&](std::initializer_list<HookRole> roles) {
+    return !any_of(statuses_, [&](const HookStatus& status) {
+      return holds(roles, status.hook->role) && status.state == State::missing;
     });
   };
-  return {has_all(Hook::Guards::path), has_all(Hook::Guards::nft_rules), has_all(Hook::Guards::new_entries)};
+  return {has_all({receive, transmit, deliver, drop}), has_all({nft_verdict}), has_all({new_entry})};
 }
 
-uint64_t HookSet::skipped_runs() const {
-  uint64_t total = 0;
-  for (const int program : guarding_programs_) total += recursion_misses(program);
-  return total;
+std::set<HookRole> HookSet::take_skipped() {
+  std::set<HookRole> roles;
+  for (Watched& each : watched_) {
+    if (const uint64_t misses = recursion_misses(each.program); std::exchange(each.misses, misses) != misses)
+      roles.insert(each.role);
+  }
+  return roles;
 }
 
 }  // namespace dnstrace

@@ -40,12 +40,18 @@ class HookSet {
 
   const std::vector<HookStatus>& statuses() const { return statuses_; }
   Coverage coverage() const;
-  // How often the kernel skipped a hook that conclusions from absence depend on.
-  uint64_t skipped_runs() const;
+  // The roles of the hooks that the kernel has skipped since the last call.
+  std::set<HookRole> take_skipped();
 
  private:
+  struct Watched {
+    int program = -1;
+    HookRole role = HookRole::none;
+    uint64_t misses = 0;
+  };
+
   bool can_be_typed(const Hook& hook, const KernelTypes& types);
-  void attach_all(const std::vector<HookStatus*>& hooks, HookStatus::State form);
+  void attach_all(std::span<HookStatus* const> hooks, HookStatus::State form);
 
   CaptureSettings settings_;
   BpfObject::Plan plan_;
@@ -53,7 +59,7 @@ class HookSet {
   std::vector<HookStatus> statuses_;
   std::list<BpfObject> objects_;
   std::vector<Attachment> attachments_;
-  std::vector<int> guarding_programs_;
+  std::vector<Watched> watched_;
 };
 
 }  // namespace dnstrace

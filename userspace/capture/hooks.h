@@ -7,16 +7,15 @@
 #include <string_view>
 #include <vector>
 
+#include "model/event.h"
+
 namespace dnstrace {
 
 struct Hook {
   enum class Type : uint8_t { tracepoint, entry, exit };
-  // Which conclusions from absence depend on it.
-  enum class Guards : uint8_t { nothing, path, nft_rules, new_entries };
-
   std::string_view name;
   Type type = Type::entry;
-  Guards guards = Guards::nothing;
+  HookRole role = HookRole::none;
   std::string_view shows;
   std::string_view module;  // empty if it is always in the kernel proper
   unsigned arity = 0;       // of an exit hook, whose program finds the return value after the arguments
@@ -24,6 +23,9 @@ struct Hook {
 };
 
 std::span<const Hook> all_hooks();
+
+// A function that shows the module to be built into the kernel, where no list of loaded modules has it.
+std::string_view witness_of(std::string_view module);
 
 // Not a hook, but --without takes it: reading payloads from page fragments outside tc.
 constexpr std::string_view kPageReading = "page-reading";

@@ -1,13 +1,10 @@
 #include "capture/tracer.h"
 
 #include <arpa/inet.h>
-#include <bpf/libbpf.h>
 #include <fmt/core.h>
-#include <sys/epoll.h>
 
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
 #include <cstring>
 #include <future>
 #include <utility>
@@ -18,7 +15,7 @@
 namespace dnstrace {
 namespace {
 
-constexpr size_t kRecordsPerPoll = 32768;
+constexpr size_t kBatchesPerPoll = 16;
 // A record that one CPU has begun holds back those that others have finished.
 constexpr Duration kLateRecords = 20ms;
 constexpr std::string_view kPageArray = "vmemmap_base";
@@ -28,7 +25,8 @@ const std::string kTcEgress = "dnstrace_out";
 
 KernelSymbols read_symbols() {
   std::set<std::string_view> wanted{kPageArray, kDirectMap};
-  for (const Hook& hook : all_hooks()) wanted.insert(hook.name);
+  for (const Hook& hook : all_hooks()) wanted.insert({hook.name, witness_of(hook.module)});
+  wanted.erase("");
   return KernelSymbols::read(wanted);
 }
 
@@ -40,6 +38,9 @@ dt_config config_for(const CaptureSettings& settings, const KernelTypes& types) 
                    .has_drop_reason = types.tracepoint_arity("kfree_skb") >= 3,
                    .wants_headers = settings.headers,
                    .wants_stacks = settings.stacks};
+  for (const auto& [number, name] : types.drop_reasons()) {
+    if (name == "NOT_SPECIFIED") config.unspecified_reason = number;
+  }
   for (const Endpoint& endpoint : settings.probe_targets) {
     if (config.probe_target_count == DT_MAX_PROBE_TARGETS) break;
     dt_probe_target& target = config.probe_targets[config.probe_target_count++];
@@ -93,8 +94,7 @@ Tracer::Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject 
       plan_(std::move(plan)),
       maps_(std::move(maps)),
       decoder_(types.drop_reasons()),
-      hooks_(settings_, plan_, maps_),
-      ring_(nullptr, ring_buffer__free) {}
+      hooks_(settings_, plan_, maps_) {}
 
 Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, const Netns& node) {
   route_libbpf_messages();
@@ -107,6 +107,12 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   if (!types->has_struct("bpf_ringbuf"))
     return Error{"this kernel has no BPF ring buffer; tracing needs Linux 5.10"};
 
+  if (is_locked_down()) {
+    return Error{
+        "the kernel is locked down in confidentiality mode (see /sys/kernel/security/lockdown), which keeps "
+        "BPF "
+        "from reading its memory; tracing needs a boot with lockdown=integrity or none"};
+  }
   BpfObject::Plan plan{config_for(settings, *types), settings.btf_file, settings.ring_bytes};
   plan.config.node_netns = node.inode();
   auto maps = load_first(settings, *types, plan);
@@ -118,14 +124,10 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   set_ports(maps->control(), settings.dns_ports);
 
   std::unique_ptr<Tracer> tracer(new Tracer(settings, plan, std::move(*maps), *types));
-  tracer->ring_.reset(ring_buffer__new(tracer->maps_.ring_fd(), on_record, tracer.get(), nullptr));
-  if (!tracer->ring_) return system_error("cannot map the ring buffer", errno);
-  // The ring reads as ready whenever it holds anything. Edge-triggered, only the programs' wake-ups count.
-  tracer->wake_ = UniqueFd(epoll_create1(EPOLL_CLOEXEC));
-  epoll_event wake{.events = EPOLLIN | EPOLLET};
-  if (epoll_ctl(tracer->wake_.get(), EPOLL_CTL_ADD, tracer->maps_.ring_fd(), &wake) != 0) {
-    return system_error("cannot wait for the ring buffer", errno);
-  }
+  auto drain = RingDrain::start(tracer->maps_.ring_fd(), tracer->maps_.control());
+  if (!drain) return drain.error();
+  tracer->drain_ = std::move(*drain);
+
   if (const Status status = tracer->hooks_.attach_chosen(*types, symbols); !status) return status.error();
   tracer->hooks_.attach_available(*types, symbols, modules);
   if (const Status status = tracer->check_hooks(); !status) {
@@ -182,7 +184,8 @@ void Tracer::update_devices(const std::vector<Link>& links, Time read_at) {
 void Tracer::go_live(EventSink& sink) {
   sink_ = &sink;
   sink.on_coverage(hooks_.coverage());
-  skipped_runs_ = hooks_.skipped_runs();
+  hooks_.take_skipped();
+  skips_read_at_ = monotonic_now();
   std::atomic_ref(maps_.control().live).store(1);
 }
 
@@ -190,21 +193,16 @@ void Tracer::pause() {
   std::atomic_ref(maps_.control().live).store(0);
 }
 
-int Tracer::on_record(void* self, void* data, size_t size) {
-  Tracer& tracer = *static_cast<Tracer*>(self);
-  tracer.decoder_.decode({static_cast<const uint8_t*>(data), size}, *tracer.sink_);
-  // libbpf reads for as long as records come, unless it is told to stop.
-  return --tracer.budget_ == 0 ? -EAGAIN : 0;
+// The kernel only counts them, so the time is known as well as the counts are read.
+void Tracer::report_skipped_hooks() {
+  const Time from = std::exchange(skips_read_at_, monotonic_now());
+  for (const HookRole role : hooks_.take_skipped()) sink_->on_skipped_hook(role, from, monotonic_now());
 }
 
 // Modules that load later bring hooks, and places where packets are dropped.
 void Tracer::watch_kernel(Time now) {
   next_watch_ = now + 1s;
   std::atomic_ref(maps_.control().tick).fetch_add(1);
-  if (const uint64_t skipped = hooks_.skipped_runs(); std::exchange(skipped_runs_, skipped) != skipped) {
-    sink_->on_skipped_hooks(monotonic_now());
-  }
-
   std::set<std::string> modules = loaded_modules();
   if (modules == modules_) return;
   modules_ = std::move(modules);
@@ -224,18 +222,18 @@ void Tracer::watch_kernel(Time now) {
 bool Tracer::poll() {
   if (const Time now = monotonic_now(); now >= next_watch_) watch_kernel(now);
   const Time started = monotonic_now();
-  // Losses go first, since the events that follow may settle exchanges.
-  const auto report_losses = [&] {
-    const uint64_t lost = std::atomic_ref(maps_.control().lost_records).load();
-    if (lost != lost_records_) sink_->on_loss(monotonic_now(), lost - std::exchange(lost_records_, lost));
-  };
-  report_losses();
-  epoll_event wake{};
-  epoll_wait(wake_.get(), &wake, 1, 0);
-  budget_ = kRecordsPerPoll;
-  ring_buffer__consume(ring_.get());
-  report_losses();
-  const bool more = budget_ == 0;
+  report_skipped_hooks();
+  const bool emptied = drain_->refill();
+  for (size_t i = 0; i < kBatchesPerPoll; i++) {
+    const std::optional<RingDrain::Batch> batch = drain_->take();
+    if (!batch) break;
+    // Losses go first, since the events that follow may settle exchanges.
+    if (batch->lost_records > lost_records_)
+      sink_->on_loss(batch->counted_at,
+                     batch->lost_records - std::exchange(lost_records_, batch->lost_records));
+    batch->for_each_record([&](Bytes record) { decoder_.decode(record, *sink_); });
+  }
+  const bool more = !emptied || drain_->backlog_bytes() > 0;
   sink_->on_tick((more ? std::min(decoder_.latest_time(), started) : started) - kLateRecords);
   return more;
 }
@@ -269,7 +267,11 @@ std::vector<std::string> Tracer::blind_spots() const {
     spots.push_back(fmt::format("{} on every device ({})", without_tc, tc_problem_));
     return spots;
   }
-  if (!reads_pages()) spots.emplace_back("TCP payloads that cross no device with a tc hook, as on loopback");
+  if (!reads_pages()) {
+    spots.emplace_back(
+        "TCP payloads that cross no device with a tc hook, as on loopback, and datagrams that a card leaves "
+        "in pages");
+  }
   for (auto& [problem, names] : tc_->skipped()) {
     const size_t more = names.size() - std::min(names.size(), kMostDevicesNamed);
     names.resize(names.size() - more);

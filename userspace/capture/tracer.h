@@ -3,9 +3,8 @@
 
 #include "capture/decoder.h"
 #include "capture/hook_set.h"
+#include "capture/ring_drain.h"
 #include "capture/tc_hooks.h"
-
-struct ring_buffer;
 
 namespace dnstrace {
 
@@ -20,10 +19,11 @@ class Tracer {
   // These two are for after pause(), if the caller cannot wait for the destructor.
   void detach_tc() { tc_.reset(); }
   void detach_by(Time deadline) { hooks_.detach_by(deadline); }
-  // Readable when the ring is filling up. Call poll() then, and otherwise a few times a second.
-  int wake_fd() const { return wake_.get(); }
-  // Passes on a bounded number of events and then a tick. Returns whether more are waiting.
+  // Passes on a bounded number of events and then a tick. Returns whether more are waiting. Call it again at
+  // once if so, and otherwise a few times a second.
   bool poll();
+  // Whether so many events are waiting that some will soon be lost.
+  bool is_far_behind() const { return drain_->backlog_bytes() > RingDrain::kMostBytes / 2; }
 
   const std::vector<HookStatus>& hooks() const { return hooks_.statuses(); }
   const TcHooks* tc() const { return tc_.get(); }
@@ -39,7 +39,7 @@ class Tracer {
   Status start_tc(const Netns& node, const KernelTypes& types, const Status& programs);
   Status check_hooks() const;
   void watch_kernel(Time now);
-  static int on_record(void* self, void* data, size_t size);
+  void report_skipped_hooks();
 
   CaptureSettings settings_;
   BpfObject::Plan plan_;
@@ -48,14 +48,12 @@ class Tracer {
   HookSet hooks_;
   std::unique_ptr<TcHooks> tc_;
   std::string tc_problem_;
-  std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> ring_;
-  UniqueFd wake_;
+  std::unique_ptr<RingDrain> drain_;
   EventSink* sink_ = nullptr;
-  size_t budget_ = 0;
   std::set<std::string> modules_;
   Time next_watch_{};
   uint64_t lost_records_ = 0;
-  uint64_t skipped_runs_ = 0;
+  Time skips_read_at_{};
 };
 
 }  // namespace dnstrace

@@ -65,7 +65,7 @@ void CheckVerdicts::fill(CheckReport& report) {
     exchange.client.pod = check.pod;
     if (exchange.target.service.empty()) exchange.target.service = check.target.service;
     exchange.ignored |=
-        selection_.ignores(exchange) ||
+        is_ignored(exchange, selection_.ignored) ||
         (check.sampled && exchange.failed() && exchange.finding->cause == causes::kNetworkPolicy.id);
     for (const RecordId id : exchange.caused_by) add_once(behind, id);
     report.summary.add(exchange);

@@ -1,6 +1,7 @@
 // What the kernel's type information says about it. Features are detected here, never by version.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>

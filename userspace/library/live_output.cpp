@@ -20,9 +20,10 @@ bool is_set(const char* variable) {
 }
 
 std::unique_ptr<Printer> make_printer(const TraceOptions& options, const std::string& node_name, int fd) {
-  if (options.output == "json")
-    return std::make_unique<JsonPrinter>(JsonPrinter::Settings{node_name, options.hops});
-  return std::make_unique<TextPrinter>(text_settings(options, fd));
+  const std::string format = lower_case(options.output);
+  if (format == "text") return std::make_unique<TextPrinter>(text_settings(options, fd));
+  return std::make_unique<JsonPrinter>(
+      JsonPrinter::Settings{.node = node_name, .all_hops = options.hops, .folds = format == "folded-json"});
 }
 
 }  // namespace
@@ -52,7 +53,8 @@ Status status_of_writing(int error) {
 
 LiveOutput::LiveOutput(const TraceOptions& options, std::string node_name, UniqueFd output)
     : node_name_(std::move(node_name)),
-      is_for_a_person_(options.output == "text" && options.output_file.empty()),
+      is_for_a_person_(lower_case(options.output) == "text" && options.output_file.empty()),
+      folds_(lower_case(options.output) != "json"),
       shares_terminal_(options.shares_terminal),
       fd_(output.get()),
       printer_(make_printer(options, node_name_, fd_)),
@@ -72,7 +74,12 @@ void LiveOutput::announce(Session& session) {
   for (const std::string& spot : session.tracer().blind_spots()) log::info("cannot see " + spot);
 }
 
-void LiveOutput::print(const Exchange& exchange) {
+void LiveOutput::print(const Exchange& exchange, bool is_far_behind) {
+  // Writing a line costs more than judging the exchange, and an event that is lost costs the verdict.
+  if (is_far_behind && !(folds_ && exchange.failed())) {
+    hurried_past_++;
+    return;
+  }
   if (!writer_.offer(printer_->exchange(exchange))) unprinted_++;
 }
 
@@ -81,6 +88,11 @@ void LiveOutput::conclude(Summary& summary) {
     summary.blind_spots.push_back(
         fmt::format("{} in the output: its reader was too slow (they are in the totals)",
                     counted(unprinted_, "exchange", "exchanges")));
+  }
+  if (hurried_past_ > 0) {
+    summary.blind_spots.push_back(fmt::format(
+        "{} in the output: they came faster than they could be printed (they are in the totals{})",
+        counted(hurried_past_, "exchange", "exchanges"), folds_ ? "" : "; --fold prints less"));
   }
   writer_.write(printer_->summary(summary, monotonic_now()));
 }

@@ -19,7 +19,7 @@ class LiveOutput {
   LiveOutput(const TraceOptions& options, std::string node_name, UniqueFd output);
 
   void announce(Session& session);
-  void print(const Exchange& exchange);
+  void print(const Exchange& exchange, bool is_far_behind);
   void print(const NodeChange& change) { writer_.offer(printer_->change(change)); }
   void print(const Recovery& recovery) { writer_.offer(printer_->recovery(recovery)); }
   void tick(Time now, const Summary& so_far) { writer_.offer(printer_->tick(now, so_far)); }
@@ -32,11 +32,13 @@ class LiveOutput {
  private:
   std::string node_name_;
   bool is_for_a_person_;
+  bool folds_;
   bool shares_terminal_;
   int fd_;
   std::unique_ptr<Printer> printer_;
   Writer writer_;
   uint64_t unprinted_ = 0;
+  uint64_t hurried_past_ = 0;
 };
 
 }  // namespace dnstrace

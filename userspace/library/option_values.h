@@ -5,8 +5,8 @@
 
 #include <functional>
 
+#include "base/quantities.h"
 #include "base/text.h"
-#include "base/time.h"
 #include "kernel/netns.h"
 
 namespace dnstrace {
@@ -17,9 +17,32 @@ using Setter = std::function<Status(const std::string&)>;
 template <typename Parse, typename Store>
 Setter parsed(Parse parse, Store store, const std::string& expected) {
   return [=](const std::string& text) -> Status {
-    const auto value = parse(text);
+    const auto value = parse(std::string(trimmed(text)));
     if (!value) return Error{fmt::format("'{}' is not {}", text, expected)};
     store(*value);
+    return {};
+  };
+}
+
+// The items between commas. A comma in square brackets is part of a glob.
+inline std::vector<std::string> items_of(std::string_view list) {
+  std::vector<std::string> items(1);
+  bool in_brackets = false;
+  for (const char letter : list) {
+    in_brackets = letter == '[' || (in_brackets && letter != ']');
+    letter == ',' && !in_brackets ? void(items.emplace_back()) : items.back().push_back(letter);
+  }
+  for (std::string& item : items) item = std::string(trimmed(item));
+  if (items.size() > 1 && items.back().empty()) items.pop_back();
+  return items;
+}
+
+// "a,b" does what repeating the option would.
+inline Setter listed(const Setter& set) {
+  return [set](const std::string& list) -> Status {
+    for (const std::string& item : items_of(list)) {
+      if (Status status = set(item); !status) return status;
+    }
     return {};
   };
 }
@@ -32,7 +55,8 @@ auto append_to(std::vector<T>& list) {
 template <typename Target>
 Setter duration_into(Target& target) {
   return parsed(
-      parse_duration, [&target](Duration value) { target = value; }, "a duration such as 30s, 500ms or 2m");
+      parse_duration, [&target](Duration value) { target = value; },
+      "a duration such as 30s, 500ms or 1h30m");
 }
 
 template <typename T, typename Store>
@@ -42,7 +66,7 @@ Setter choice(std::vector<std::pair<std::string, T>> choices, Store store) {
   for (const auto& entry : choices) names.push_back(entry.first);
   const auto find = [choices = std::move(choices)](const std::string& text) -> std::optional<T> {
     for (const auto& [name, value] : choices) {
-      if (name == text) return value;
+      if (lower_case(name) == lower_case(text)) return value;
     }
     return std::nullopt;
   };
@@ -86,18 +110,6 @@ inline std::optional<std::string> if_namespace(const std::string& text) {
 
 inline std::optional<std::string> if_not_empty(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional(text);
-}
-
-// "4096", "200M", "2GiB": powers of 1024.
-inline std::optional<uint64_t> parse_size(std::string_view text) {
-  const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
-  const auto number = parse_number<uint32_t>(text.substr(0, digits));
-  const std::string_view unit = text.substr(digits);
-  if (unit.empty()) return parse_number<uint64_t>(text);
-  const size_t power = std::string_view("KMG").find(static_cast<char>(std::toupper(unit[0])));
-  const bool is_unit = power != std::string_view::npos &&
-                       (unit.size() == 1 || unit.substr(1) == "B" || unit.substr(1) == "iB");
-  return number && is_unit ? std::optional(uint64_t{*number} << (10 * (power + 1))) : std::nullopt;
 }
 
 }  // namespace dnstrace

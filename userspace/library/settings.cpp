@@ -1,6 +1,7 @@
 #include "library/settings.h"
 
 #include <bit>
+#include <filesystem>
 
 #include "analysis/causes/catalogue.h"
 #include "base/lists.h"
@@ -22,6 +23,9 @@ class OptionReader {
         status_ = Error{fmt::format("{}: {}", option, taken.error().message)};
     }
   }
+  void lists(std::string_view option, const std::vector<std::string>& values, const Setter& set) {
+    each(option, values, listed(set));
+  }
   void one(std::string_view option, const std::string& value, const Setter& set) {
     if (!value.empty()) each(option, {value}, set);
   }
@@ -42,19 +46,57 @@ std::optional<std::string> if_pod(const std::string& text) {
   return valid ? std::optional(text) : std::nullopt;
 }
 
-Status add_ignored(const std::string& text, Selection& selection) {
-  const size_t colon = text.find(':');
-  const std::string cause = text.substr(0, colon);
-  const auto pod_namespace = colon == std::string::npos ? "" : if_namespace(text.substr(colon + 1));
-  if (cause.empty() || !pod_namespace) return Error{fmt::format("'{}' is not CAUSE or CAUSE:NS", text)};
-  selection.ignored.push_back({cause, *pod_namespace});
-  return status_of(cause_named(cause));
+bool is_namespace_name(std::string_view text) {
+  return !text.empty() &&
+         text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string_view::npos;
+}
+
+// "a", "a,b", "a:ns1,ns2" or "a:ns1,b:ns2".
+Status add_ignored(const std::string& text, std::vector<IgnoredCause>& ignored) {
+  const std::vector<std::string> items = items_of(lower_case(text));
+  const bool has_namespaces = contains(text, ":");
+  std::string cause;
+  for (const std::string& item : items) {
+    const size_t colon = item.find(':');
+    const bool continues = has_namespaces && colon == std::string::npos;
+    if (continues && (cause.empty() || cause_named(item))) {
+      return Error{fmt::format(
+          "'{}' does not say which namespaces go with which cause; give --ignore for each cause", text)};
+    }
+    if (!continues) {
+      const auto rule = cause_named(std::string(trimmed(item.substr(0, colon))));
+      if (!rule) return rule.error();
+      cause = (*rule)->id;
+    }
+    const std::string pod_namespace(has_namespaces ? trimmed(std::string_view(item).substr(colon + 1)) : "");
+    if (has_namespaces && !is_namespace_name(pod_namespace))
+      return Error{fmt::format("'{}' is not CAUSE or CAUSE:NS, since '{}' cannot be a namespace's name", text,
+                               pod_namespace)};
+    ignored.push_back({cause, pod_namespace});
+  }
+  return {};
+}
+
+// As --server would take it, since the cluster's DNS is known by its address alone.
+std::optional<Address> parse_dns_service(const std::string& text) {
+  const auto endpoint = Endpoint::parse(text);
+  return endpoint ? std::optional(endpoint->address) : std::nullopt;
+}
+
+bool is_same_file(const std::string& one, const std::string& other) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const auto resolved = [&](const std::string& path) {
+    return fs::weakly_canonical(fs::absolute(path, error), error);
+  };
+  const fs::path first = resolved(one);
+  return one == other || (!first.empty() && first == resolved(other)) || fs::equivalent(one, other, error);
 }
 
 void read_filters(OptionReader& read, const TraceOptions& options, Selection& selection) {
-  read.each("--pod", options.pods, parsed(if_pod, append_to(selection.pod_globs), "a pod's NS/NAME"));
-  read.each("--namespace", options.namespaces,
-            parsed(if_namespace, append_to(selection.pod_namespaces), "a Kubernetes namespace"));
+  read.lists("--pod", options.pods, parsed(if_pod, append_to(selection.pod_globs), "a pod's NS/NAME"));
+  read.lists("--namespace", options.namespaces,
+             parsed(if_namespace, append_to(selection.pod_namespaces), "a Kubernetes namespace"));
   const auto inode_into = [](std::vector<NetnsId>& inodes) {
     return netns_into([&inodes](const std::string& path) {
       if (const auto netns = Netns::open(path)) inodes.push_back(netns->inode());
@@ -62,24 +104,24 @@ void read_filters(OptionReader& read, const TraceOptions& options, Selection& se
   };
   read.each("--netns", options.netns, inode_into(selection.namespaces));
   read.each("--not-netns", options.not_netns, inode_into(selection.excluded_namespaces));
-  read.each("--name", options.names,
-            parsed(if_not_empty, append_to(selection.name_globs), "a name or a glob"));
-  read.each("--server", options.servers,
-            parsed(Endpoint::parse, append_to(selection.servers), "an IP address, with or without a port"));
-  read.each("--kind", options.kinds,
-            choice<Kind>({{"dns", Kind::dns}, {"probe", Kind::probe}}, append_to(selection.kinds)));
+  read.lists("--name", options.names,
+             parsed(if_not_empty, append_to(selection.name_globs), "a name or a glob"));
+  read.lists("--server", options.servers,
+             parsed(Endpoint::parse, append_to(selection.servers), "an IP address, with or without a port"));
+  read.lists("--kind", options.kinds,
+             choice<Kind>({{"dns", Kind::dns}, {"probe", Kind::probe}}, append_to(selection.kinds)));
   read.each("--ignore", options.ignore,
-            [&](const std::string& text) { return add_ignored(text, selection); });
+            [&](const std::string& text) { return add_ignored(text, selection.ignored); });
 }
 
 void read_addresses(OptionReader& read, const TraceOptions& options, AnalysisSettings& analysis) {
-  read.each("--probe", options.probes,
-            parsed(Endpoint::parse, append_to(analysis.probe_targets),
-                   "an address such as 10.0.0.1:80 or [fd00::1]:80"));
-  read.each("--dns-service", options.dns_services,
-            parsed(Address::parse, append_to(analysis.dns_services), "an IP address"));
-  read.each("--pod-cidr", options.pod_cidrs,
-            parsed(Prefix::parse, append_to(analysis.pod_prefixes), "a range such as 10.244.0.0/16"));
+  read.lists("--probe", options.probes,
+             parsed(Endpoint::parse, append_to(analysis.probe_targets),
+                    "an address such as 10.0.0.1:80 or [fd00::1]:80"));
+  read.lists("--dns-service", options.dns_services,
+             parsed(parse_dns_service, append_to(analysis.dns_services), "an IP address"));
+  read.lists("--pod-cidr", options.pod_cidrs,
+             parsed(Prefix::parse, append_to(analysis.pod_prefixes), "a range such as 10.244.0.0/16"));
 }
 
 void read_recording(OptionReader& read, const TraceOptions& options, SessionSettings& settings) {
@@ -115,30 +157,32 @@ void read_mechanism(OptionReader& read, const TraceOptions& options, SessionSett
   read.one("--btf", options.btf, path_into(capture.btf_file, [](const std::string& path) {
              return status_of(KernelTypes::load(path));
            }));
-  read.each("--hook", options.hooks,
-            parsed(if_not_empty, append_to(capture.chosen_functions), "a function's name"));
+  read.lists("--hook", options.hooks,
+             parsed(if_not_empty, append_to(capture.chosen_functions), "a function's name"));
 
   std::vector<std::pair<std::string, std::string>> hooks;
   for (const std::string& name : removable_hooks()) hooks.emplace_back(name, name);
-  read.each("--without", options.without,
-            choice(hooks, [&](const std::string& hook) { capture.without.insert(hook); }));
+  read.lists("--without", options.without,
+             choice(hooks, [&](const std::string& hook) { capture.without.insert(hook); }));
   const auto parse_ring_size = [](const std::string& text) {
-    const uint32_t kibibytes = parse_number<uint32_t>(text).value_or(0);
-    const bool valid = std::has_single_bit(kibibytes) && kibibytes >= 64 && kibibytes <= 1 << 20;
-    return valid ? std::optional(kibibytes << 10) : std::nullopt;
+    const uint64_t bytes = parse_size(text, 1 << 10).value_or(0);
+    const bool valid = std::has_single_bit(bytes) && bytes >= 64 << 10 && bytes <= 1 << 30;
+    return valid ? std::optional<uint32_t>(bytes) : std::nullopt;
   };
   read.one("--ring-size", options.ring_size,
-           parsed(parse_ring_size, store_in(capture.ring_bytes), "a power of two from 64 to 1048576"));
+           parsed(parse_ring_size, store_in(capture.ring_bytes),
+                  "a power of two from 64 to 1048576 KiB, such as 4096 or 16M"));
 }
 
 Status check_together(const TraceOptions& options) {
   if (options.timeout <= 0s || options.slow <= 0s) return Error{"--timeout and --slow must be positive"};
   if (holds(options.ports, 0)) return Error{"--port: 0 is not a port"};
-  if (!options.output.empty() && options.output != "text" && options.output != "json")
-    return Error{fmt::format("--output: '{}' is not one of text, json", options.output)};
+  if (!holds(std::array<std::string_view, 4>{"", "text", "json", "folded-json"}, lower_case(options.output)))
+    return Error{fmt::format("--output: '{}' is not one of text, json, folded-json", options.output)};
   if (options.write.empty() && (options.failures_only || !options.max_size.empty()))
     return Error{"--failures-only and --max-size are for a recording; name one with -w"};
-  if (!options.output_file.empty() && options.output_file == options.write)
+  if (!options.output_file.empty() && !options.write.empty() &&
+      is_same_file(options.output_file, options.write))
     return Error{"--output-file and --write name the same file"};
   return {};
 }
@@ -162,8 +206,8 @@ Result<SessionSettings> settings_from(const TraceOptions& options) {
 }
 
 TraceTotals public_totals(const Summary& summary) {
-  return {summary.exchanges(),       summary.failed,     summary.ignored, summary.lost_events,
-          summary.is_inconclusive(), summary.blind_spots};
+  return {summary.exchanges(),       summary.failed,    summary.ignored, summary.lost_events,
+          summary.is_inconclusive(), summary.not_seen()};
 }
 
 }  // namespace dnstrace

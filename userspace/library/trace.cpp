@@ -70,7 +70,7 @@ struct Trace::State {
 
   void deliver(const Exchange& exchange) {
     if (!all && !exchange.failed()) return;
-    if (output) output->print(exchange);
+    if (output) output->print(exchange, !stopping && session->tracer().is_far_behind());
     // An exception cannot pass through libbpf, which is below this call.
     try {
       if (receiver && !failure) receiver(public_form_of(exchange, json));
@@ -82,15 +82,14 @@ struct Trace::State {
   void watch() {
     for (bool more = false; !stopping;) {
       // The output is polled for errors alone, to notice a closed pipe while all is quiet.
-      std::array<pollfd, 2> sources{
-          {{session->wake_fd(), POLLIN, 0}, {output && wanted ? output->fd() : -1, 0, 0}}};
-      poll(sources.data(), sources.size(), more ? 0 : Session::kPollMilliseconds);
+      pollfd reader{output && wanted ? output->fd() : -1, 0, 0};
+      poll(&reader, 1, more ? 0 : Session::kPollMilliseconds);
       const Time asked = asked_about;
       const Time now = monotonic_now();
       more = session->poll(now);
       if (!more && asked != Time::min() && asked <= now && !session->has_pending_before(asked))
         settled_before = asked;
-      if (failure || sources[1].revents != 0 || (output && output->writer().error() != 0)) wanted = false;
+      if (failure || reader.revents != 0 || (output && output->writer().error() != 0)) wanted = false;
       if (output) output->tick(now, session->summary());
     }
   }
@@ -153,6 +152,9 @@ bool Trace::has_settled(std::chrono::steady_clock::time_point time) {
 TraceTotals Trace::stop(std::optional<int> command_status) {
   if (!state_->stopping) state_->command_status = command_status;
   state_->stopping = true;
+  state_->totals.wait();
+  // The program may exit next, and the writer's thread would end with it.
+  if (state_->output) state_->output->writer().wait_until_written(1s);
   return state_->totals.get();
 }
 

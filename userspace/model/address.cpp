@@ -25,6 +25,7 @@ std::optional<Address> Address::parse(std::string_view text) {
   // inet_pton() would stop there, and take what came before for the whole.
   if (text.find('\0') != std::string_view::npos) return std::nullopt;
   const bool ipv6 = text.find(':') != std::string_view::npos;
+  if (ipv6 && text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
   std::array<uint8_t, 16> bytes{};
   if (inet_pton(ipv6 ? AF_INET6 : AF_INET, std::string(text).c_str(), bytes.data()) != 1) return std::nullopt;
   return from_bytes(std::span(bytes).first(ipv6 ? 16 : 4));
@@ -72,14 +73,14 @@ std::string Prefix::to_string() const {
 
 std::optional<Endpoint> Endpoint::parse(std::string_view text) {
   if (const auto address = Address::parse(text)) return Endpoint{*address, 0};
-  const size_t colon = text.rfind(':');
-  if (colon == std::string_view::npos) return std::nullopt;
-  std::string_view host = text.substr(0, colon);
-  const bool bracketed = host.starts_with('[') && host.ends_with(']');
-  if (bracketed) host = host.substr(1, host.size() - 2);
+  // dig and dnsmasq write ADDRESS#PORT.
+  const size_t mark = contains(text, "#") ? text.rfind('#') : text.rfind(':');
+  if (mark == std::string_view::npos) return std::nullopt;
+  const std::string_view host = text.substr(0, mark);
   const auto address = Address::parse(host);
-  const auto port = parse_number<uint16_t>(text.substr(colon + 1));
-  if (!address || !port || *port == 0 || address->is_ipv6() != bracketed) return std::nullopt;
+  const auto port = parse_number<uint16_t>(text.substr(mark + 1));
+  const bool is_ambiguous = text[mark] == ':' && contains(host, ":") && !host.starts_with('[');
+  if (!address || !port || *port == 0 || is_ambiguous) return std::nullopt;
   return Endpoint{*address, *port};
 }
 

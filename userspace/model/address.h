@@ -64,7 +64,8 @@ struct Endpoint {
   Address address;
   uint16_t port = 0;
 
-  // "10.0.0.1", "10.0.0.1:80", "fd00::1" or "[fd00::1]:80". The port is zero if the text has none.
+  // "10.0.0.1", "10.0.0.1:80", "10.0.0.1#80", "fd00::1", "[fd00::1]" or "[fd00::1]:80". The port is zero if
+  // the text has none.
   static std::optional<Endpoint> parse(std::string_view text);
   // Like equality, but a zero port stands for any.
   bool covers(const Endpoint& other) const {

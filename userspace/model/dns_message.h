@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <tuple>
 
 #include "model/event.h"
 
@@ -17,6 +18,7 @@ struct DnsQuestion {
 
   // Servers may change the case of a name.
   bool same_as(const DnsQuestion& other) const;
+  auto members() { return std::tie(name, type); }
   uint64_t hash() const { return std::hash<std::string>()(name) * 31 + type; }
 };
 

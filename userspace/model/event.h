@@ -75,6 +75,14 @@ enum class Note : uint8_t {
   xdp_aborted = 16,
   accept_queue_full = 32,
   other_host = 64,
+  forwarded = 128,  // at its first sighting: it came in on a device unseen
+};
+
+// Who takes a packet over at a hop past which no hook can follow it.
+enum class Handover : uint8_t {
+  none,
+  ipsec,             // at a transmit step
+  user_space_stack,  // at a deliver step: a sandbox such as gVisor, through a packet socket
 };
 
 // One sighting of a packet.
@@ -102,6 +110,7 @@ struct Hop {
   uint32_t limit = 0;   // at a reject step the MTU; at delivery the size of the socket's buffer or queue
   uint16_t ip_id = 0;
   uint8_t node = 0;  // which of the exchange's nodes it is on
+  Handover handover = Handover::none;
   PacketId packet = 0;
 
   bool has(Note note) const { return (notes & static_cast<uint8_t>(note)) != 0; }
@@ -188,6 +197,10 @@ struct NodeChange {
   std::string node;  // only in a report
 };
 
+// What a hook reports, for the hooks from whose silence something is concluded.
+enum class HookRole : uint8_t { none, receive, transmit, deliver, drop, nft_verdict, new_entry };
+constexpr size_t kHookRoles = static_cast<size_t>(HookRole::new_entry) + 1;
+
 // Which kinds of absence prove something.
 struct Coverage {
   bool whole_path = true;   // every receive, transmit, delivery and drop is hooked
@@ -209,8 +222,8 @@ class EventSink {
   virtual void on_change(const NodeChange& change) = 0;
   // Events were lost at some time up to `until`.
   virtual void on_loss(Time until, uint64_t count) = 0;
-  // Some hook did not run, for a packet that may or may not be followed, at some time up to `until`.
-  virtual void on_skipped_hooks(Time until) = 0;
+  // A hook did not run, for a packet that may or may not be followed, at some time between the two.
+  virtual void on_skipped_hook(HookRole role, Time from, Time until) = 0;
   virtual void on_coverage(Coverage coverage) = 0;
   // Every event before `now` has been passed on.
   virtual void on_tick(Time now) = 0;

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -13,6 +14,17 @@
 namespace dnstrace {
 
 enum class Outcome : uint8_t { answered, dropped, left_node, unanswered, not_sent, abandoned, unknown };
+// Why an outcome is `unknown`.
+enum class Doubt : uint8_t {
+  none,
+  trace_ended,
+  lost_events,
+  hook_missing,
+  hook_skipped,
+  unreadable,
+  too_many_open,
+  out_of_sight,
+};
 enum class Confidence : uint8_t { observed, inferred };
 
 struct Evidence {
@@ -81,6 +93,7 @@ struct Exchange {
   Time end{};
   std::optional<Duration> latency;
   Outcome outcome = Outcome::unknown;
+  Doubt doubt = Doubt::none;
   std::optional<Finding> finding;
   bool ignored = false;
   Party client;
@@ -99,6 +112,8 @@ struct Exchange {
   std::vector<std::string> nodes;
   std::vector<RecordId> joined;
 
+  // Empty if it did not fail.
+  std::string_view cause() const { return finding ? finding->cause : std::string_view(); }
   bool failed() const { return finding.has_value(); }
   // Null if it has no name.
   const Place* place_of(const Hop& hop) const {

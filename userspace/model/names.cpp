@@ -68,6 +68,11 @@ std::string_view name_of(Tunnel tunnel) {
   return pick(tunnel, {"", "ipip", "vxlan", "geneve"});
 }
 
+std::string_view name_of(Doubt doubt) {
+  return pick(doubt, {"", "trace-ended", "lost-events", "hook-missing", "hook-skipped", "unreadable",
+                      "too-many-open", "out-of-sight"});
+}
+
 std::string name_of(Icmp icmp) {
   std::string_view name;
   if (icmp.is_too_big()) {

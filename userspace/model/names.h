@@ -18,9 +18,10 @@ std::string_view name_of(NetfilterHook hook);
 // As nft names it: "ip", "inet".
 std::string_view family_name(uint8_t family);
 std::string name_of(const Mac& mac);
-// These two are empty for `none`.
+// These three are empty for `none`.
 std::string_view name_of(Conntrack state);
 std::string_view name_of(Tunnel tunnel);
+std::string_view name_of(Doubt doubt);
 // "port unreachable"
 std::string name_of(Icmp icmp);
 

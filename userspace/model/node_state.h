@@ -51,6 +51,8 @@ class NodeState {
   virtual bool in_view(NetnsId netns, Time since) = 0;
   // Whether a packet sent on this device passes out of sight.
   virtual bool leads_outside(NetnsId netns, uint32_t ifindex, Time since) = 0;
+  // Whether the namespace leaves that family's packets on the device to a network stack in user space.
+  virtual bool has_user_space_stack(NetnsId netns, uint32_t ifindex, bool ipv6, Time since) = 0;
   virtual NamespaceName name_of(NetnsId netns) = 0;
 
   // Each gives the "NS/NAME" of a pod of this node at that time, or nothing.

@@ -18,8 +18,9 @@ constexpr unsigned kMostDots = 15;
 bool take_line(const std::vector<std::string_view>& words, ResolvConf& conf) {
   if (words[0] == "nameserver") {
     const auto server = Nameserver::parse(words.size() > 1 ? words[1] : "");
-    // A resolv.conf has no way to give a port.
-    if (!server || !Address::parse(words[1].substr(0, words[1].find('%')))) return false;
+    // A resolv.conf has no way to give a port, and no use for brackets.
+    if (!server || words[1].starts_with('[') || !Address::parse(words[1].substr(0, words[1].find('%'))))
+      return false;
     if (conf.servers.size() < kMostServers) conf.servers.push_back(*server);
     return true;
   }

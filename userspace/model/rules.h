@@ -36,6 +36,8 @@ struct Rule {
   std::optional<int64_t> number;  // an nft handle or a legacy rule's position; none for a chain's policy
   std::string comment;
   bool changes_source = false;
+  bool checks_reverse_path = false;
+  std::string jumps_to;
 };
 
 // A way through a table that the kernel was seen to take, to a drop or a translation.

@@ -1,5 +1,7 @@
 #include "model/summary.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -33,12 +35,19 @@ std::optional<Duration> LatencyHistogram::percentile(unsigned percent) const {
   return std::nullopt;
 }
 
+BackendTotals* Summary::row_for(Kind kind, const Endpoint& backend, uint64_t count) {
+  if (backends.size() < kMostBackends || backends.contains({kind, backend}))
+    return &backends[{kind, backend}];
+  unlisted += count;
+  return nullptr;
+}
+
 void Summary::add(const HealthyTotals& totals) {
   (totals.kind == Kind::dns ? queries : probes) += totals.count;
   outcomes[totals.outcome] += totals.count;
-  const std::pair key{totals.kind, totals.backend};
-  if (backends.size() >= kMostBackends && !backends.contains(key)) return;
-  BackendTotals& backend = backends[key];
+  BackendTotals* row = row_for(totals.kind, totals.backend, totals.count);
+  if (row == nullptr) return;
+  BackendTotals& backend = *row;
   backend.exchanges += totals.count;
   backend.answered += totals.count;
   if (!totals.pod.empty()) backend.pod = totals.pod;
@@ -61,10 +70,13 @@ void Summary::add(const Exchange& exchange) {
                         cause.target.endpoint != exchange.target.endpoint;
   }
 
-  const std::pair key{exchange.kind, exchange.backend.endpoint};
-  if (exchange.outcome == Outcome::unknown || (backends.size() >= kMostBackends && !backends.contains(key)))
+  if (exchange.outcome == Outcome::unknown) {
+    doubts[exchange.doubt]++;
     return;
-  BackendTotals& backend = backends[key];
+  }
+  BackendTotals* row = row_for(exchange.kind, exchange.backend.endpoint, 1);
+  if (row == nullptr) return;
+  BackendTotals& backend = *row;
   backend.exchanges++;
   if (!exchange.backend.pod.empty() && backend.pod != exchange.backend.pod)
     backend.pod = exchange.backend.pod;
@@ -86,6 +98,31 @@ std::map<Address, NextHopTotals> Summary::next_hops() const {
     sum = {sum.backends + 1, sum.exchanges + backend.exchanges, sum.answered + backend.answered};
   }
   return totals;
+}
+
+bool Summary::is_inconclusive() const {
+  // Any trace of a busy node ends in the middle of some exchanges.
+  const auto hides_something = [](const auto& entry) { return entry.first > Doubt::trace_ended; };
+  return exchanges() == count(Outcome::unknown) || lost_events > 0 || is_partial ||
+         any_of(doubts, hides_something);
+}
+
+std::vector<std::string> Summary::not_seen() const {
+  constexpr auto kReasons = std::to_array<std::pair<Doubt, std::string_view>>(
+      {{Doubt::hook_skipped, "the kernel skipped a hook that may have shown it"},
+       {Doubt::out_of_sight,
+        "each went where no hook follows, such as to a queue or a program that kept it"}});
+  std::vector<std::string> all = blind_spots;
+  for (const auto& [doubt, reason] : kReasons) {
+    if (const auto found = doubts.find(doubt); found != doubts.end())
+      all.push_back(
+          fmt::format("the end of {}: {}", counted(found->second, "exchange", "exchanges"), reason));
+  }
+  if (unlisted > 0) {
+    all.push_back(fmt::format("the backends of {}: the table holds the first {} (they are in the totals)",
+                              counted(unlisted, "exchange", "exchanges"), with_commas(kMostBackends)));
+  }
+  return all;
 }
 
 uint64_t Summary::count(Outcome outcome) const {

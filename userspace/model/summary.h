@@ -70,8 +70,10 @@ struct Summary {
   uint64_t failed = 0;  // the ignored ones too
   uint64_t ignored = 0;
   std::map<Outcome, uint64_t> outcomes;
+  std::map<Doubt, uint64_t> doubts;  // of the unknown ones
   std::map<std::string_view, CauseTotals> causes;
   std::map<std::pair<Kind, Endpoint>, BackendTotals> backends;
+  uint64_t unlisted = 0;  // exchanges whose backend found no room there
   uint64_t lost_events = 0;
   bool is_partial = false;  // of a recording that lacks something
   std::vector<std::string> blind_spots;
@@ -85,11 +87,15 @@ struct Summary {
   uint64_t exchanges() const { return queries + probes; }
   uint64_t count(Outcome outcome) const;
   // Whether finding no failure proves little.
-  bool is_inconclusive() const {
-    return exchanges() == count(Outcome::unknown) || lost_events > 0 || is_partial;
-  }
+  bool is_inconclusive() const;
+  // The blind spots, and what else these totals lack.
+  std::vector<std::string> not_seen() const;
   // The DNS backends' totals, by the gateway or tunnel peer that they lie behind.
   std::map<Address, NextHopTotals> next_hops() const;
+
+ private:
+  // Null if the table is full.
+  BackendTotals* row_for(Kind kind, const Endpoint& backend, uint64_t count);
 };
 
 }  // namespace dnstrace

@@ -4,6 +4,7 @@
 #include <linux/rtnetlink.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/lists.h"
 #include "base/log.h"
@@ -17,6 +18,7 @@ namespace {
 
 // For what is asked on every exchange and seldom changes.
 constexpr Duration kSlowRefresh = 5s;
+constexpr Duration kAddressRefresh = 30s;
 constexpr Duration kKeepUnused = 60s;
 
 // How stale a failed search for a namespace may be.
@@ -43,6 +45,7 @@ const Topology& LiveNode::topology(Time since) {
   const bool complete = changes_.read_notifications([&](const NetlinkMessage& message) {
     topology_stale_ |= message.type == RTM_NEWLINK || message.type == RTM_DELLINK ||
                        (message.type == RTM_NEWROUTE && message.header<rtmsg>().rtm_dst_len == 0);
+    if (message.type == RTM_NEWROUTE) route_added_at_ = changes_read_at_;
   });
   if (topology_stale_ || !complete) {
     const Status status = topology_.refresh(node_, namespaces_);
@@ -87,8 +90,42 @@ std::shared_ptr<const T> LiveNode::refresh(Cached<T>& cached, NetnsId netns, Tim
   return cached.value;
 }
 
+// A macvlan or ipvlan pod has no device on the node, only one of its own that is stacked on the node's.
+bool LiveNode::shares_uplink(NetnsId netns, Time since) {
+  const auto look = [&](const Netns& handle) -> Result<bool> {
+    const auto own = read_links(handle);
+    auto netlink = Netlink::open(handle, NETLINK_ROUTE);
+    if (!own || !netlink) return false;
+    const std::optional<int32_t> node = read_nsid(*netlink, node_);
+    return node && any_of(*own, [&](const Link& link) { return !link.is_pair() && link.peer_nsid == node; });
+  };
+  Cached<bool>& cached = known(netns).shares_uplink;
+  const bool did = cached.value && *cached.value;
+  // A pod that has just gone may still have events in the ring.
+  const auto does = refresh(cached, netns, since - (did ? kSlowRefresh : kSearchAgain), look);
+  if (!does && did) cached.value = std::make_shared<bool>(true);
+  return does ? *does : did;
+}
+
 bool LiveNode::in_view(NetnsId netns, Time since) {
-  return !narrow_ || netns == node_.inode() || topology(since).pods.contains(netns);
+  return !narrow_ || netns == node_.inode() || topology(since).pods.contains(netns) ||
+         shares_uplink(netns, since);
+}
+
+// gVisor takes the addresses off the pod's device, so that the kernel drops what the sandbox reads there.
+bool LiveNode::has_user_space_stack(NetnsId netns, uint32_t ifindex, bool ipv6, Time since) {
+  if (netns == node_.inode() || netns == 0 || ifindex == 0) return false;
+  Known& entry = known(netns);
+  const auto holds_at = [&](Time time) {
+    return holds(items(refresh(entry.tapped_devices, netns, time, read_tapped_devices)), ifindex) &&
+           !any_of(items(links(netns, time)), [&](const Link& link) {
+             return any_of(link.addresses, [&](const Prefix& own) {
+               return own.address.is_ipv6() == ipv6 && own.address.reaches_others();
+             });
+           });
+  };
+  // Every packet of such a pod asks this, and only a drop of any other.
+  return holds_at(since - 1s) || holds_at(since);
 }
 
 bool LiveNode::leads_outside(NetnsId netns, uint32_t ifindex, Time since) {
@@ -136,16 +173,27 @@ const Topology& LiveNode::topology_of(NetnsId node, Time since) {
   return other;
 }
 
+Snapshot<Address> LiveNode::addresses_of(const Pod& pod, Time since) {
+  if (namespaces_.find(pod.netns) == nullptr) return nullptr;
+  Known& entry = known(pod.netns);
+  if (std::exchange(entry.host_link, pod.host_link) != pod.host_link) entry.addresses = {};
+  return refresh(entry.addresses, pod.netns, since, read_addresses);
+}
+
 std::optional<Pod> LiveNode::find_pod(NetnsId node, const Address& address, Time since) {
   if (address.is_loopback()) return std::nullopt;
   const Topology& layout = topology_of(node, since);
-  // A pod gets its address just after its veth, so each is read afresh for a while after a change.
-  const Time old = since - kSlowRefresh * 6;
-  for (const Time read_after : {old, std::max(old, std::min(since, layout.read_at + kSlowRefresh))}) {
-    for (const auto& [pod, link] : layout.pods) {
-      if (namespaces_.find(pod) == nullptr) continue;
-      if (holds(items(refresh(known(pod).addresses, pod, read_after, read_addresses)), address))
-        return Pod{pod, link};
+  // Reading every pod's addresses for each question would cost too much. A pod gets its address just after
+  // its veth and before its route, so each is read afresh for a while after those come.
+  const Time old = since - kAddressRefresh;
+  const Time unsettled_until = std::max(layout.read_at + kSlowRefresh, route_added_at_);
+  for (const Time read_after : {old, std::max(old, std::min(since, unsettled_until))}) {
+    for (const auto& [netns, link] : layout.pods) {
+      const Pod pod{netns, link};
+      if (!holds(items(addresses_of(pod, read_after)), address)) continue;
+      // It may have given the address up since. One that can no longer be read had it to the end.
+      const auto lately = addresses_of(pod, since);
+      if (!lately || holds(*lately, address)) return pod;
     }
   }
   return std::nullopt;
@@ -153,9 +201,8 @@ std::optional<Pod> LiveNode::find_pod(NetnsId node, const Address& address, Time
 
 std::vector<Address> LiveNode::pod_addresses(NetnsId node, Time since) {
   std::vector<Address> all;
-  for (const auto& [pod, link] : topology_of(node, since).pods) {
-    if (namespaces_.find(pod) == nullptr) continue;
-    const auto addresses = refresh(known(pod).addresses, pod, since - kSlowRefresh * 6, read_addresses);
+  for (const auto& [netns, link] : topology_of(node, since).pods) {
+    const auto addresses = addresses_of({netns, link}, since - kAddressRefresh);
     for (const Address& address : items(addresses)) {
       if (address.reaches_others()) all.push_back(address);
     }

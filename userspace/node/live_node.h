@@ -35,6 +35,7 @@ class LiveNode final : public NodeState {
   NetnsId node_netns() const override { return node_.inode(); }
   bool in_view(NetnsId netns, Time since) override;
   bool leads_outside(NetnsId netns, uint32_t ifindex, Time since) override;
+  bool has_user_space_stack(NetnsId netns, uint32_t ifindex, bool ipv6, Time since) override;
   NamespaceName name_of(NetnsId netns) override;
   std::string pod_in(NetnsId netns, Time time) override;
   std::string pod_at(const Address& address, Time time) override;
@@ -71,6 +72,9 @@ class LiveNode final : public NodeState {
     Time used_at{};
     CachedList<Link> links;
     CachedList<Address> addresses;
+    uint32_t host_link = 0;  // of the pod that had those; a new pod soon gets a dead one's namespace number
+    CachedList<uint32_t> tapped_devices;
+    Cached<bool> shares_uplink;
     CachedList<Route> routes;
     CachedList<PolicyRule> policy_rules;
     CachedList<NeighbourTable> neighbour_tables;
@@ -93,6 +97,8 @@ class LiveNode final : public NodeState {
         narrow_(narrow) {}
 
   Known& known(NetnsId netns);
+  bool shares_uplink(NetnsId netns, Time since);
+  Snapshot<Address> addresses_of(const Pod& pod, Time since);
   const Topology& topology_of(NetnsId node, Time since);
   template <typename T, typename Read>
   std::shared_ptr<const T> refresh(Cached<T>& cached, NetnsId netns, Time since, Read read);
@@ -110,6 +116,7 @@ class LiveNode final : public NodeState {
   Topology topology_;
   bool topology_stale_ = true;
   Time changes_read_at_ = Time::min();
+  Time route_added_at_ = Time::min();
   std::map<NetnsId, Known> known_;
   Time now_{};
 };

@@ -102,6 +102,23 @@ std::vector<IpvsFlow> parse_ipvs_flows(std::string_view text) {
   return flows;
 }
 
+// "sk RefCnt Type Proto Iface R Rmem User Inode", where protocol 3 is ETH_P_ALL.
+std::vector<uint32_t> parse_tapped_devices(std::string_view text) {
+  std::vector<uint32_t> devices;
+  for (const std::string_view line : split(text, "\n")) {
+    const auto words = split(line, " ");
+    if (words.size() > 4 && words[3] == "0003")
+      devices.push_back(parse_number<uint32_t>(words[4]).value_or(0));
+  }
+  return devices;
+}
+
+Result<std::vector<uint32_t>> read_tapped_devices(const Netns& netns) {
+  const auto text = read_in(netns, "/proc/thread-self/net/packet");
+  if (!text) return text.error();
+  return parse_tapped_devices(*text);
+}
+
 Result<std::vector<IpvsService>> read_ipvs_services(const Netns& netns) {
   const auto text = read_in(netns, "/proc/thread-self/net/ip_vs");
   if (!text) return text.error();

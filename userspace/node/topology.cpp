@@ -3,6 +3,7 @@
 #include <linux/netlink.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "node/rtnetlink.h"
 

@@ -141,7 +141,7 @@ std::string check_text(const CheckReport& report, const TextPrinter::Settings& s
                each.exchange.finding->cause == "network-policy";
       }))
     text += "  a sampled pod's policy may be meant; name the pod with --pod to count it as a failure\n";
-  for (const std::string& spot : report.summary.blind_spots)
+  for (const std::string& spot : report.summary.not_seen())
     text += fmt::format("  not seen: {}\n", printable(spot));
   for (const std::string& advice : report.summary.advice)
     text += fmt::format("  advice: {}\n", printable(advice));

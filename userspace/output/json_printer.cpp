@@ -185,15 +185,46 @@ Json summary_json(const JsonPrinter::Settings& settings, const Summary& summary,
              {"backends", backends},
              {"next_hops", next_hops},
              {"lost_events", summary.lost_events},
-             {"blind_spots", summary.blind_spots},
+             {"blind_spots", summary.not_seen()},
              {"advice", summary.advice},
-             {"command_status", or_null(summary.command_status)}});
+             {"command_status", or_null(summary.command_status)},
+             {"inconclusive", summary.is_inconclusive()}});
   return json;
 }
 
 }  // namespace
 
 std::string JsonPrinter::exchange(const Exchange& exchange) {
+  if (!settings_.folds || !exchange.failed()) return exchange_line(exchange);
+  if (folds_.absorb(exchange)) return {};
+  return repeat_lines(folds_.begin(exchange)) + exchange_line(exchange);
+}
+
+std::string JsonPrinter::repeat_lines(const std::vector<Folds::Repeats>& due) const {
+  std::string text;
+  for (const auto& [of, count, first, last] : due) {
+    Json json = record(settings_, "repeat", last, node_of(of));
+    add(json, {{"of", of.id},
+               {"count", count},
+               {"since", rfc3339(first + settings_.wall_offset())},
+               {"kind", name_of(of.kind)},
+               {"outcome", name_of(of.outcome)},
+               {"cause", of.cause()},
+               {"ignored", of.ignored},
+               {"client", party_json(of.client)},
+               {"target", party_json(of.target)},
+               {"backend", party_json(of.backend)}});
+    json["client"]["port"] = nullptr;
+    text += line_of(json);
+  }
+  return text;
+}
+
+std::string JsonPrinter::tick(Time now, const Summary& /*so_far*/) {
+  return repeat_lines(folds_.take_due(now));
+}
+
+std::string JsonPrinter::exchange_line(const Exchange& exchange) const {
   const Finding none;
   const Finding& finding = exchange.finding ? *exchange.finding : none;
   // Without a cause, the outcome was seen, unless it is that nothing is known.
@@ -222,6 +253,7 @@ std::string JsonPrinter::exchange(const Exchange& exchange) {
                                         {"status", or_null(exchange.probe.status)}}},
                 {"where", place_json(exchange, exchange.where)},
                 {"evidence", evidence_json(exchange)},
+                {"unknown_because", exchange.doubt == Doubt::none ? Json() : Json(name_of(exchange.doubt))},
             });
   if (exchange.failed() || unknown || settings_.all_hops) json["hops"] = hops_json(exchange);
   if (!exchange.stack.empty()) json["stack"] = exchange.stack;
@@ -250,7 +282,7 @@ std::string JsonPrinter::recovery(const Recovery& recovery) {
              {"client", party_json(recovery.failure.client)},
              {"target", party_json(recovery.failure.target)},
              {"after", changes}});
-  return line_of(json);
+  return repeat_lines(folds_.end(recovery)) + line_of(json);
 }
 
 std::string JsonPrinter::state(const StateListing& listing) {
@@ -261,7 +293,7 @@ std::string JsonPrinter::state(const StateListing& listing) {
 }
 
 std::string JsonPrinter::summary(const Summary& summary, Time now) {
-  return line_of(summary_json(settings_, summary, now));
+  return repeat_lines(folds_.take_all()) + line_of(summary_json(settings_, summary, now));
 }
 
 std::string JsonPrinter::check_report(const CheckReport& report, bool all) {

@@ -43,7 +43,7 @@ class Suite {
     set(suite_, "errors", count("testcase/error"));
     set(suite_, "skipped", count("testcase/skipped"));
     set(suite_, "time", seconds(summary_.elapsed));
-    for (const std::string& spot : summary_.blind_spots)
+    for (const std::string& spot : summary_.not_seen())
       notes += fmt::format("not seen: {}\n", printable(spot));
     suite_.append_child("system-out").text() = notes.c_str();
     std::ostringstream text;
@@ -107,7 +107,11 @@ std::string JunitPrinter::summary(const Summary& summary, Time /*now*/) {
                      fmt::format("{} answers", server_name({.endpoint = key.second, .pod = backend.pod})));
   }
   pugi::xml_node whole = suite.add_test("recording", "exchanges were seen, and nothing was lost");
-  if (summary.is_inconclusive()) set(whole.append_child("error"), "message", totals_of(summary));
+  if (summary.is_inconclusive()) {
+    std::string message = totals_of(summary);
+    for (const std::string& spot : summary.not_seen()) message += "; not seen: " + spot;
+    set(whole.append_child("error"), "message", message);
+  }
   if (summary.command_status) {
     pugi::xml_node command = suite.add_test("recording", "the command succeeded");
     if (*summary.command_status != 0)

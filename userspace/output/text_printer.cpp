@@ -6,7 +6,6 @@
 #include <ctime>
 #include <utility>
 
-#include "base/lists.h"
 #include "model/names.h"
 #include "output/path_text.h"
 
@@ -15,31 +14,9 @@ namespace {
 
 constexpr std::string_view kClearLine = "\r\x1b[K";
 
-constexpr Duration kRepeatInterval = 5s;
-// After this long without a repeat, the next one is news again.
-constexpr Duration kFoldLifetime = 5min;
-constexpr size_t kMostFolds = 4096;
 constexpr size_t kMostBackendsShown = 12;
 constexpr Duration kChangeBurst = 10s;
 constexpr uint64_t kMostChangesInBurst = 8;
-
-// Failures are alike if they differ only in the name asked, the client's port and the time.
-std::string fold_key(const Exchange& exchange, const Finding& finding) {
-  std::string key = fmt::format(
-      "{} {} {} {} {} {} {} {} {} {} {}", exchange.ignored, finding.cause, name_of(exchange.outcome),
-      exchange.client.netns, exchange.client.pod + exchange.client.endpoint.address.to_string(),
-      route_of(exchange) + join(exchange.nodes, " "), exchange.where.netns, name_of(exchange.where.leg),
-      exchange.where.function, exchange.dns.rcode.value_or(0), exchange.probe.status.value_or(0));
-  if (finding.evidence.empty()) return key;
-  // The culprit comes first. Counts, client ports and the handles of rewritten rules make it no other.
-  constexpr std::array<std::string_view, 8> kTelling{"table",   "chain",  "comment", "prefix",
-                                                     "gateway", "device", "program", "name"};
-  for (const auto& [name, value] : finding.evidence.front().fields) {
-    if (const auto* text = std::get_if<std::string>(&value); text != nullptr && holds(kTelling, name))
-      key += " " + *text;
-  }
-  return key;
-}
 
 std::string backend_lines(const Summary& summary) {
   std::vector<const decltype(summary.backends)::value_type*> backends;
@@ -121,7 +98,7 @@ std::string TextPrinter::path(const Exchange& exchange) const {
 }
 
 std::string TextPrinter::state(const StateListing& listing) {
-  last_block_.clear();
+  last_block_.reset();
   std::string text = fmt::format("\n{} state  {}{} of {}\n", clock(listing.time), on_node(listing.node),
                                  printable(listing.what), printable(listing.label));
   for (const std::string& line : listing.lines) text += fmt::format("  {}\n", printable(line));
@@ -134,6 +111,7 @@ std::string TextPrinter::block(const Exchange& exchange) const {
     if (exchange.dns.rcode) text += "  " + dns_rcode_name(*exchange.dns.rcode);
     if (exchange.probe.status) text += fmt::format("  HTTP {}", *exchange.probe.status);
     if (exchange.latency) text += "  " + format_duration(*exchange.latency);
+    if (exchange.doubt != Doubt::none) text += fmt::format("  ({})", name_of(exchange.doubt));
     return text + '\n' + (settings_.all_hops ? path(exchange) : "");
   }
   const Finding& finding = *exchange.finding;
@@ -160,7 +138,7 @@ std::string TextPrinter::flush_changes(Time now, Duration least_interval) {
   if (now - change_burst_at_ < least_interval) return {};
   const uint64_t count = std::exchange(changes_in_burst_, 0);
   if (count <= kMostChangesInBurst) return {};
-  last_block_.clear();
+  last_block_.reset();
   return fmt::format("{} and {}, which -o json lists\n", clock(now),
                      counted(count - kMostChangesInBurst, "more change", "more changes"));
 }
@@ -173,19 +151,14 @@ std::string TextPrinter::change(const NodeChange& change) {
   if (changes_in_burst_ <= kMostChangesInBurst) {
     text += fmt::format("{} {}  {}\n", clock(change.time), paint(kYellow, "change"),
                         on_node(change.node) + words_of(change));
-    last_block_.clear();
+    last_block_.reset();
   }
   return above_live_count(text);
 }
 
 std::string TextPrinter::recovery(const Recovery& recovery) {
-  std::string text = flush_repeats(recovery.time, Duration::min());
-  // If it fails again, that is news.
-  std::erase_if(folds_, [&](const auto& entry) {
-    return entry.second.about.starts_with(
-        fmt::format("{}, {} to", recovery.failure.finding->cause, client_name(recovery.failure.client)));
-  });
-  last_block_.clear();
+  const std::string text = repeat_lines(folds_.end(recovery));
+  last_block_.reset();
   return above_live_count(fmt::format(
       "{}\n{} {}  {} to {} is answered again ({} with {})\n{}", text, clock(recovery.time),
       paint(kGreen, "RECOVERED"), client_name(recovery.failure.client), server_name(recovery.failure.target),
@@ -201,43 +174,31 @@ std::string TextPrinter::above_live_count(std::string text) {
 
 std::string TextPrinter::exchange(const Exchange& exchange) {
   if (!exchange.finding) {
-    last_block_.clear();
+    last_block_.reset();
     return above_live_count(block(exchange));
   }
-  std::string key = fold_key(exchange, *exchange.finding);
-  if (const auto known = folds_.find(key); known != folds_.end()) {
-    known->second.repeats++;
-    known->second.last_seen = std::max(known->second.last_seen, exchange.start);
-    return {};
-  }
-  std::string text = flush_repeats(exchange.start, kRepeatInterval);
-  if (folds_.size() >= kMostFolds) folds_.clear();
-  const std::string about = fmt::format(
-      "{}, {} to {}{}", printable(exchange.finding->cause), client_name(exchange.client), route_of(exchange),
-      exchange.outcome != Outcome::answered && exchange.where.leg == Leg::reply ? ", on the way back" : "");
-  folds_[key] = {about, 0, exchange.start, exchange.start};
-  last_block_ = std::move(key);
+  if (folds_.absorb(exchange)) return {};
+  const std::string text = repeat_lines(folds_.begin(exchange));
+  last_block_ = exchange.id;
   return above_live_count(text + block(exchange));
 }
 
-std::string TextPrinter::flush_repeats(Time now, Duration least_interval) {
+std::string TextPrinter::repeat_lines(std::vector<Folds::Repeats> due) {
+  std::stable_partition(due.begin(), due.end(), [&](const auto& each) { return each.of.id == last_block_; });
   std::string text;
-  const auto flush = [&](const std::string& key, Fold& fold) {
-    if (fold.repeats == 0 || now - fold.last_printed < least_interval) return;
-    text += fmt::format("{} {}, {}\n", clock(fold.last_seen), key == last_block_ ? "same" : fold.about,
-                        counted(std::exchange(fold.repeats, 0), "more time", "more times"));
-    fold.last_printed = now;
-    last_block_ = key;
-  };
-  if (const auto latest = folds_.find(last_block_); latest != folds_.end())
-    flush(latest->first, latest->second);
-  for (auto& [key, fold] : folds_) flush(key, fold);
-  std::erase_if(folds_, [&](const auto& entry) { return now - entry.second.last_seen > kFoldLifetime; });
+  for (const auto& [of, count, first, last] : due) {
+    const bool is_reply = of.outcome != Outcome::answered && of.where.leg == Leg::reply;
+    const std::string about = fmt::format("{}, {} to {}{}", printable(of.cause()), client_name(of.client),
+                                          route_of(of), is_reply ? ", on the way back" : "");
+    text += fmt::format("{} {}, {}\n", clock(last), of.id == last_block_ ? "same" : about,
+                        counted(count, "more time", "more times"));
+    last_block_ = of.id;
+  }
   return text;
 }
 
 std::string TextPrinter::tick(Time now, const Summary& so_far) {
-  std::string text = flush_repeats(now, kRepeatInterval);
+  std::string text = repeat_lines(folds_.take_due(now));
   text = above_live_count(text + flush_changes(now, kChangeBurst));
   if (!settings_.live_count || (!live_count_.empty() && now - live_count_at_ < 250ms)) return text;
   live_count_at_ = now;
@@ -247,7 +208,7 @@ std::string TextPrinter::tick(Time now, const Summary& so_far) {
 }
 
 std::string TextPrinter::summary(const Summary& summary, Time now) {
-  std::string text = flush_repeats(now, Duration::min());
+  std::string text = repeat_lines(folds_.take_all());
   text += flush_changes(now, Duration::min()) + '\n' + paint(kBold, totals_of(summary)) + '\n';
   std::vector<std::pair<std::string_view, CauseTotals>> causes(summary.causes.begin(), summary.causes.end());
   std::stable_sort(causes.begin(), causes.end(), [](const auto& left, const auto& right) {
@@ -263,8 +224,7 @@ std::string TextPrinter::summary(const Summary& summary, Time now) {
   if (summary.count(Outcome::unknown) > 0) {
     text += "  unknown: the trace ended first, or part of the exchange could not be seen; --all lists them\n";
   }
-  for (const std::string& spot : summary.blind_spots)
-    text += fmt::format("  not seen: {}\n", printable(spot));
+  for (const std::string& spot : summary.not_seen()) text += fmt::format("  not seen: {}\n", printable(spot));
   for (const std::string& advice : summary.advice) text += fmt::format("  advice: {}\n", printable(advice));
   if (summary.command_status.value_or(0) != 0)
     text += fmt::format("  the command ended with status {}\n", *summary.command_status);

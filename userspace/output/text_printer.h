@@ -1,6 +1,7 @@
 // Output for a person under pressure: one block for each kind of failure, and its repeats as a count.
 #pragma once
 
+#include "output/folds.h"
 #include "output/printer.h"
 #include "output/words.h"
 
@@ -28,13 +29,6 @@ class TextPrinter final : public Printer {
   std::string block(const Exchange& exchange) const;
 
  private:
-  struct Fold {
-    std::string about;
-    uint64_t repeats = 0;
-    Time last_seen{};
-    Time last_printed{};
-  };
-
   std::string paint(std::string_view style, const std::string& text) const {
     return painted(settings_.colour, style, text);
   }
@@ -44,13 +38,13 @@ class TextPrinter final : public Printer {
   std::string path(const Exchange& exchange) const;
   std::string changes_before(const std::vector<NodeChange>& changes, Time time) const;
   std::string flush_changes(Time now, Duration least_interval);
-  std::string flush_repeats(Time now, Duration least_interval);
+  std::string repeat_lines(std::vector<Folds::Repeats> due);
   std::string above_live_count(std::string text);
 
   Settings settings_;
-  std::map<std::string, Fold> folds_;
-  std::string last_block_;  // the key of the fold that was printed last
-  std::string live_count_;  // what the terminal's last line shows
+  Folds folds_;
+  std::optional<RecordId> last_block_;  // the failure that the last line is about
+  std::string live_count_;              // what the terminal's last line shows
   Time live_count_at_{};
   Time change_burst_at_{};
   uint64_t changes_in_burst_ = 0;

@@ -1,6 +1,7 @@
 #include "recording/block_decoder.h"
 
 #include <limits>
+#include <memory>
 #include <protozero/pbf_reader.hpp>
 #include <stdexcept>
 #include <utility>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <set>
+#include <stdexcept>
 
 #include "base/result.h"
 #include "recording/records.h"

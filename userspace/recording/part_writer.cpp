@@ -51,6 +51,8 @@ Status PartWriter::start_part() {
   // The file may have been there before.
   if (struct stat status{}; fstat(file_.get(), &status) == 0 && S_ISREG(status.st_mode))
     fchmod(file_.get(), kPrivate);
+  if (struct stat status{}; path_ != "-" && lstat(path_.c_str(), &status) == 0 && S_ISREG(status.st_mode))
+    give_to_sudo_user(file_.get());
   written_ = 0;
   deflateReset(stream_.get());
   BlockEncoder block;

@@ -44,7 +44,7 @@ Result<Input> Input::copy_of(int fd, const std::string& name, uint64_t size) {
     if (!piece) return system_error(name, piece.error().code);
     if (const int error = write_all(input.file->get(), *piece)) return system_error(name, error);
     // The reader will say what is wrong with it.
-    const bool is_foreign = copied == 0 && !piece->starts_with("\x1f\x8b") && !piece->starts_with(kMagic);
+    const bool is_foreign = copied == 0 && !piece->starts_with(kGzipMagic) && !piece->starts_with(kMagic);
     if (piece->empty() || (is_foreign && size == UINT64_MAX)) break;
     copied += piece->size();
     if (copied > kLargestCopy) return Error{name + ": a recording of more than 1 GiB must be a regular file"};
@@ -52,14 +52,13 @@ Result<Input> Input::copy_of(int fd, const std::string& name, uint64_t size) {
   return input;
 }
 
-Reader::Reader(std::string name, gzFile file, bool healthy_paths)
-    : name_(std::move(name)), file_(file, gzclose), decoder_(healthy_paths) {}
+bool Input::is_empty() const {
+  struct stat status {};
+  return fstat(file->get(), &status) == 0 && status.st_size == 0;
+}
 
 Result<Reader> Reader::open(const Input& input, bool healthy_paths) {
-  lseek(input.file->get(), 0, SEEK_SET);
-  Reader reader(input.name, gzdopen(fcntl(input.file->get(), F_DUPFD_CLOEXEC, 0), "rb"), healthy_paths);
-  if (!reader.file_) return system_error(input.name, errno);
-  gzbuffer(reader.file_.get(), kBufferSize);
+  Reader reader(input, healthy_paths);
   const auto whole = reader.read(kMagic.size() + sizeof(kVersion));
   if (!whole) return whole.error();
   if (reader.bytes_.empty()) return Error{input.name + " is empty"};
@@ -84,15 +83,12 @@ Error Reader::damage(std::string_view what) const {
 
 // Whether there were that many bytes.
 Result<bool> Reader::read(size_t size) {
-  bytes_.resize(size);
-  const int count = gzread(file_.get(), bytes_.data(), size);
-  bytes_.resize(std::max(count, 0));
+  const auto bytes = file_.read(size);
+  if (!bytes) return system_error(name_, bytes.error().code);
+  bytes_ = *bytes;
   if (bytes_.size() == size) return true;
-  int error = Z_OK;
-  gzerror(file_.get(), &error);
-  if (error == Z_ERRNO) return system_error(name_, errno);
-  if (error != Z_OK && error != Z_BUF_ERROR) return damage("it cannot be decompressed");
-  cut_off_ = error == Z_BUF_ERROR || count > 0;
+  if (file_.end() == Inflater::End::damaged) return damage("it cannot be decompressed");
+  cut_off_ = file_.end() == Inflater::End::cut_off || !bytes_.empty();
   return false;
 }
 

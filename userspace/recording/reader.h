@@ -5,8 +5,7 @@
 
 #include "base/file.h"
 #include "recording/block_decoder.h"
-
-struct gzFile_s;
+#include "recording/inflater.h"
 
 namespace dnstrace::recording {
 
@@ -17,13 +16,14 @@ struct Input {
 
   // What is no regular file, such as a pipe, is copied into memory.
   static Result<Input> open(const std::string& path);
+  bool is_empty() const;
   // Up to `size` bytes of it.
   static Result<Input> copy_of(int fd, const std::string& name, uint64_t size = UINT64_MAX);
 };
 
 class Reader {
  public:
-  // It has read the header. Each error names the file. Only one reader may use an input at a time.
+  // It has read the header. Each error names the file.
   static Result<Reader> open(const Input& input, bool healthy_paths);
 
   const Header& header() const { return header_; }
@@ -32,16 +32,17 @@ class Reader {
   bool was_cut_off() const { return cut_off_; }
 
  private:
-  Reader(std::string name, gzFile_s* file, bool healthy_paths);
+  Reader(const Input& input, bool healthy_paths)
+      : name_(input.name), file_(input.file), decoder_(healthy_paths) {}
 
   Result<bool> read(size_t size);
   Error damage(std::string_view what) const;
 
   std::string name_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  Inflater file_;
   BlockDecoder decoder_;
   Header header_;
-  std::string bytes_;
+  std::string_view bytes_;  // of the last read
   uint64_t blocks_ = 0;
   bool cut_off_ = false;
 };

@@ -1,6 +1,7 @@
 // What a recording holds besides exchanges, changes and state. docs/recordings.md describes the format.
 #pragma once
 
+#include "model/ignored_cause.h"
 #include "model/summary.h"
 
 namespace dnstrace::recording {
@@ -32,6 +33,7 @@ struct Header {
   bool failures_only = false;
   std::vector<std::string> data_path;
   std::vector<std::string> blind_spots;
+  std::vector<IgnoredCause> ignored;
 };
 
 // Written as the recording starts, and then with each flush. The counts run from the start.

@@ -40,7 +40,10 @@ inline constexpr auto kFields<Header> = std::tuple(&Header::run, &Header::part, 
                                                    &Header::boot, &Header::kernel, &Header::program,
                                                    &Header::wall_offset, &Header::timeout, &Header::dns_ports,
                                                    &Header::filtered, &Header::failures_only,
-                                                   &Header::data_path, &Header::blind_spots);
+                                                   &Header::data_path, &Header::blind_spots,
+                                                   &Header::ignored);
+template <>
+inline constexpr auto kFields<IgnoredCause> = std::tuple(&IgnoredCause::cause, &IgnoredCause::pod_namespace);
 template <>
 inline constexpr auto kFields<Progress> = std::tuple(&Progress::now, &Progress::wall_offset,
                                                      &Progress::last_gap, &Progress::lost_events,
@@ -65,7 +68,7 @@ inline constexpr auto kFields<Exchange> = std::tuple(
     &Exchange::protocol, &Exchange::start, &Exchange::end, &Exchange::latency, &Exchange::outcome,
     &Exchange::finding, &Exchange::ignored, &Exchange::client, &Exchange::target, &Exchange::backend,
     &Exchange::next_hop, &Exchange::nat_chain, &Exchange::dns, &Exchange::probe, &Exchange::where,
-    &Exchange::places, &Exchange::stack, &Exchange::hops, &Exchange::frames);
+    &Exchange::places, &Exchange::stack, &Exchange::hops, &Exchange::frames, &Exchange::doubt);
 template <>
 inline constexpr auto kFields<Finding> = std::tuple(&Finding::cause, &Finding::confidence,
                                                     &Finding::explanation, &Finding::confirm, &Finding::fix,

@@ -86,7 +86,8 @@ class Replay::Source final : public RunListener {
       adopt(change);
       change.time += wall_offset();
     }
-    if (replay_.settings_.selection.includes(recovery)) replay_.output_.recovery(recovery);
+    if (replay_.settings_.selection.includes(recovery) && !is_ignored(recovery.failure, run.header.ignored))
+      replay_.output_.recovery(recovery);
   }
 
   void on_state(StateListing&& listing) override {
@@ -111,7 +112,12 @@ Replay::~Replay() = default;
 
 void Replay::report(size_t run, Exchange&& exchange) {
   if (!settings_.selection.includes(exchange)) return;
-  exchange.ignored |= settings_.selection.ignores(exchange);
+  exchange.ignored |= is_ignored(exchange, settings_.selection.ignored);
+  for (const auto& source : sources_) {
+    const bool saw_it =
+        source == sources_[run] || (!exchange.joined.empty() && holds(exchange.nodes, source->run.name));
+    exchange.ignored |= saw_it && is_ignored(exchange, source->run.header.ignored);
+  }
   summary_.add(exchange);
   if (!exchange.failed() && !settings_.all) return;
   shift(exchange, sources_[run]->wall_offset());
@@ -161,10 +167,14 @@ void Replay::sum_up() {
     if (unrecorded > 0)
       not_seen(counted(unrecorded, "exchange", "exchanges") + " that the disk was too slow for");
     if (header.filtered) not_seen("what the filters of the recording left out");
-    if (source->run.parts.begin()->first > 0) not_seen("the start of the recording, which is in older parts");
+    const bool lacks_start = source->run.parts.begin()->first > 0;
+    if (lacks_start) not_seen("the start of the recording, which is in older parts");
+    if (reader.has_hole()) not_seen("some of the recording, between two of its parts");
     if (!reader.ending()) not_seen("the end of the recording");
-    summary_.is_partial |= unrecorded > 0 || !reader.ending();
-    if (!reader.status()) errors_.push_back(reader.status().error());
+    for (const Error& error : reader.errors()) not_seen("what follows the damage: " + error.message);
+    summary_.is_partial |=
+        unrecorded > 0 || lacks_start || reader.has_hole() || !reader.ending() || !reader.errors().empty();
+    errors_.insert(errors_.end(), reader.errors().begin(), reader.errors().end());
     warnings_.insert(warnings_.end(), reader.warnings().begin(), reader.warnings().end());
   }
   summary_.elapsed = end_ - std::min(start, end_);

@@ -21,14 +21,39 @@ Result<Header> header_of(const Input& input) {
   return reader->header();
 }
 
+std::optional<std::pair<Input, Header>> recording_at(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  const auto input = Input::open(path);
+  const auto header = input ? header_of(*input) : input.error();
+  if (!header) return std::nullopt;
+  return std::pair(*input, *header);
+}
+
+// Orders the copies of one part: by the blocks that can be read, and then by ending as it should.
+std::pair<uint64_t, bool> wholeness_of(const Input& input) {
+  auto reader = recording::Reader::open(input, false);
+  recording::Visitor unseen;
+  for (uint64_t blocks = 0; reader; blocks++) {
+    if (const Result<bool> more = reader->read_block(unseen); !more || !*more)
+      return {blocks, more && !reader->was_cut_off()};
+  }
+  return {0, false};
+}
+
+// Of two copies of a part, it keeps the better, and says which it passed over.
+std::optional<std::string> add_part(Run& run, uint32_t number, Input input) {
+  const auto [entry, added] = run.parts.emplace(number, input);
+  if (added) return std::nullopt;
+  Input& kept = entry->second;
+  if (kept.name != input.name && wholeness_of(input) > wholeness_of(kept)) std::swap(kept, input);
+  return fmt::format("{} repeats {}, and is passed over", input.name, kept.name);
+}
+
 void add_older_parts(const Input& newest, Run& run) {
   for (unsigned age = 1; age < recording::kMostParts; age++) {
-    const std::string path = recording::path_of_part(newest.name, age);
-    struct stat status {};
-    if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
-    const auto input = Input::open(path);
-    const auto header = input ? header_of(*input) : input.error();
-    if (header && header->run == run.header.run) run.parts.emplace(header->part, *input);
+    const auto found = recording_at(recording::path_of_part(newest.name, age));
+    if (found && found->second.run == run.header.run) add_part(run, found->second.part, found->first);
   }
 }
 
@@ -62,8 +87,7 @@ Result<std::vector<Run>> gather_runs(const std::vector<Input>& inputs, std::vect
     auto run = std::find_if(runs.begin(), runs.end(),
                             [&](const Run& each) { return each.header.run == header->run; });
     if (run == runs.end()) run = runs.insert(run, Run{*header});
-    if (const auto [same, added] = run->parts.emplace(header->part, input); !added)
-      warnings.push_back(fmt::format("{} repeats {}, and is passed over", input.name, same->second.name));
+    if (auto warning = add_part(*run, header->part, input)) warnings.push_back(std::move(*warning));
     run_of_input.push_back(run - runs.begin());
   }
   if (runs.size() > kMostRuns)
@@ -73,31 +97,42 @@ Result<std::vector<Run>> gather_runs(const std::vector<Input>& inputs, std::vect
   return runs;
 }
 
-Status RunReader::open_next_part() {
+bool holds_part_of(const std::string& path, const std::vector<Run>& runs) {
+  const auto found = recording_at(path);
+  return found && any_of(runs, [&](const Run& run) { return run.header.run == found->second.run; });
+}
+
+void RunReader::open_next_part() {
   const auto& [number, input] = *next_part_;
-  if (reader_ && (number != reader_->header().part + 1 || reader_->was_cut_off())) {
+  if (next_part_ != run_.parts.begin() &&
+      (!reader_ || number != reader_->header().part + 1 || reader_->was_cut_off())) {
     warnings_.push_back(fmt::format("some of the recording is missing before {}", input.name));
+    has_hole_ = true;
     listener_.on_missing_part();
   }
   ++next_part_;
   reader_.reset();
   auto reader = recording::Reader::open(input, healthy_paths_);
-  if (!reader) return reader.error();
-  reader_ = std::move(*reader);
-  return {};
+  if (reader) {
+    reader_ = std::move(*reader);
+  } else {
+    errors_.push_back(reader.error());
+  }
 }
 
 void RunReader::read_block() {
   const Result<bool> more = reader_ ? reader_->read_block(*this) : false;
   if (more && *more) return;
-  const bool has_next = more && next_part_ != run_.parts.end();
-  status_ = !more ? more.error() : has_next ? open_next_part() : Status();
-  if (!status_ || !has_next) end();
+  if (!more) {
+    errors_.push_back(more.error());
+    reader_.reset();
+  }
+  next_part_ == run_.parts.end() ? end() : open_next_part();
 }
 
 void RunReader::end() {
   ended_ = true;
-  if (status_ && reader_ && reader_->was_cut_off() && !ending_) {
+  if (reader_ && reader_->was_cut_off() && !ending_) {
     warnings_.push_back(
         fmt::format("{} ends abruptly after {}: its tracer was killed or still runs, the disk was full, or "
                     "the copy is not whole",

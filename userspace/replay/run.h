@@ -32,6 +32,9 @@ struct Run {
 Result<std::vector<Run>> gather_runs(const std::vector<recording::Input>& inputs,
                                      std::vector<std::string>& warnings);
 
+// By its contents, since it may have come through a pipe.
+bool holds_part_of(const std::string& path, const std::vector<Run>& runs);
+
 class RunReader final : recording::Visitor {
  public:
   // Both must outlive it.
@@ -40,8 +43,10 @@ class RunReader final : recording::Visitor {
 
   void read_block();
   bool has_ended() const { return ended_; }
-  // What ended it early. All that came before was passed on.
-  const Status& status() const { return status_; }
+  // One for each damaged part. All that came before the damage was passed on, and so were the later parts.
+  const std::vector<Error>& errors() const { return errors_; }
+  // Whether something is missing between two parts.
+  bool has_hole() const { return has_hole_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
   // Both are blank until there has been one.
   const recording::Progress& first_progress() const { return first_; }
@@ -59,7 +64,7 @@ class RunReader final : recording::Visitor {
   void on_state(StateListing&& listing) override { listener_.on_state(std::move(listing)); }
   void on_ending(recording::Ending&& ending) override { ending_ = std::move(ending); }
   Exchange take_open(std::map<OpenKey, Exchange>::iterator entry);
-  Status open_next_part();
+  void open_next_part();
   void end();
 
   const Run& run_;
@@ -72,8 +77,9 @@ class RunReader final : recording::Visitor {
   recording::Progress first_;
   recording::Progress latest_;
   std::optional<recording::Ending> ending_;
-  Status status_;
+  std::vector<Error> errors_;
   std::vector<std::string> warnings_;
+  bool has_hole_ = false;
   bool ended_ = false;
 };
 

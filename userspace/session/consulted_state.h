@@ -23,6 +23,9 @@ class ConsultedState final : public NodeState {
   bool leads_outside(NetnsId netns, uint32_t ifindex, Time since) override {
     return node_.leads_outside(netns, ifindex, since);
   }
+  bool has_user_space_stack(NetnsId netns, uint32_t ifindex, bool ipv6, Time since) override {
+    return node_.has_user_space_stack(netns, ifindex, ipv6, since);
+  }
   NamespaceName name_of(NetnsId netns) override { return node_.name_of(netns); }
   std::string pod_in(NetnsId netns, Time time) override { return node_.pod_in(netns, time); }
   std::string pod_at(const Address& address, Time time) override { return node_.pod_at(address, time); }

@@ -28,7 +28,8 @@ Result<std::unique_ptr<LiveRecording>> LiveRecording::start(const SessionSetting
                                              .filtered = settings.selection.has_filters(),
                                              .failures_only = settings.recording.failures_only,
                                              .data_path = detect_data_path(attached.node, now),
-                                             .blind_spots = attached.blind_spots()});
+                                             .blind_spots = attached.blind_spots(),
+                                             .ignored = settings.selection.ignored});
   if (!writer) return writer.error();
   return std::unique_ptr<LiveRecording>(
       new LiveRecording(settings, attached, state, std::move(*writer), now));

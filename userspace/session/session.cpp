@@ -73,9 +73,9 @@ Status Session::go_live(Listener listener) {
 
 void Session::report(Exchange&& exchange) {
   if (!settings_.selection.includes(exchange)) return;
-  // Before --ignore, which a report is given anew.
+  // The recording's header has --ignore, since joining nodes may change the cause.
   if (recording_) recording_->add(exchange);
-  exchange.ignored |= settings_.selection.ignores(exchange);
+  exchange.ignored |= is_ignored(exchange, settings_.selection.ignored);
   summary_.add(exchange);
   if (server_) metrics_.add(exchange);
   if (listener_.exchange) listener_.exchange(exchange);

@@ -22,9 +22,7 @@ class Session {
   static Result<std::unique_ptr<Session>> attach(SessionSettings settings);
   Status go_live(Listener listener);
 
-  // Call poll() when this is readable, and otherwise every kPollMilliseconds.
-  int wake_fd() const { return attached_->tracer->wake_fd(); }
-  // Returns whether more is waiting.
+  // Call it every kPollMilliseconds, and at once if it returns true, which means that more is waiting.
   bool poll(Time now);
   // Settles what is open. The error is the recording's; the summary is whole all the same.
   Status finish(std::optional<int> command_status);

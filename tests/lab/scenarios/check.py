@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, SERVICE, SERVICE6, WEB
 from ..expect import has
-from ..faults import Fault, behaves, dnsmasq_dead, iptables, sysctl, together, without_route
+from ..faults import Fault, behaves, dnsmasq_dead, iptables, nft, sysctl, together, without_route
 from ..report import Report
 from ..runtimes import Sandbox, file, node_resolver
 from ..scenario import Lab, scripted, try_command
@@ -116,12 +116,14 @@ def check_without_bpf(lab: Lab) -> None:
         "no-listener": dnsmasq_dead(DNS1.name),
         # A match that cannot be judged from outside the kernel is not blamed.
         "kernel-drop": iptables("node1", f"-A FORWARD -d {DNS1.address} -m length --length 1:9999 -j DROP")}
+    policies = [iptables("node1", ":FORWARD DROP"), nft("node1", "inet shut", "chain gate { type filter hook forward priority 0; "
+                                                                              "policy drop; }")]
     with PODS():
         report = check(lab, *options, status=0, prefix=WITHOUT_BPF)
         assert not report.summary["traced"] and "no BTF" in report.summary["notes"][0], report.summary
         empty = check(lab, *options[:-1], BIG_NAME + ".", status=1, prefix=WITHOUT_BPF)
         empty.assert_verdicts(empty.checks(role="server"), {"cause": "name-not-found", "explanation": has("has no address")})
-        for cause, fault in faults.items():
+        for cause, fault in [*faults.items(), *(("firewall-policy", each) for each in policies)]:
             with fault():
                 report = check(lab, *options, status=1, prefix=WITHOUT_BPF)
                 report.assert_verdicts(report.checks(role="server"), {"cause": cause, "confidence": "inferred", "fix": has(" ")})

@@ -36,6 +36,10 @@ broken("firewall-rule-in-pod", "a rule in the client's own namespace drops queri
        iptables("client", "-A OUTPUT -p udp -j DROP"), query(),
        rule(evidence__chain="OUTPUT", where__netns=netns("client"), confirm=has("nsenter --net=/run/netns/client")))
 
+# Such a match is on the kernel's heap, whose addresses begin otherwise with five-level paging.
+broken("firewall-rule-xt-match", "a rule that begins with an xt match drops queries", core=True, traffic=query(),
+       fault=iptables("node1", "-A FORWARD -m conntrack --ctstate NEW -j DROP"),
+       expect=rule(confidence="observed", evidence__chain="FORWARD", evidence__handle=PRESENT))
 broken("firewall-rule-raw", "a rule drops queries before conntrack and NAT",
        iptables("node1", "-A PREROUTING -p udp -j DROP", table="raw"), query(),
        rule(evidence__table="raw", evidence__chain="PREROUTING"))

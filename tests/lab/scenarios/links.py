@@ -35,7 +35,7 @@ broken("neighbour-failed-no-default-route", "Calico's proxy ARP is silent on a n
 
 broken("neighbour-failed-proxy-arp", "proxy ARP is off on the pod's veth",
        together(sysctl("node1", f"net/ipv4/conf/{CLIENT.veth}/proxy_arp", "0"), FORGET_GATEWAY), query(),
-       failed("dropped", "neighbour-failed", evidence__name=f"net.ipv4.conf.{CLIENT.veth}.proxy_arp"))
+       failed("dropped", "neighbour-failed", evidence__sysctl__name=f"net.ipv4.conf.{CLIENT.veth}.proxy_arp"))
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def crowded_neighbour_table() -> Iterator[None]:
 
 
 broken("neighbour-table-full", "the neighbour table is full", crowded_neighbour_table, query(), core=True,
-       expect=failed("dropped", "neighbour-table-full", evidence__gc_thresh3=16, evidence__gc_thresh1=4))
+       expect=failed("dropped", "neighbour-table-full", evidence__neighbour_table__gc_thresh3=16, evidence__neighbour_table__gc_thresh1=4))
 
 for suffix, server, address in (("", LOCAL_SERVICE, DNS1.address), ("-ipv6", LOCAL_SERVICE6, DNS1.address6)):
     broken(f"wrong-mac{suffix}", "the node has an old MAC for the DNS pod", traffic=query(server=server), core=not suffix,

@@ -133,18 +133,14 @@ def ask_in_vain(count: int, name: str) -> None:
     time.sleep(1)
 
 
-@scripted("a flood of unanswered queries fills a fixed amount of memory, and what it pushes out is unknown")
+@scripted("a flood of unanswered queries stays within 128 MiB, and a new failure is still named")
 def load_unanswered_flood(lab: Lab) -> None:
-    with quiet_trace(lab, *ROOMY, "--timeout", "10m") as tracer:
-        idle = resident_mib(tracer.process.pid)
-        ask_in_vain(18_000, "first")
-        full = resident_mib(tracer.process.pid)
-        ask_in_vain(18_000, "second")
-        later = resident_mib(tracer.process.pid)
-        assert full - idle < 90 and later - full < 4, (idle, full, later)
+    count = 20_000
+    with quiet_trace(lab, "--timeout", "10m") as tracer:
+        ask_in_vain(count, "n")
         assert_recovers(lab, tracer)
-        check_record(tracer.summary(), {"outcomes": {"unknown": 36_000, "dropped": 1}, "lost_events": 0,
-                                        "blind_spots": has("too many were open at once")})
+        assert resident_mib(tracer.process.pid, "VmHWM") <= 128
+        check_record(tracer.summary(), {"outcomes": {"unknown": count, "dropped": 1}, "lost_events": 0})
 
 
 @scripted("while nobody reads standard output the totals go on, the gap is reported, and printing then resumes")

@@ -70,7 +70,7 @@ broken("not-masqueraded-in-view", "the same, where the resolver's want of a rout
        EXEMPT_UPSTREAM, query("dns1", UPSTREAM, OUTSIDE_NAME), failed("unanswered", "not-masqueraded"))
 
 broken("reply-not-translated", "bridged frames bypass netfilter", NO_BRIDGE_NETFILTER, query(server=LOCAL_SERVICE), setup=BRIDGED,
-       expect=failed("dropped", "reply-not-translated", evidence__device="cni0", where__netns=netns("client"),
+       expect=failed("dropped", "reply-not-translated", evidence__link__device="cni0", where__netns=netns("client"),
                      evidence__name="net.bridge.bridge-nf-call-iptables", evidence__value=0))
 
 broken("reply-not-translated-unconnected", "the same for a socket like musl's, which gets the answer and must ignore it",

@@ -5,8 +5,8 @@ import time
 
 from .. import kube_proxy
 from ..cluster import DNS1, DNS2, WEB, Pod
-from ..expect import answered, failed, has
-from ..faults import behaves, dnsmasq_dead, dnsmasq_frozen, ip, iptables, new_pod, route, serving, together
+from ..expect import answered, failed, has, netns
+from ..faults import Fault, behaves, dnsmasq_dead, dnsmasq_frozen, ip, iptables, new_pod, route, serving, together
 from ..scenario import Lab, Setup, broken, scripted
 from ..servers import OUTSIDE_NAME, UPSTREAM, serve_web
 from ..traffic import in_turn, open_socket, probe, query
@@ -56,7 +56,7 @@ def quiet_old_entry(lab: Lab) -> None:
     with kube_proxy.running("iptables", [DNS2.address])():
         lab.observe(in_turn(same_port, same_port), [answered()] * 2, True)
         with dnsmasq_dead("dns2")():
-            lab.observe(same_port, [failed("dropped", "no-listener", evidence__entry="old")], False)
+            lab.observe(same_port, [failed("dropped", "no-listener", evidence__conntrack__entry="old")], False)
         kube_proxy.sync("iptables", [DNS1.address])
         lab.observe(same_port, [answered(backend__address=DNS2.address)], True)
 
@@ -95,6 +95,29 @@ def quiet_starting_pod(lab: Lab) -> None:
             time.sleep(pause)
         with serving("web", pod.name, serve_web)():
             lab.observe(probe(pod.address), [answered()], True)
+
+
+@scripted("a new pod does not inherit the probes of the pod that had its address", Setup())
+def quiet_reused_address(lab: Lab) -> None:
+    old, new = Pod("old", 1, 37), Pod("new", 1, 37)
+    with new_pod(old)(), serving("web", old.name, serve_web)():
+        lab.observe(probe(old.address), [answered(backend__netns=netns(old.name))], True)
+    with new_pod(new)():
+        lab.observe(probe(new.address), [failed("dropped", "no-listener", ignored=True, where__netns=netns(new.name))], False)
+
+
+@scripted("an address that a pod gets late is its own at once, and no longer once it has moved to another node", Setup())
+def quiet_moved_address(lab: Lab) -> None:
+    address = "10.244.1.38"
+
+    def held_by(pod: Pod) -> Fault:
+        return together(ip(pod.name, f"address add {address}/32 dev eth0", f"address delete {address}/32 dev eth0"),
+                        route(f"node{pod.node}", f"{address} dev {pod.veth}"))
+    lab.observe(probe(), [answered()], True)
+    with held_by(WEB)():
+        lab.observe(probe(address, process="kubelite"), [answered(kind="probe")], True)
+    with held_by(DNS2)(), route("node1", f"{address} via 192.0.2.12")():
+        lab.observe(probe(address, 53, path=None, process="kubelite"), [], True)
 
 
 @scripted("a terminating pod's 503 is ignored, and that of a pod that stays is not", Setup())

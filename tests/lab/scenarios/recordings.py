@@ -14,7 +14,7 @@ from ..runtimes import Sandbox
 from ..scenario import Lab, scripted
 from ..servers import NAME, UPSTREAM
 from ..system import HOST_NETNS, STATE, inside, run, wait_for
-from ..tracer import METRICS_ADDRESS, Record, start_of, scrape_metrics
+from ..tracer import METRICS_ADDRESS, Record, Tracer, start_of, scrape_metrics
 from ..traffic import in_turn, probe, query, tcp_queries
 
 DROP = iptables("node1", f'-A FORWARD -d {DNS2.address} -m comment --comment "evil \x1b[2J" -j DROP')
@@ -56,6 +56,18 @@ def record_and_report(lab: Lab) -> None:
         assert len(exchanges_in(report(lab, path, "--all", *options)[0])) == count, options
     states = [each for each in report(lab, path, "--state", "--fail", status=1)[0] if each["type"] == "node-state"]
     assert any(each["what"] == "routes" and "10.244.2.0/24 via 192.0.2.12" in str(each["lines"]) for each in states), states
+
+
+@scripted("a recording made under sudo is the user's own, and its report ignores what the trace ignored")
+def record_under_sudo(lab: Lab) -> None:
+    path = STATE / "mine.gz"
+    command = lab.command("-o", "json", "-w", str(path), "--fail", "--ignore", "firewall-rule")
+    with Tracer(["env", "SUDO_UID=1000", "SUDO_GID=1001", *command], "node1") as tracer, DROP():
+        lab.observe(query(), [failed("dropped", "firewall-rule", ignored=True)], False, tracer)
+        assert tracer.stop() == 0
+    assert (path.stat().st_uid, path.stat().st_gid, path.stat().st_mode & 0o777) == (1000, 1001, 0o600)
+    junit = run(None, f"setpriv --reuid=1000 {lab.binary} report {path} --fail -o junit")
+    assert 'failures="0" errors="0" skipped="1"' in junit, junit
 
 
 @scripted("a recording keeps what each verdict asked about the node, for a second fault a moment after the first too")

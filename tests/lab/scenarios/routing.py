@@ -84,7 +84,7 @@ broken("forwarding-off", "forwarding is off on one device", sysctl("node2", "net
 broken("forwarding-off-proxy-arp", "ip_forward is 0, so the query dies in the pod's ARP queue",
        together(sysctl("node1", "net/ipv4/ip_forward", "0"), forget_neighbours("client")), query(),
        failed("dropped", "forwarding-off", where__netns=netns("client"), evidence__name="net.ipv4.ip_forward",
-              evidence__device=CLIENT.veth))
+              evidence__link__device=CLIENT.veth))
 
 broken("forwarding-off-ipv6", "IPv6 forwarding is off", sysctl("node2", "net/ipv6/conf/all/forwarding", "0"),
        query(server=SERVICE6), failed("dropped", "forwarding-off", evidence__name="net.ipv6.conf.all.forwarding"))
@@ -92,7 +92,7 @@ broken("forwarding-off-ipv6", "IPv6 forwarding is off", sysctl("node2", "net/ipv
 broken("rp-filter", "the way back to the client is another device", core=True,
        fault=together(sysctl("node2", "net/ipv4/conf/eth0/rp_filter", "1"), route("node2", f"{CLIENT.address} dev {DNS2.veth}")),
        traffic=query(), expect=failed("dropped", "rp-filter", where__device="eth0", where__reason=drop_reason("IP_RPFILTER"),
-                                      evidence__name="net.ipv4.conf.eth0.rp_filter", evidence__device=DNS2.veth))
+                                      evidence__name="net.ipv4.conf.eth0.rp_filter", evidence__route__device=DNS2.veth))
 
 broken("kernel-drop", "the query's time to live runs out", sysctl("client", "net/ipv4/ip_default_ttl", "2"), query(), core=True,
        expect=failed("dropped", "kernel-drop", where__netns=netns("node2"), where__function="ip_forward",

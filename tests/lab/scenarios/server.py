@@ -15,8 +15,8 @@ broken("no-listener", "the DNS server has died", dnsmasq_dead("dns2"), dig(), co
                      explanation=has(f"{DNS2.address}:53")))
 
 broken("no-listener-tcp", "the same over TCP and IPv6", dnsmasq_dead("dns2"), tcp_queries([NAME], SERVICE6),
-       failed("dropped", "no-listener", dns__transport="tcp", where__netns=netns("dns2"), evidence__verdict="dnat",
-              evidence__backends=[f"[{DNS2.address6}]:53"]))
+       failed("dropped", "no-listener", dns__transport="tcp", where__netns=netns("dns2"), evidence__rule__verdict="dnat",
+              evidence__service__backends=[f"[{DNS2.address6}]:53"]))
 
 broken("no-listener-wrong-port", "NAT sends queries to a port next to the server's",
        iptables("dns2", "-A PREROUTING -p udp -j REDIRECT --to-ports 54", table="nat"), query(),

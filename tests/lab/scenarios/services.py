@@ -22,7 +22,7 @@ FLUSH_CONNTRACK = commands("node1", "conntrack -F", "true")
 def in_mode(mode: str, lab: Lab) -> None:
     name = None if mode == "ipvs" else SERVICE_NAME
     family = {"legacy": "iptables", "nftables-inline": "nftables"}.get(mode, mode)
-    rule = {} if mode == "ipvs" else {"evidence__verdict": "dnat", "evidence__chain": has(
+    rule = {} if mode == "ipvs" else {"evidence__rule__verdict": "dnat", "evidence__rule__chain": has(
         {"nftables": "endpoint-", "nftables-inline": "service-"}.get(mode, "KUBE-SEP-"))}
     with running(mode, [DNS2.address])():
         lab.narrate("First the healthy control, about which dnstrace says nothing.")
@@ -30,14 +30,14 @@ def in_mode(mode: str, lab: Lab) -> None:
             lab.observe(traffic, [answered(backend__address=DNS2.address) | ({"target__service": name} if name else {})], True)
         lab.narrate("The backend dies.")
         with dnsmasq_dead("dns2")():
-            lab.observe(query(), [failed("dropped", "no-listener", target__service=name, evidence__mode=family,
-                                         evidence__backends=[f"{DNS2.address}:53"], **rule)], False)
+            lab.observe(query(), [failed("dropped", "no-listener", target__service=name, evidence__service__mode=family,
+                                         evidence__service__backends=[f"{DNS2.address}:53"], **rule)], False)
             record, = lab.observe(query("node1"), [failed("dropped", "no-listener", **rule)], False)
             assert any(each["kind"] == "rule" for each in record["evidence"]) == bool(rule), record["evidence"]
         lab.narrate("kube-proxy removes it, and the Service is empty.")
         kube_proxy.sync(mode, [])
         for traffic in (query(), query("node1"), tcp_queries([NAME])):
-            lab.observe(traffic, [failed("dropped", "no-endpoints", target__service=name, evidence__mode=family,
+            lab.observe(traffic, [failed("dropped", "no-endpoints", target__service=name, evidence__service__mode=family,
                                          explanation=has(name or SERVICE))], False)
 
 
@@ -70,7 +70,7 @@ for number, each in enumerate(("iptables", "legacy", "nftables")):
            fault=together(endpoints(each, [DNS1.address]), dnsmasq_dead("dns2")),
            traffic=query(source_port=20000 + number), core=each == "iptables",
            expect=failed("dropped", "stale-conntrack", evidence__entry="old", evidence__translated_to=f"{DNS2.address}:53",
-                         evidence__backends=[f"{DNS1.address}:53"]))
+                         evidence__service__backends=[f"{DNS1.address}:53"]))
 
 
 @scripted("a flow that began before its Service's rule stays untranslated", NODE1)
@@ -131,8 +131,8 @@ def ten_thousand_services(lab: Lab) -> None:
         run("node1", "iptables-nft-restore", kube_proxy.iptables_rules([DNS2.address], others=10000))
         assert query(patience=20)()
         with lab.trace() as tracer, iptables("node2", "-A FORWARD -j DROP")():
-            expected = failed("dropped", "firewall-rule", target__service=SERVICE_NAME, evidence__backends=[f"{DNS2.address}:53"],
-                              evidence__chain="KUBE-SEP-" + kube_proxy.digest(f"{SERVICE_NAME}:dnsudp{DNS2.address}:53"))
+            expected = failed("dropped", "firewall-rule", target__service=SERVICE_NAME, evidence__service__backends=[f"{DNS2.address}:53"],
+                              evidence__rule__chain="KUBE-SEP-" + kube_proxy.digest(f"{SERVICE_NAME}:dnsudp{DNS2.address}:53"))
             for attempt, limit in (("first", 30), ("next", 3)):
                 since = time.time()
                 assert not query(patience=0.1)()

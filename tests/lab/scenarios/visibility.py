@@ -39,11 +39,12 @@ def lost_events(lab: Lab) -> None:
 
 @scripted("without the hook for drops it carries on, and does not guess")
 def missing_hook(lab: Lab) -> None:
-    with lab.trace("--without", "kfree_skb") as tracer:
+    with lab.trace("--without", "kfree_skb", "--fail") as tracer:
         lab.observe(query(), [answered()], True, tracer)
         with DROP_QUERIES():
-            lab.observe(query(), [without_verdict("unknown")], False, tracer)
+            lab.observe(query(), [without_verdict("unknown", unknown_because="hook-missing")], False, tracer)
         check_record(tracer.summary(), {"blind_spots": has("kfree_skb")})
+        assert tracer.process.wait(60) == 4
         assert "cannot see drops" in tracer.log.read_text()
 
 

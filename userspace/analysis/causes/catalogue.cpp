@@ -51,10 +51,12 @@ std::optional<Finding> find_cause(const Case& facts) {
 }
 
 Result<const CauseRule*> cause_named(const std::string& id) {
+  std::string spelled = lower_case(trimmed(id));
+  std::replace(spelled.begin(), spelled.end(), '_', '-');
   std::vector<std::string> near;
   for (const CauseRule* rule : cause_catalogue()) {
-    if (rule->id == id) return rule;
-    if (any_of(split(id, "-_ "),
+    if (rule->id == spelled) return rule;
+    if (any_of(split(spelled, "-_ "),
                [&](std::string_view word) { return word.size() > 2 && contains(rule->id, word); }))
       near.emplace_back(rule->id);
   }

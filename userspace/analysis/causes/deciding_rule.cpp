@@ -118,6 +118,12 @@ const DecidingRule* dropping_rule(const Case& facts) {
       .get();
 }
 
+const DecidingRule* dropping_rule(const Case& facts, RuleMeaning meaning) {
+  const DecidingRule* found = dropping_rule(facts);
+  const bool tracked = found != nullptr && facts.dropped()->last().conntrack != Conntrack::none;
+  return found != nullptr && meaning_of(found->rule, tracked) == meaning ? found : nullptr;
+}
+
 std::optional<DecidingRule> translating_rule(const Case& facts) {
   const Journey& journey = facts.journey;
   if (const RulePath* path = journey.nat.get(); path != nullptr && !path->guessed_layout) {

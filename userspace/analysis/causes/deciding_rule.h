@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/causes/case.h"
+#include "analysis/causes/rule_meaning.h"
 
 namespace dnstrace {
 
@@ -26,6 +27,8 @@ struct DecidingRule {
 
 // Null if no rule or policy dropped the packet, or if there is no telling which.
 const DecidingRule* dropping_rule(const Case& facts);
+// The same, only if that is what the rule is there for.
+const DecidingRule* dropping_rule(const Case& facts, RuleMeaning meaning);
 // The rule that chose the backend, for a request that made a new conntrack entry.
 std::optional<DecidingRule> translating_rule(const Case& facts);
 

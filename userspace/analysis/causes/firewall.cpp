@@ -20,17 +20,20 @@ std::string describe_traffic(const Hop& hop, Protocol protocol) {
 }
 
 std::optional<Finding> blame_firewall(const Case& facts, bool policy) {
-  const DecidingRule* culprit = dropping_rule(facts);
+  const DecidingRule* culprit = dropping_rule(facts, RuleMeaning::firewall);
   if (culprit == nullptr || culprit->is_policy != policy) return std::nullopt;
   const Fate& fate = *facts.dropped();
   std::string ending = policy ? "; no rule accepted it" : "";
   if (const Hop* reject = fate.find_last(Step::reject))
     ending = fmt::format(", with ICMP {}", name_of(reject->rejection));
+  const std::string_view fix = owners_fix(culprit->rule, fate.last().conntrack != Conntrack::none);
   return culprit->finding(
       facts, fmt::format("{}{}", culprit->account(facts), ending),
-      fmt::format("accept {} {}", describe_traffic(fate.last(), facts.journey.protocol),
-                  policy ? "in that chain; an accept in another table does not override it"
-                         : "ahead of that rule, or remove the rule in the program that wrote it"));
+      !fix.empty()
+          ? std::string(fix)
+          : fmt::format("accept {} {}", describe_traffic(fate.last(), facts.journey.protocol),
+                        policy ? "in that chain; an accept in another table does not override it"
+                               : "ahead of that rule, or remove the rule in the program that wrote it"));
 }
 
 std::optional<Finding> firewall_rule(const Case& facts) {

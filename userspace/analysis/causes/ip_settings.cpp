@@ -1,9 +1,10 @@
-// A sysctl made the IP layer refuse the packet.
+// A sysctl, or a rule that does the same job, made the IP layer refuse the packet.
 #include <fmt/core.h>
 
 #include <cerrno>
 
 #include "analysis/causes/catalogue.h"
+#include "analysis/causes/deciding_rule.h"
 #include "analysis/causes/neighbours.h"
 #include "analysis/causes/route_choice.h"
 
@@ -54,7 +55,33 @@ std::optional<Finding> forwarding_off(const Case& facts) {
                           fmt::format("{} was dropped", facts.packet_name()));
 }
 
+std::string describe_way_back(const Hop& drop, const std::optional<RouteChoice>& back) {
+  if (drop.tunnel != Tunnel::none) return "the way back to the tunnel's far end is another";
+  const std::string source = drop.tuple.src.address.to_string();
+  return back ? fmt::format("the way back to {} is \"{}\"", source, back->words)
+              : "there is no way back to " + source;
+}
+
+// Felix, firewalld and NixOS make the check with a rule.
+Finding blame_reverse_path_rule(const Case& facts, const DecidingRule& check) {
+  const Hop& drop = facts.dropped()->last();
+  const auto back = look_up_route(facts, {drop.netns, drop.time, drop.tuple.reversed()});
+  Finding finding =
+      check.finding(facts,
+                    fmt::format("{} failed the reverse-path check {}, as {}: {}", facts.packet_name(),
+                                facts.place(drop), describe_way_back(drop, back), check.account(facts)),
+                    is_named(check.rule.chain, {"cali-"})
+                        ? "send from the pod's own address, or list the other one in its "
+                          "cni.projectcalico.org/allowedSourcePrefixes"
+                        : "make routing symmetric, or have the firewall that wrote that rule check loosely");
+  finding.evidence.push_back({"link", {{"device", std::string(drop.device.view())}}});
+  if (back) finding.evidence.push_back(back->evidence());
+  return finding;
+}
+
 std::optional<Finding> rp_filter(const Case& facts) {
+  if (const DecidingRule* check = dropping_rule(facts, RuleMeaning::reverse_path))
+    return blame_reverse_path_rule(facts, *check);
   const Hop* drop = facts.drop_outside_rules();
   if (drop == nullptr) return std::nullopt;
   const bool named = drop->reason == "IP_RPFILTER";
@@ -78,15 +105,11 @@ std::optional<Finding> rp_filter(const Case& facts) {
   if (!named && (value.value_or(0) == 0 || (back && (back->device == device || value != 1))))
     return std::nullopt;
 
-  const std::string source = drop->tuple.src.address.to_string();
-  std::string way_back = back ? fmt::format("the way back to {} is \"{}\"", source, back->words)
-                              : "there is no way back to " + source;
-  if (wrapped) way_back = "the way back to the tunnel's far end is another";
   Finding finding{
       .confidence = named ? Confidence::observed : Confidence::inferred,
-      .explanation =
-          fmt::format("{} failed the reverse-path check {}: {}, and {} is {}", facts.packet_name(),
-                      facts.place(*drop), way_back, sysctl_name(path), value ? std::to_string(*value) : "on"),
+      .explanation = fmt::format("{} failed the reverse-path check {}: {}, and {} is {}", facts.packet_name(),
+                                 facts.place(*drop), describe_way_back(*drop, back), sysctl_name(path),
+                                 value ? std::to_string(*value) : "on"),
       .confirm = facts.command_in(drop->netns,
                                   "sysctl net.ipv4.conf.all.rp_filter " +
                                       shell_quote(sysctl_name("net/ipv4/conf/" + device + "/rp_filter"))),
@@ -94,6 +117,8 @@ std::optional<Finding> rp_filter(const Case& facts) {
                          sysctl_name(path)),
       .evidence = {sysctl_evidence(path, value), {"link", {{"device", device}}}}};
   if (back) finding.evidence.push_back(back->evidence());
+  if (unrouted_sender(facts))
+    finding.fix = "the pod has lost its route: recreate it, and find what removed the route";
   return finding;
 }
 
@@ -108,7 +133,7 @@ const CauseRule kForwardingOff{
 const CauseRule kRpFilter{
     "rp-filter",
     "The reverse-path check dropped the packet, because the way back to its source is another device.",
-    "the device, the way back and the sysctl", "Make routing symmetric, or relax rp_filter on that device.",
-    rp_filter};
+    "the device, the way back, and the sysctl or rule",
+    "Make routing symmetric, or relax rp_filter on that device.", rp_filter};
 
 }  // namespace dnstrace::causes

@@ -33,6 +33,9 @@ Departure departure_of(const Case& facts, const Fate& fate) {
                         {"gateway", text_or_null(gateway.is_unspecified() ? "" : gateway.to_string())}}}};
   if (tunnelled) {
     departure.words += fmt::format(", inside {} to {}", name_of(exit.tunnel), exit.via.to_string());
+  } else if (exit.handover == Handover::ipsec) {
+    departure.words = fmt::format("{} for {} was handed to IPsec, past which it cannot be followed",
+                                  facts.packet_name(), exit.tuple.dst.to_string());
   } else if (!gateway.is_unspecified()) {
     departure.words += " via " + gateway.to_string();
   }
@@ -109,6 +112,13 @@ std::optional<Finding> lost_outside(const Case& facts) {
       "check that {} is up, and that no firewall on the way blocks {}; dnstrace on the far "
       "node shows whether it arrives",
       peer, exit.tunnel == Tunnel::none ? "it" : name_of(exit.tunnel));
+  if (exit.handover == Handover::ipsec) {
+    finding.confirm = facts.command_in(exit.netns, "ip -s xfrm policy");
+    finding.fix =
+        "check the IPsec states of both nodes, and that no firewall on or between them blocks ESP or UDP "
+        "4500; "
+        "dnstrace on the far node shows whether it arrives";
+  }
   return finding;
 }
 

@@ -1,6 +1,4 @@
 // The rule that dropped the packet belongs to Calico or kube-router.
-#include "analysis/causes/plugin_policy.h"
-
 #include <fmt/core.h>
 
 #include "analysis/causes/catalogue.h"
@@ -12,25 +10,6 @@ namespace {
 
 enum class Direction : uint8_t { unknown, egress, ingress };
 
-// Calico's nftables mode puts the layer in front of each name.
-std::string_view bare(std::string_view chain) {
-  constexpr std::string_view kLayer = "filter-";
-  return chain.starts_with(kLayer) ? chain.substr(kLayer.size()) : chain;
-}
-
-bool starts_with_any(std::string_view chain, std::initializer_list<std::string_view> prefixes) {
-  return any_of(prefixes, [&](std::string_view prefix) { return bare(chain).starts_with(prefix); });
-}
-
-bool is_policy_chain(std::string_view chain) {
-  return starts_with_any(
-      chain, {"cali-po-", "cali-pi-", "cali-go-", "cali-gi-", "cali-pro-", "cali-pri-", "KUBE-NWPLCY-"});
-}
-
-bool is_pod_chain(std::string_view chain) {
-  return starts_with_any(chain, {"cali-fw-", "cali-tw-", "KUBE-POD-FW-"});
-}
-
 std::string_view word_after(std::string_view text, std::string_view lead) {
   const size_t start = text.find(lead);
   if (start == std::string_view::npos) return {};
@@ -38,15 +17,31 @@ std::string_view word_after(std::string_view text, std::string_view lead) {
   return words.empty() ? std::string_view() : words.front();
 }
 
-// Long names are hashed in a chain's name, and spelled out in a comment: "Policy shop/knp.default.web
-// egress".
+// Calico writes "Policy shop/knp.default.web egress" in a policy's first rule. kube-router writes "shop/web
+// egress any", and before 2.11 "... by policy name web ...". Its jump says "shop/web policy", or "run through
+// nw policy web".
+std::string_view policy_named_in(std::string_view comments) {
+  for (const std::string_view comment : split(comments, ";")) {
+    const auto words = split(comment, " ");
+    const auto is_direction = [](std::string_view word) { return word == "egress" || word == "ingress"; };
+    if (words.size() == 3 && is_direction(words[2])) return words[1];
+    if (words.size() >= 2 && contains(words[0], "/") && (is_direction(words[1]) || words[1] == "policy"))
+      return words[0];
+    for (const std::string_view lead : {"by policy name ", "run through nw policy "}) {
+      if (const std::string_view name = word_after(comment, lead); !name.empty()) return name;
+    }
+  }
+  return {};
+}
+
+// A chain's name holds only a hash of a long name. A policy that allows nothing has no rules, and then only
+// the jump to it names it.
 std::string policy_name(const Case& facts, const DecidingRule& culprit, const std::string& chain) {
-  for (const Rule& rule : facts.node.rules_of(culprit.netns, culprit.table, chain, facts.journey.start)) {
-    for (const std::string_view comment : split(rule.comment, ";")) {
-      const auto words = split(comment, " ");
-      if (words.size() == 3 && (words[2] == "egress" || words[2] == "ingress")) return std::string(words[1]);
-      if (const std::string_view name = word_after(comment, "by policy name "); !name.empty())
-        return std::string(name);
+  for (const std::string& holder : {chain, culprit.rule.chain}) {
+    for (const Rule& rule : facts.node.rules_of(culprit.netns, culprit.table, holder, facts.journey.start)) {
+      const std::string_view name =
+          holder == chain || rule.jumps_to == chain ? policy_named_in(rule.comment) : "";
+      if (!name.empty()) return std::string(name);
     }
   }
   return chain;
@@ -58,7 +53,7 @@ std::vector<std::string> policies_of(const Case& facts, const DecidingRule& culp
   std::vector<std::string> names;
   for (auto chain = culprit.chains.rbegin(); chain != culprit.chains.rend() && !is_pod_chain(*chain);
        ++chain) {
-    if (starts_with_any(*chain, {"cali-po-", "cali-pi-", "KUBE-NWPLCY-"}))
+    if (is_policy_chain(*chain) && is_named(*chain, {"cali-po-", "cali-pi-", "KUBE-NWPLCY-"}))
       add_once(names, policy_name(facts, culprit, *chain));
   }
   std::reverse(names.begin(), names.end());
@@ -66,20 +61,24 @@ std::vector<std::string> policies_of(const Case& facts, const DecidingRule& culp
 }
 
 Direction direction_of(const Case& facts, const DecidingRule& culprit, const Hop& drop) {
-  if (starts_with_any(culprit.rule.chain, {"cali-fw-", "cali-po-", "cali-go-", "cali-pro-"}))
+  if (is_named(culprit.rule.chain, {"cali-fw-", "cali-po-", "cali-go-", "cali-pro-"}))
     return Direction::egress;
-  if (starts_with_any(culprit.rule.chain, {"cali-"})) return Direction::ingress;
-  // kube-router has one chain for both directions.
+  if (is_named(culprit.rule.chain, {"cali-"})) return Direction::ingress;
+  // kube-router has one chain for both directions. Since 2.11 its rule names the pod: "shop/cart reject".
+  const auto refuses_for = [&](const Endpoint& end) {
+    const std::string pod = facts.node.pod_at(end.address, drop.time);
+    return !pod.empty() && culprit.rule.comment.starts_with(pod + " ");
+  };
+  if (refuses_for(drop.tuple.src)) return Direction::egress;
+  if (refuses_for(drop.tuple.dst)) return Direction::ingress;
   const bool from_pod = facts.node.find_pod(drop.netns, drop.tuple.src.address, drop.time).has_value();
   const bool to_pod = facts.node.find_pod(drop.netns, drop.tuple.dst.address, drop.time).has_value();
   return from_pod == to_pod ? Direction::unknown : from_pod ? Direction::egress : Direction::ingress;
 }
 
 std::optional<Finding> network_policy(const Case& facts) {
-  const DecidingRule* culprit = dropping_rule(facts);
-  if (culprit == nullptr ||
-      !enforces_policy(culprit->rule, facts.dropped()->last().conntrack != Conntrack::none))
-    return std::nullopt;
+  const DecidingRule* culprit = dropping_rule(facts, RuleMeaning::network_policy);
+  if (culprit == nullptr) return std::nullopt;
   const Hop& drop = facts.dropped()->last();
   const Direction direction = direction_of(facts, *culprit, drop);
   const bool known = direction != Direction::unknown;
@@ -110,16 +109,18 @@ std::optional<Finding> network_policy(const Case& facts) {
 }
 
 std::optional<Finding> cni_not_ready(const Case& facts) {
-  const DecidingRule* culprit = dropping_rule(facts);
+  const DecidingRule* culprit = dropping_rule(facts, RuleMeaning::pod_not_programmed);
   if (culprit == nullptr) return std::nullopt;
-  const std::string_view chain = bare(culprit->rule.chain);
-  const bool is_dispatch =
-      chain.starts_with("cali-from-wl-dispatch") || chain.starts_with("cali-to-wl-dispatch");
-  if (!is_dispatch && !(chain.starts_with("cali-") && contains(culprit->rule.comment, "Unknown interface")))
-    return std::nullopt;
-
+  const std::string& chain = culprit->rule.chain;
+  if (!is_named(chain, {"cali-"})) {
+    return culprit->finding(
+        facts,
+        "kube-router has not programmed the policies of one of the two pods yet, and denies by default: " +
+            culprit->account(facts),
+        "if it lasts, read kube-router's log on this node");
+  }
   const Passage passage = passages_of(*facts.dropped()).back();
-  const Hop* on_pod_link = chain.starts_with("cali-to-") ? passage.routing() : passage.entrance();
+  const Hop* on_pod_link = is_named(chain, {"cali-to-"}) ? passage.routing() : passage.entrance();
   const Hop& hop = on_pod_link != nullptr ? *on_pod_link : passage.last();
   const std::string device(hop.device.view());
   const auto link = facts.link_at(hop);
@@ -144,25 +145,9 @@ const CauseRule kNetworkPolicy{"network-policy",
                                network_policy};
 
 const CauseRule kCniNotReady{
-    "cni-not-ready", "Calico drops traffic on an interface that it has not programmed yet.",
+    "cni-not-ready", "Calico or kube-router drops the traffic of a pod that it has not programmed yet.",
     "the device and the rule",
-    "Check calico-node on this node, and make the CNI wait for policy before a pod starts.", cni_not_ready};
+    "Check the plugin's agent on this node, and make the CNI wait for policy before a pod starts.",
+    cni_not_ready};
 
 }  // namespace dnstrace::causes
-
-namespace dnstrace {
-
-// A pod's chain also drops invalid packets, tunnels from the pod, and floods.
-bool enforces_policy(const Rule& rule, bool tracked) {
-  using namespace causes;
-  if (is_policy_chain(rule.chain)) return true;
-  const std::string& comment = rule.comment;
-  // kube-router marks what its policies allow, and a shared chain may refuse the rest.
-  if (!is_pod_chain(rule.chain)) return rule.chain.starts_with("KUBE-ROUTER-");
-  if (contains(comment, "no policies passed") || contains(comment, "no profiles matched")) return true;
-  constexpr std::array<std::string_view, 4> kOtherReasons{"encapped", "encapsulated", "admin disabled",
-                                                          "rate limit"};
-  return tracked && !any_of(kOtherReasons, [&](std::string_view part) { return contains(comment, part); });
-}
-
-}  // namespace dnstrace

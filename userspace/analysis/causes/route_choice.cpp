@@ -104,7 +104,9 @@ std::optional<RouteChoice> route_taken(const Case& facts, const Passage& passage
   // A bridge or an XDP program passes a packet on unchanged, and without a route. IPVS routes unseen.
   const bool bypassed =
       routed == nullptr && (exit == nullptr || exit->tuple.dst == passage.first().tuple.dst);
-  if (bypassed || (exit != nullptr && exit->tunnel != Tunnel::none)) return std::nullopt;
+  // Inside a tunnel it goes by the outer packet's route.
+  const bool wrapped = exit != nullptr && (exit->tunnel != Tunnel::none || exit->handover == Handover::ipsec);
+  if (bypassed || wrapped) return std::nullopt;
   const Hop& hop = exit != nullptr ? *exit : *routed;
   const std::optional<Address> gateway = passage.gateway();
   for (RouteChoice& choice : candidates(facts, question_at(passage, hop))) {
@@ -112,6 +114,14 @@ std::optional<RouteChoice> route_taken(const Case& facts, const Passage& passage
       return std::move(choice);
   }
   return std::nullopt;
+}
+
+std::optional<Link> unrouted_sender(const Case& facts) {
+  const Hop& drop = facts.dropped()->last();
+  const auto pod = facts.node.find_pod(drop.netns, drop.tuple.src.address, drop.time);
+  if (!pod || pod->host_link != drop.ifindex) return std::nullopt;
+  const auto back = look_up_route(facts, {drop.netns, drop.time, drop.tuple.reversed()});
+  return back && back->route && back->route->prefix.is_host() ? std::nullopt : facts.link_at(drop);
 }
 
 std::string show_routes_to(const Case& facts, NetnsId netns, const Address& destination) {

@@ -41,6 +41,9 @@ std::optional<RoutingFailure> routing_failure(const Case& facts);
 std::optional<RouteChoice> look_up_route(const Case& facts, const RouteQuestion& question);
 // The route that agrees with where the packet was seen to go, even if a better one has come since.
 std::optional<RouteChoice> route_taken(const Case& facts, const Passage& passage);
+// The node's end of the veth on which a dropped packet came from a local pod, if no route leads back to that
+// pod.
+std::optional<Link> unrouted_sender(const Case& facts);
 std::string show_routes_to(const Case& facts, NetnsId netns, const Address& destination);
 
 }  // namespace dnstrace

@@ -5,6 +5,7 @@
 
 #include "analysis/causes/astray.h"
 #include "analysis/causes/catalogue.h"
+#include "analysis/causes/deciding_rule.h"
 #include "analysis/causes/neighbours.h"
 #include "base/lists.h"
 
@@ -117,7 +118,27 @@ std::string how_to_restore_route(const std::vector<Link>& links, const Link* vet
                      calico ? "; for BGP, run 'calicoctl node status' and open TCP 179" : "");
 }
 
+// Felix checks the source of all that a pod sends, so the pod's own packets show the loss of its route first.
+std::optional<Finding> missing_route_to_sender(const Case& facts, const DecidingRule& check) {
+  const auto veth = unrouted_sender(facts);
+  if (!veth) return std::nullopt;
+  const Hop& drop = facts.dropped()->last();
+  const Address& pod = drop.tuple.src.address;
+  Finding finding = check.finding(
+      facts,
+      fmt::format(
+          "no route leads to the pod at {}, behind {}, so its packets fail the reverse-path check: {}",
+          pod.to_string(), veth->name, check.account(facts)),
+      how_to_restore_route(items(facts.node.links(drop.netns, drop.time)), &*veth));
+  finding.confirm = show_routes_to(facts, drop.netns, pod);
+  if (const auto back = look_up_route(facts, {drop.netns, drop.time, drop.tuple.reversed()}))
+    finding.evidence.insert(finding.evidence.begin(), back->evidence());
+  return finding;
+}
+
 std::optional<Finding> missing_pod_route(const Case& facts) {
+  if (const DecidingRule* check = dropping_rule(facts, RuleMeaning::reverse_path))
+    return missing_route_to_sender(facts, *check);
   const Fate* fate = facts.last_fate();
   if (fate == nullptr || facts.journey.failed_call) return std::nullopt;
   for (const Turn& turn : doubtful_turns(facts, *fate)) {
@@ -221,7 +242,7 @@ const CauseRule kNoRoute{"no-route", "There is no route to the destination at al
 const CauseRule kMissingPodRoute{
     "missing-pod-route",
     "A pod's address fell through to the default route, though that pod is local or the node routes pod "
-    "blocks itself.",
+    "blocks itself. Or a rule's reverse-path check found no route back to a local pod.",
     "the address and the route taken",
     "Repair the network plugin's routing: BGP sessions for Calico, the host endpoint for Mizar.",
     missing_pod_route};

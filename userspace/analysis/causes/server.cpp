@@ -216,6 +216,12 @@ std::optional<Finding> server_silent(const Case& facts) {
   }
   Finding finding = blame_server(facts, std::move(explanation), std::move(fix));
   if (!in_view || journey.connecting) finding.confidence = Confidence::inferred;
+  if (journey.request->last().handover == Handover::user_space_stack) {
+    finding.confidence = Confidence::inferred;
+    finding.explanation +=
+        "; the pod has a network stack of its own, such as gVisor's, which cannot be seen into";
+    finding.fix = "check inside the sandbox that the server listens, and is not overloaded or stuck";
+  }
   return finding;
 }
 

@@ -144,46 +144,35 @@ std::string_view why_a_service(const Case& facts, const Turn& turn) {
              : "";
 }
 
-std::optional<Finding> no_service_rule(const Case& facts) {
+// Adds the other DNS Services that the node knows, and the fix. `how` says what came of the missing rule.
+Finding blame_missing_rule(const Case& facts, const Passage& passage, Finding finding, const std::string& how,
+                           std::string_view why) {
   const Journey& journey = facts.journey;
-  if (journey.kind != Kind::dns || !journey.request || journey.reply || journey.client_netns == 0 ||
-      facts.translated())
-    return std::nullopt;
-  const auto passage = facts.node_passage();
-  if (!passage) return std::nullopt;
-  const std::vector<Turn> turns = doubtful_turns(facts, *journey.request);
-  const Turn* turn = first_of(turns, [&](const Turn& each) { return each.exit.netns == passage->netns(); });
-  if (turn == nullptr) return std::nullopt;
-  const std::string_view why = why_a_service(facts, *turn);
-  if (why.empty()) return std::nullopt;
-
   const Endpoint& target = journey.asked.dst;
-  Finding finding{.confidence = Confidence::inferred,
-                  .evidence = {service_evidence(target, facts.service()), turn->route.evidence()}};
+  finding.evidence.insert(finding.evidence.begin(), service_evidence(target, facts.service()));
   const bool has_rule = !facts.service().backends.empty();
   bool only_over_udp = false;
   std::vector<std::string> others;
   for (const auto& [address, service] : facts.knowledge.services.on_port(
-           passage->netns(), target.address.is_ipv6(), target.port, journey.start)) {
+           passage.netns(), target.address.is_ipv6(), target.port, journey.start)) {
     only_over_udp |= address == target.address && journey.protocol == Protocol::tcp && !has_rule;
     if (address == target.address) continue;
     others.push_back(address.to_string() + (service->name.empty() ? "" : " (" + service->name + ")"));
     finding.evidence.push_back(service_evidence({address, target.port}, *service));
   }
-  finding.explanation =
-      fmt::format("{} left on {} still addressed to {}: no Service rule translated it, though {}; {}",
-                  facts.packet_name(), turn->exit.device.view(), target.to_string(),
-                  only_over_udp ? "the node has a rule for it over UDP" : why,
-                  others.empty() ? "the node knows no other DNS Service"
-                                 : "the node knows DNS at " + list_briefly(others));
+  finding.explanation = fmt::format("{}: no Service rule translated it, though {}; {}", how,
+                                    only_over_udp ? "the node has a rule for it over UDP" : why,
+                                    others.empty() ? "the node knows no other DNS Service"
+                                                   : "the node knows DNS at " + list_briefly(others));
   finding.confirm = facts.command_in(
-      passage->netns(),
+      passage.netns(),
       "sh -c " + shell_quote(fmt::format(
                      "{{ nft list ruleset; ip{}tables-legacy-save; ipvsadm -Ln; }} 2>/dev/null | grep -F {}",
                      target.address.is_ipv6() ? "6" : "", target.address.to_string())));
   if (only_over_udp) {
     finding.fix = "add the TCP port to the Service";
-  } else if (has_rule && turn->exit.conntrack == Conntrack::none) {
+  } else if (has_rule &&
+             (passage.exit() != nullptr ? *passage.exit() : passage.last()).conntrack == Conntrack::none) {
     finding.fix =
         "conntrack did not track the packet, so NAT passed it by: look for a NOTRACK rule in the raw table, "
         "such as NodeLocal DNSCache leaves";
@@ -198,6 +187,30 @@ std::optional<Finding> no_service_rule(const Case& facts) {
         "read kube-proxy's log";
   }
   return finding;
+}
+
+std::optional<Finding> no_service_rule(const Case& facts) {
+  const Journey& journey = facts.journey;
+  const std::string target = journey.asked.dst.to_string();
+  if (const DecidingRule* guard = dropping_rule(facts, RuleMeaning::no_such_service)) {
+    return blame_missing_rule(facts, passages_of(*facts.dropped()).back(), guard->finding(facts, "", ""),
+                              fmt::format("{}, still addressed to {}", guard->account(facts), target),
+                              "that rule takes only Services' addresses");
+  }
+  if (journey.kind != Kind::dns || !journey.request || journey.reply || journey.client_netns == 0 ||
+      facts.translated())
+    return std::nullopt;
+  const auto passage = facts.node_passage();
+  if (!passage) return std::nullopt;
+  const std::vector<Turn> turns = doubtful_turns(facts, *journey.request);
+  const Turn* turn = first_of(turns, [&](const Turn& each) { return each.exit.netns == passage->netns(); });
+  const std::string_view why = turn != nullptr ? why_a_service(facts, *turn) : "";
+  if (why.empty()) return std::nullopt;
+  return blame_missing_rule(facts, *passage,
+                            {.confidence = Confidence::inferred, .evidence = {turn->route.evidence()}},
+                            fmt::format("{} left on {} still addressed to {}", facts.packet_name(),
+                                        turn->exit.device.view(), target),
+                            why);
 }
 
 }  // namespace
@@ -216,8 +229,9 @@ const CauseRule kStaleIpvs{"stale-ipvs",
 
 const CauseRule kNoServiceRule{
     "no-service-rule",
-    "A Service's address left the node untranslated: kube-proxy wrote no rule, or the pod was given the "
-    "wrong address.",
+    "A Service's address was not translated, and left the node or met the rule that guards the Service "
+    "range: "
+    "kube-proxy wrote no rule, or the pod was given the wrong address.",
     "the address, and the DNS Services that the node does know",
     "Repair kube-proxy, or correct the kubelet's clusterDNS and recreate the pods.", no_service_rule};
 

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "base/text.h"
 #include "kernel/processes.h"

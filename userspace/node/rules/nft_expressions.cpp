@@ -97,6 +97,10 @@ class RuleParser {
     } else if (name == "masq" || name == "redir") {
       rule.verdict.kind = name == "masq" ? Verdict::Kind::snat : Verdict::Kind::dnat;
     } else if (!holds(kWithoutEffect, name)) {
+      // `fib saddr . iif oif missing`
+      rule.checks_reverse_path |= name == "fib" &&
+                                  (number_in(data, NFTA_FIB_FLAGS) & NFTA_FIB_F_SADDR) != 0 &&
+                                  number_in(data, NFTA_FIB_RESULT) != NFT_FIB_RESULT_ADDRTYPE;
       rule.has_other_conditions = true;
       operands_.clear();
     }
@@ -228,7 +232,8 @@ std::optional<BaseChain> parse_nft_base_chain(const Attributes& chain, uint8_t f
   return BaseChain{{Engine::nft, family, chain.text(NFTA_CHAIN_TABLE)},
                    chain.text(NFTA_CHAIN_NAME),
                    static_cast<NetfilterHook>(be32toh(*hook)),
-                   chain.text(NFTA_CHAIN_TYPE) == "nat"};
+                   chain.text(NFTA_CHAIN_TYPE) == "nat",
+                   !chain.bytes(NFTA_CHAIN_POLICY).empty() && number_in(chain, NFTA_CHAIN_POLICY) == NF_DROP};
 }
 
 SetElement parse_nft_element(const Attributes& element) {

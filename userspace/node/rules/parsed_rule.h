@@ -72,6 +72,7 @@ struct ParsedRule {
   std::vector<Condition> conditions;
   std::vector<SetLookup> lookups;
   bool has_other_conditions = false;
+  bool checks_reverse_path = false;
   Verdict verdict;
   // Gives the verdict or, for DNAT, the translation.
   std::optional<SetLookup> map;
@@ -81,6 +82,9 @@ struct ParsedRule {
   std::optional<uint64_t> packets;
   std::optional<uint64_t> packets_before;
 
+  Rule in_chain(const std::string& chain) const {
+    return {chain, number, comment, verdict.kind == Verdict::Kind::snat, checks_reverse_path, verdict.chain};
+  }
   void add_comment(std::string_view text) {
     if (!text.empty()) comment.append(comment.empty() ? "" : "; ").append(text);
   }
@@ -100,6 +104,7 @@ struct BaseChain {
   std::string name;
   NetfilterHook hook = NetfilterHook::prerouting;
   bool nat = false;
+  bool policy_drops = false;
 };
 
 // Where a walk gets its rules. Null means that they could not be read.

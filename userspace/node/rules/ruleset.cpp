@@ -1,6 +1,7 @@
 #include "node/rules/ruleset.h"
 
 #include <cerrno>
+#include <iterator>
 
 #include "base/lists.h"
 #include "base/log.h"
@@ -142,8 +143,7 @@ std::optional<Rule> Ruleset::find_rule(const Netns& netns, const RulePath& path)
   if (!nftables || path.rule_handle == 0) return std::nullopt;
   // Returns are not seen, so it may be in any chain that was entered. Handles are unique in a table.
   for (auto chain = path.chains.rbegin(); chain != path.chains.rend(); ++chain) {
-    if (const auto rule = nftables->rule(path.table, *chain, path.rule_handle))
-      return Rule{*chain, rule->number, rule->comment, rule->verdict.kind == Verdict::Kind::snat};
+    if (const auto rule = nftables->rule(path.table, *chain, path.rule_handle)) return rule->in_chain(*chain);
   }
   return std::nullopt;
 }
@@ -152,7 +152,7 @@ std::vector<Rule> Ruleset::rules_of(const Netns& netns, const Table& table, cons
                                     Time since) {
   std::vector<Rule> rules;
   if (const auto parsed = Reading(*this, netns, since).chain(table, chain)) {
-    for (const ParsedRule& rule : *parsed) rules.push_back({chain, rule.number, rule.comment});
+    for (const ParsedRule& rule : *parsed) rules.push_back(rule.in_chain(chain));
   }
   return rules;
 }
@@ -160,8 +160,9 @@ std::vector<Rule> Ruleset::rules_of(const Netns& netns, const Table& table, cons
 RuleWalk Ruleset::walk(const Netns& netns, const RuleQuery& query, Time since) {
   Reading reading(*this, netns, since);
   RuleWalk walk;
-  for (const BaseChain& chain : reading.entry_points(query))
-    walk_chain(reading, chain.table, chain.name, query, walk);
+  for (const BaseChain& chain : reading.entry_points(query)) {
+    walk_chain(reading, chain.table, chain.name, query, walk, chain.policy_drops);
+  }
   walk.whole &= reading.whole;
   walk.current = walk.whole && reading.current;
   for (RuleMatch& match : walk.matches) {

@@ -79,6 +79,12 @@ class Walker {
     return flow == Flow::decided && !may_have_left;
   }
 
+  // For a packet that may reach the end of this base chain.
+  void drop_by_policy(const std::string& chain) {
+    way_.chains = {chain};
+    apply({}, {Verdict::Kind::drop}, std::nullopt);
+  }
+
  private:
   enum class Flow : uint8_t { goes_on, returns, decided };
 
@@ -232,7 +238,7 @@ class Walker {
                    : verdict.kind == reject ? Action::reject
                    : verdict.kind == dnat   ? Action::dnat
                                             : Action::snat;
-    match.rule = {way_.chains.back(), rule.number, rule.comment};
+    match.rule = rule.in_chain(way_.chains.back());
     match.certain &= !may_have_escaped_;
     match.translation = translation;
     std::erase(match.comments, "");
@@ -254,8 +260,9 @@ class Walker {
 }  // namespace
 
 void walk_chain(RuleSource& source, const Table& table, const std::string& chain, const RuleQuery& query,
-                RuleWalk& walk) {
-  Walker(source, table, query, walk).enter(chain);
+                RuleWalk& walk, bool policy_drops) {
+  Walker walker(source, table, query, walk);
+  if (!walker.enter(chain) && policy_drops) walker.drop_by_policy(chain);
 }
 
 }  // namespace dnstrace

@@ -5,8 +5,9 @@
 
 namespace dnstrace {
 
-// Adds every rule that may decide the packet, from that chain down.
+// Adds every rule that may decide the packet, from that chain down. A legacy chain's policy is its last rule;
+// an nft chain's is `policy_drops`.
 void walk_chain(RuleSource& source, const Table& table, const std::string& chain, const RuleQuery& query,
-                RuleWalk& walk);
+                RuleWalk& walk, bool policy_drops = false);
 
 }  // namespace dnstrace

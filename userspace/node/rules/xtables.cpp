@@ -80,6 +80,7 @@ void add_match(const Extension& match, ParsedRule& rule) {
       add_states(info.state_mask, (info.invert_flags & XT_CONNTRACK_STATE) != 0, rule);
     rule.has_other_conditions |= (info.match_flags & ~(XT_CONNTRACK_STATE | XT_CONNTRACK_STATE_ALIAS)) != 0;
   } else {
+    rule.checks_reverse_path |= match.name == "rpfilter";
     rule.has_other_conditions = true;
   }
 }

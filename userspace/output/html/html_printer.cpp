@@ -136,11 +136,16 @@ std::string HtmlPrinter::summary(const Summary& summary, Time now) {
       nodes_, Markup{std::string(kPageStyle)}, rfc3339(start).substr(0, 10), time_of_day(start),
       totals_of(summary));
   for (const FailureGroups::Group* group : failures_.in_order()) page += cause_card(*group);
-  if (summary.failed == 0)
+  const int command_status = summary.command_status.value_or(0);
+  if (command_status != 0)
+    page += html(R"(<p class="bad"><b>The command failed:</b> it ended with status {}.</p>)", command_status);
+  if (summary.failed == 0) {
     page += html(summary.is_inconclusive()
                      ? "<p>No failure was seen, but too little was seen to say that all is well.</p>"
-                     : "<p>Nothing failed.</p>");
-  for (const std::string& spot : summary.blind_spots) page += html("<p><b>Not seen:</b> {}</p>", spot);
+                 : command_status != 0 ? "<p>No query or probe failed.</p>"
+                                       : "<p>Nothing failed.</p>");
+  }
+  for (const std::string& spot : summary.not_seen()) page += html("<p><b>Not seen:</b> {}</p>", spot);
   for (const std::string& advice : summary.advice) page += html("<p><b>Advice:</b> {}</p>", advice);
   page +=
       html("\n<h2>Timeline</h2>{}\n<h2>Backends</h2>{}", timeline_.draw(start, now), backend_table(summary));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <utility>
 
 #include "base/time.h"
 #include "output/html/markup.h"

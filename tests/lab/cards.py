@@ -1,0 +1,30 @@
+"""The emulated network cards of `tools/run-vm --cards`, under their real drivers. Each pair is joined by a cable."""
+
+import json
+from contextlib import ExitStack
+
+from .system import Skip, ip, require_own_kernel, run, wait_for
+
+# In the order in which tools/run-vm numbers them.
+DRIVERS = {"vmxnet3": "vmxnet3", "e1000e": "e1000e", "virtio-net": "virtio_net"}
+
+
+def find_pair(model: str) -> list[str]:
+    require_own_kernel("load a card's driver")
+    run(None, f"modprobe {DRIVERS[model]}", check=False)
+    prefix = f"02:ca:4d:00:0{list(DRIVERS).index(model)}:"
+    names = [each["ifname"] for each in json.loads(run(None, "ip -j link")) if each.get("address", "").startswith(prefix)]
+    if len(names) != 2:
+        raise Skip(f"this VM has no {model} cards")
+    return names
+
+
+def lay_cable(model: str, ends: list[tuple[str, str]], cleanup: ExitStack) -> None:
+    """Each end is a namespace, and the card's name there."""
+    for card, (netns, name) in zip(find_pair(model), ends):
+        address = json.loads(run(None, f"ip -j link show {card}"))[0]["address"]
+        ip(None, f"link set {card} netns {netns} name {name} up")
+        # A namespace that is deleted gives its cards back late, and under other names.
+        cleanup.callback(ip, netns, f"link set {name} down nomaster xdpgeneric off\n"
+                                    f"link set {name} name {card} address {address}\nlink set {card} netns 1")
+    wait_for(lambda: all("state UP" in run(netns, f"ip link show {name}") for netns, name in ends), f"the {model} cards' link")

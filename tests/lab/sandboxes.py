@@ -1,0 +1,43 @@
+"""Pods that are not a veth in front of the kernel's own stack."""
+
+import json
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .cluster import Pod, add_netns
+from .faults import Fault, change
+from .system import STATE, Skip, ip, netns_path, run
+
+
+def on_the_uplink(name: str, kind: str, address: str) -> Fault:
+    """A macvlan or ipvlan pod on node1's eth0."""
+    def add() -> None:
+        add_netns(name)
+        ip("node1", f"link add link eth0 name net1 netns {name} type {kind}")
+        ip(name, f"link set lo up\nlink set net1 up\naddress add {address}/24 dev net1\nroute add default via 192.0.2.1")
+    return change(add, lambda: ip(name, f"link delete net1\nnetns delete {name}"))
+
+
+@contextmanager
+def gvisor(pod: Pod, *command: str) -> Iterator[subprocess.Popen[str]]:
+    """runsc takes the pod's addresses off its veth, and moves frames through a packet socket."""
+    if not shutil.which("runsc"):
+        raise Skip("runsc is not installed")
+    if run(pod.name, "sysctl -n net.core.rmem_default", check=False):
+        raise Skip("the distribution's runsc takes every network namespace of this kernel for the root one")
+    bundle = STATE / pod.name
+    bundle.mkdir(exist_ok=True)
+    (bundle / "config.json").write_text(json.dumps({
+        "ociVersion": "1.0.0", "root": {"path": "/", "readonly": True},
+        "process": {"args": command, "cwd": "/", "env": ["PATH=/usr/sbin:/usr/bin"], "user": {"uid": 0, "gid": 0},
+                    "capabilities": {kind: ["CAP_NET_BIND_SERVICE"] for kind in ("bounding", "effective", "permitted")}},
+        "linux": {"namespaces": [{"type": "pid"}, {"type": "mount"}, {"type": "network", "path": netns_path(pod.name)}]}}))
+    runsc = f"runsc --root {bundle}/state --ignore-cgroups"
+    with subprocess.Popen([*runsc.split(), "run", "--bundle", bundle, pod.name], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          text=True) as sandbox:
+        try:
+            yield sandbox
+        finally:
+            run(None, f"{runsc} delete --force {pod.name}", check=False)
