@@ -1,6 +1,7 @@
 """Pods that are not a veth in front of the kernel's own stack."""
 
 import json
+import os
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -31,7 +32,7 @@ def gvisor(pod: Pod, *command: str) -> Iterator[subprocess.Popen[str]]:
     bundle.mkdir(exist_ok=True)
     (bundle / "config.json").write_text(json.dumps({
         "ociVersion": "1.0.0", "root": {"path": "/", "readonly": True},
-        "process": {"args": command, "cwd": "/", "env": ["PATH=/usr/sbin:/usr/bin"], "user": {"uid": 0, "gid": 0},
+        "process": {"args": command, "cwd": os.getcwd(), "env": ["PATH=/usr/sbin:/usr/bin"], "user": {"uid": 0, "gid": 0},
                     "capabilities": {kind: ["CAP_NET_BIND_SERVICE"] for kind in ("bounding", "effective", "permitted")}},
         "linux": {"namespaces": [{"type": "pid"}, {"type": "mount"}, {"type": "network", "path": netns_path(pod.name)}]}}))
     runsc = f"runsc --root {bundle}/state --ignore-cgroups"

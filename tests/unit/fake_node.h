@@ -12,10 +12,12 @@ constexpr NetnsId kNode = 1;
 constexpr NetnsId kClientPod = 2;
 constexpr NetnsId kServerPod = 3;
 constexpr uint32_t kUplink = 9;
+constexpr uint32_t kClientVeth = 5;
 
 // All of its state is the node's own namespace's.
 struct FakeNode : NodeState {
-  std::vector<Link> devices{{.ifindex = kUplink, .name = "eth0", .up = true, .carrier = true}};
+  std::vector<Link> devices{{.ifindex = kUplink, .name = "eth0", .up = true, .carrier = true},
+                            {.ifindex = kClientVeth, .name = "cali1", .up = true, .carrier = true}};
   std::vector<Route> table;
   std::vector<Listener> sockets;
   std::map<uint64_t, Rule> rules;

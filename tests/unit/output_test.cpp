@@ -146,6 +146,7 @@ TEST(Html, SaysThatTheCommandFailed) {
 TEST(Text, LostRepliesAreNotFoldedWithLostQueries) {
   TextPrinter printer = text_printer();
   Exchange reply = failure();
+  reply.id = 2;
   reply.where.leg = Leg::reply;
   printer.exchange(reply);
   EXPECT_THAT(printer.exchange(failure()), HasSubstr("DROPPED"));

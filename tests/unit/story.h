@@ -48,7 +48,7 @@ class Story : public testing::Test {
     PacketEvent event = packet(asked, Leg::request, dns_query(id, name));
     step(event, Step::send, kClientPod);
     step(event, Step::transmit, kClientPod, 2);
-    step(event, Step::receive, kNode, 5);
+    step(event, Step::receive, kNode, kClientVeth);
     event.hop.tuple = translated;
     step(event, Step::forward, kNode);
     return event;

@@ -50,7 +50,9 @@ std::vector<Traffic::Stop> Traffic::path_of(Leg leg) const {
   const NetnsId from = leg == Leg::request ? talk_.client : talk_.server;
   const NetnsId to = leg == Leg::request ? talk_.server : talk_.client;
   // The node's end of a pod's veth has a number of its own.
-  const auto device_to = [](NetnsId netns) { return netns == 0 ? kUplink : 10 + netns; };
+  const auto device_to = [](NetnsId netns) {
+    return netns == 0 ? kUplink : netns == kClientPod ? kClientVeth : 10 + netns;
+  };
   std::vector<Stop> path;
   if (from != 0) path.push_back({send, from});
   if (from != 0 && from != kNode) path.push_back({transmit, from, 2});

@@ -83,6 +83,18 @@ TEST_F(Udp, ASkippedHookLeavesAloneWhatItCannotHaveTouched) {
                                                         "dropped kernel-drop"));
 }
 
+TEST_F(Udp, AnAnswerForAPodThatHasGoneIsAbandoned) {
+  for (const bool has_gone : {false, true}) {
+    deliver_query();
+    if (has_gone) node.devices.pop_back();
+    PacketEvent reply = packet(translated.reversed(), Leg::reply, dns_reply(1));
+    step(reply, Step::send, kServerPod);
+    drop(reply, kNode, "NOMEM");
+    wait(10s);
+  }
+  EXPECT_THAT(verdicts(), ElementsAre("dropped kernel-drop", "abandoned"));
+}
+
 TEST_F(Udp, APacketThatVanishesIsOnlyInferredToBeDropped) {
   query_on_node();
   ASSERT_THAT(verdicts(), ElementsAre("dropped kernel-drop"));

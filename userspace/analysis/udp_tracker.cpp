@@ -22,6 +22,14 @@ bool is_first_hop(const PacketEvent& event) {
   return event.first_sight && (event.hop.step == Step::send || event.hop.step == Step::receive);
 }
 
+// ipvlan in its L3 modes takes a pod's packet and sends it anew from the node's namespace.
+bool is_sent_on(const Query& query, const Hop& send) {
+  if (query.request.empty()) return false;
+  const Hop& last = query.request.latest();
+  return last.step == Step::transmit && last.netns == query.journey.client_netns &&
+         last.netns != send.netns && send.time - last.time < TrackerContext::kGrace;
+}
+
 }  // namespace
 
 template <typename Visit>
@@ -79,18 +87,17 @@ void UdpTracker::make_room(Time now) {
 
 Query* UdpTracker::query_for_request(const PacketEvent& first, const DnsMessage& message) {
   const Hop& hop = first.hop;
-  if (hop.step != Step::send || hop.tunnel != Tunnel::none) {
-    const auto rank = [&](const Query& query) {
-      return std::pair(query.request.has_sent(hop.tuple), query.journey.id);
-    };
-    Query* best = nullptr;
-    queries_.for_each_with(FlowKey::of(hop.tuple, Leg::request, hop.netns, message.id), [&](Query& query) {
-      if (asks_the_same(query.journey, message) && (!best || rank(query) > rank(*best))) best = &query;
-    });
-    if (best && !best->request.has_crossed(hop)) return best;
-    // The remains of an exchange that is settled, or that began before the trace.
-    if (hop.step >= Step::deliver) return nullptr;
-  }
+  const bool is_fresh = hop.step == Step::send && hop.tunnel == Tunnel::none;
+  const auto rank = [&](const Query& query) {
+    return std::pair(query.request.has_sent(hop.tuple), query.journey.id);
+  };
+  Query* best = nullptr;
+  queries_.for_each_with(FlowKey::of(hop.tuple, Leg::request, hop.netns, message.id), [&](Query& query) {
+    if (asks_the_same(query.journey, message) && (!best || rank(query) > rank(*best))) best = &query;
+  });
+  if (best && (is_fresh ? is_sent_on(*best, hop) : !best->request.has_crossed(hop))) return best;
+  // The remains of an exchange that is settled, or that began before the trace.
+  if (hop.step >= Step::deliver) return nullptr;
   Query& query = queries_.add(hop.time);
   Journey& journey = query.journey;
   journey.id = ++context_.last_id;

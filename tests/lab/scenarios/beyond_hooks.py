@@ -4,7 +4,7 @@ from functools import partial
 
 from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, Pod
 from ..expect import answered, check_record, failed, has, netns, without_verdict
-from ..faults import Fault, behaves, ip, iptables, new_pod, nft, serving, together
+from ..faults import Fault, behaves, ip, iptables, new_pod, nft, route, serving, together
 from ..packet_queue import PacketQueue
 from ..sandboxes import gvisor, on_the_uplink
 from ..scenario import Lab, broken, healthy, scripted, seen_from
@@ -14,19 +14,22 @@ from ..traffic import dig, query
 NODE1 = seen_from("node1")
 
 
-def uplink_pod(kind: str, address: str, lab: Lab) -> None:
-    with on_the_uplink(kind, kind, address)():
-        lab.observe(query(kind, UPSTREAM), [answered(client__netns=netns(kind))], True)
-        lab.observe(dig(kind, UPSTREAM, options="+tcp"), [answered(client__netns=netns(kind))], True)
-        with serving("kube-dns", kind, partial(serve_forwarder, (address,), UPSTREAM))():
-            lab.observe(query("node2", address), [answered(backend__netns=netns(kind)), answered()], True)
+def uplink_pod(name: str, kind: str, address: str, lab: Lab) -> None:
+    # In its L3 modes ipvlan answers no ARP, so others need a route.
+    routes = [route(each, f"{address} via 192.0.2.11") for each in ("router", "node2") if "l3" in kind]
+    with together(on_the_uplink(name, kind, address), *routes)():
+        lab.observe(query(name, UPSTREAM), [answered(client__netns=netns(name))], True)
+        lab.observe(dig(name, UPSTREAM, options="+tcp"), [answered(client__netns=netns(name))], True)
+        with serving("kube-dns", name, partial(serve_forwarder, (address,), UPSTREAM))():
+            lab.observe(query("node2", address), [answered(backend__netns=netns(name)), answered()], True)
         with behaves("upstream", "silent")():
-            lab.observe(query(kind, UPSTREAM), [failed("left-node", "lost-outside", where__device="eth0")], False)
+            lab.observe(query(name, UPSTREAM), [failed("left-node", "lost-outside", where__device="eth0")], False)
 
 
-for each, own in (("macvlan", "192.0.2.50"), ("ipvlan", "192.0.2.51")):
-    scripted(f"a {each} pod on the uplink asks and answers", NODE1, core=each == "macvlan",
-             name=f"{each}-pod")(partial(uplink_pod, each, own))
+for host, (pod_name, link_kind) in enumerate((("macvlan", "macvlan mode bridge"), ("ipvlan", "ipvlan mode l2"),
+                                              ("ipvlan-l3", "ipvlan mode l3"), ("ipvlan-l3s", "ipvlan mode l3s")), 50):
+    scripted(f"a pod on the uplink, with {link_kind}, asks and answers", NODE1, core=pod_name == "macvlan",
+             name=f"{pod_name}-pod")(partial(uplink_pod, pod_name, link_kind, f"192.0.2.{host}"))
 
 
 def ipsec(node: int) -> Fault:
@@ -49,23 +52,18 @@ healthy("ipsec-both-ends", "both ends of the tunnel are in view", query(), answe
 broken("ipsec-lost-outside", "the far node drops ESP", iptables("node2", "-A INPUT -p esp -j DROP"), query(), setup=NODE1,
        given=IPSEC, expect=failed("left-node", "lost-outside", explanation=has("IPsec"), backend__address=DNS2.address))
 
-SANDBOXED_PROGRAM = f"""
-dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --no-hosts --host-record={NAME},10.96.7.7 2>&1 | head -n 1 &
-while read -r options; do dig +time=5 +tries=1 +short $options @{LOCAL_SERVICE} {NAME} | tail -n 1; done"""
-
-
 @scripted("a gVisor pod asks and answers, though the kernel's own stack drops every packet for it", NODE1, core=True)
 def gvisor_pod(lab: Lab) -> None:
     pod = Pod("gvisor", 1, 35)
-    with new_pod(pod)(), gvisor(pod, "sh", "-c", SANDBOXED_PROGRAM) as sandbox:
-        def ask(options: str) -> bool:
+    with new_pod(pod)(), gvisor(pod, "python3", "-B", "-m", "tests.lab.sandboxed", LOCAL_SERVICE, NAME) as sandbox:
+        def ask(transport: str) -> bool:
             assert sandbox.stdout
-            print(options, file=sandbox.stdin, flush=True)
-            return sandbox.stdout.readline() == "10.96.7.7\n"
+            print(transport, file=sandbox.stdin, flush=True)
+            return sandbox.stdout.readline() == "answered\n"
 
-        assert sandbox.stdout and "started" in sandbox.stdout.readline()
-        for options in ("+notcp", "+tcp"):
-            lab.observe(partial(ask, options), [answered(client__netns=netns(pod.name))], True)
+        assert sandbox.stdout and sandbox.stdout.readline() == "listening\n"
+        for transport, options in (("udp", "+notcp"), ("tcp", "+tcp")):
+            lab.observe(partial(ask, transport), [answered(client__netns=netns(pod.name))], True)
             lab.observe(dig(CLIENT.name, pod.address, options=options), [answered(backend__netns=netns(pod.name))], True)
         with iptables("node1", f"-A FORWARD -d {pod.address} -j REJECT")():
             lab.observe(query(server=pod.address), [failed("dropped", "firewall-rule")], False)
