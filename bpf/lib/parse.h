@@ -128,8 +128,8 @@ static __always_inline bool parse_packet(struct parsed* parsed, union packet_sta
     headers->ip_id = start->halves[2];
     if (length_is_set && start->halves[1]) parsed->packet_end = address + bpf_ntohs(start->halves[1]);
   }
-  // Some drivers leave the headers in a page, and what lies past the linear part is an earlier packet's. The
-  // IP layer pulls them in, so a later hook sees this one.
+  // Some drivers leave the headers in a page, and what lies past the linear part is an earlier packet's. Such
+  // a packet is first seen when it leaves or is delivered, by when the IP layer has pulled them in.
   if (transport + UDP_SIZE > parsed->linear_end) return false;
   parse_transport(parsed, start, transport);
   return true;

@@ -69,8 +69,9 @@ static __noinline int on_any_transmit(const struct sk_buff* skb, const struct ne
   if (settings.wants_headers) send_headers(skb, &seen, address_of(READ(skb, data)), has_ethernet(dev));
   struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_TRANSMIT);
   if (!record) return 0;
-  if (seen.identity == FIRST_SIGHT && READ(skb, skb_iif)) record->notes |= DT_NOTE_FORWARDED;
+  if (seen.identity == FIRST_SIGHT && READ(skb, skb_iif)) record->notes |= DT_NOTE_CAME_IN;
   place_on_device(record, dev);
+  slot_for(skb)->sent_on = record->ifindex;
   submit_record(record);
   return 0;
 }
@@ -83,6 +84,7 @@ ON_TRACEPOINT(net_dev_start_xmit) {
   struct dt_packet_record* record = start_usual_report(skb, slot, network_header_of(skb), DT_SITE_TRANSMIT);
   if (!record) return on_any_transmit(skb, dev);
   place_on_device(record, dev);
+  slot->sent_on = record->ifindex;
   submit_record(record);
   return 0;
 }
@@ -101,6 +103,7 @@ static __always_inline __u8 take_cpu_notes(const struct sk_buff* skb) {
 static __always_inline void describe_remains(struct dt_packet_record* record, const struct sk_buff* skb) {
   const struct sk_buff* plain = (void*)address_of(skb);
   record->details.length = READ(skb, len);
+  if (READ(skb, skb_iif)) record->notes |= DT_NOTE_CAME_IN;
   if (BPF_CORE_READ_BITFIELD_PROBED(plain, pkt_type) == FRAME_FOR_OTHER_HOST) {
     record->notes |= DT_NOTE_OTHER_HOST;
     bpf_probe_read_kernel(record->details.mac, sizeof(record->details.mac),
@@ -128,7 +131,9 @@ static __always_inline bool was_taken_by_card(const struct sk_buff* skb, __u32 r
   if (slot->skb != skb || slot->in_stack || slot->ended || reason != settings.unspecified_reason)
     return false;
   const struct sk_buff* plain = (void*)address_of(skb);
-  return BPF_CORE_READ(plain, dev, dev.parent) != NULL;
+  const struct net_device* dev = BPF_CORE_READ(plain, dev);
+  // A bond or a VLAN passes it on to the card's queue, which may drop it.
+  return (__u16)BPF_CORE_READ(dev, ifindex) == slot->sent_on && BPF_CORE_READ(dev, dev.parent) != NULL;
 }
 
 ON_TRACEPOINT(kfree_skb) {

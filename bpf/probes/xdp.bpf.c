@@ -29,6 +29,7 @@ ON_ENTRY(generic_xdp_tx) {
   struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_XDP_TRANSMIT);
   if (!record) return 0;
   place_on_device(record, READ(skb, dev));
+  slot_for(skb)->sent_on = record->ifindex;
   submit_record(record);
   return 0;
 }

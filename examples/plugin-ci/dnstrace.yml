@@ -34,7 +34,7 @@ jobs:
           sudo -E env "PATH=$PATH" dnstrace trace --fail --not-netns /proc/1/ns/net -w trace.gz -- make e2e
       - name: Report
         if: failure()
-        run: sudo dnstrace report trace.gz -o html | tee dnstrace.html >/dev/null
+        run: dnstrace report trace.gz -o html --output-file dnstrace.html
       - uses: actions/upload-artifact@v4
         if: failure()
         with:

@@ -19,6 +19,7 @@ struct dt_packet_slot {
   __u8 ended;
   __u8 needs_bytes;
   __u8 in_stack;
+  __u16 sent_on;  // the low bits of the ifindex whose driver was last given it
 };
 
 // The nft chains that a packet has jumped to.

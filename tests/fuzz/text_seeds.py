@@ -21,7 +21,8 @@ TEXTS = {
     "kubelet": ["clusterDomain: k8s.test.\nclusterDNS:\n- &a 10.0.0.10\n- 'fd00::a'\n- *a\n", '{"clusterDNS": "10.0.0.10"}',
                 '--cluster-dns 10.1.0.10,fd00::a # ours\n--cluster_domain="b"\n'],
     "addresses": ["10.0.0.1:80", "[fd00::1]:53", "10.1.5.64/26", "::ffff:10.0.0.1", "fe80::1%eth0", "localhost:9753"],
-    "words": ["1.5ms", "1h 30min", "2GiB", "é\u202e\x1b[2J", "endpoint-ABCDEFGH-shop/dns/tcp/a__10.0.0.1/53", "shop/dns:a cluster IP"],
+    "words": ["1.5ms", "1h 30min", "2GiB", "é\u202e\x1b[2J",
+              "endpoint-ABCDEFGH-shop/dns/tcp/a__10.0.0.1/53", "shop/dns:a cluster IP"],
     "command-line": [each.replace(" ", "\n") for each in (
         "--duration 1h30m -w x --max-size 1.5G -o JSON --fold -- dig", "--ignore tc-drop:a,b --kind DNS --server [fd00::10]",
         "report - --part 9 --max-skew=2s -n shop --pod a/[b,c]", "check --server fe80::1%eth0 web.shop.", "explain No_Route",

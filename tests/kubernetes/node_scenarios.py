@@ -56,7 +56,7 @@ def no_endpoints(mode: str, cluster: Cluster) -> None:
 def unknown_cluster_ip(cluster: Cluster) -> None:
     machine.use_proxy_mode("nftables")
     wait_for(lambda: "unallocated" in run(None, LISTINGS["nftables"]), "kube-proxy", PATIENCE, 1)
-    report = cluster.check("--pod", cluster.pods.client.name, "--server", "10.96.0.77", "--timeout", "3s", API_NAME + ".", status=1)
+    report = cluster.check("--pod", cluster.pods.client.name, "--server", "10.96.0.77", API_NAME + ".", status=1)
     cluster.expect([each for each in report.of_type("exchange") if each["cause"]],
                    failed("dropped", "no-service-rule", evidence__rule__chain="cluster-ips-check"))
 

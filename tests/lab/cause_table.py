@@ -7,7 +7,6 @@ import json
 import re
 import subprocess
 from collections import defaultdict
-from itertools import product
 from pathlib import Path
 
 KERNELS = ("5.10", "6.1", "6.12", "newest")
@@ -19,18 +18,19 @@ forwarding is off is `forwarding-off`. Where the evidence runs out, the cause is
 
 `dnstrace explain CAUSE` prints the same text. This page is generated; [Adding a cause](extending.md#a-cause) says how.
 """
-LEGEND = """Each cell counts the lab's scenarios that produce the real fault on that kernel and get this verdict, with fentry and
-with kprobes. A dash means that none does."""
+LEGEND = """Each cell says in which attach modes a scenario of the lab produces the real fault on that kernel and gets this
+verdict. A dash means that none does."""
+CELLS = {frozenset(): "-", frozenset({"fentry"}): "fentry", frozenset({"kprobe"}): "kprobes"}
 
 
-def read_results(kernel: str) -> tuple[str, dict[str, dict[str, int]]]:
-    """The kernel's release, and for each cause and attach mode the number of scenarios that passed."""
+def read_results(kernel: str) -> tuple[str, dict[str, set[str]]]:
+    """The kernel's release, and for each cause the attach modes in which a scenario passed."""
     log = Path(f"build/test-results/{kernel}.log").read_text()
-    counts: dict[str, dict[str, int]] = defaultdict(lambda: {"fentry": 0, "kprobe": 0})
+    passed: dict[str, set[str]] = defaultdict(set)
     for modes, causes in re.findall(r"^ok +\S+ \[(\S+)\] [\d.]+ s (.*)$", log, re.MULTILINE):
-        for mode, cause in product(modes.split("+"), causes.split()):
-            counts[cause][mode] += 1
-    return re.findall(r"^lab: Linux ([\d.]+)", log, re.MULTILINE)[0].rstrip("."), counts
+        for cause in causes.split():
+            passed[cause].update(modes.split("+"))
+    return re.findall(r"^lab: Linux ([\d.]+)", log, re.MULTILINE)[0].rstrip("."), passed
 
 
 def main() -> None:
@@ -43,7 +43,7 @@ def main() -> None:
     print(f"\n## Which kernel recognises which\n\n{LEGEND}\n")
     print("| Cause |", " | ".join(release for release, _ in results), "|\n|---|" + "---|" * len(results))
     for each in catalogue:
-        cells = (" / ".join(str(count or "-") for count in counts[each["cause"]].values()) for _, counts in results)
+        cells = (CELLS.get(frozenset(passed[each["cause"]]), "both") for _, passed in results)
         print(f"| `{each['cause']}` |", " | ".join(cells), "|")
 
 

@@ -38,12 +38,14 @@ def from_one_port(servers: list[str]) -> Traffic:
 
 
 def hanging_up(server: str, names: list[str], answers: int, reset: bool = False, after: float = 0,
-               netns: str = "client") -> Traffic:
-    """Sends the queries over TCP, reads only some answers, and closes."""
+               netns: str = "client", half: bool = False) -> Traffic:
+    """Sends the queries over TCP, reads only some answers, and closes. With `half` it sends its FIN before it reads."""
     def work() -> None:
         with open_socket(netns, server, socket.SOCK_STREAM, 2.5) as client:
             client.connect((server, 53))
             client.sendall(b"".join(messages.framed(messages.question(name, next(identifiers) % 65536)) for name in names))
+            if half:
+                client.shutdown(socket.SHUT_WR)
             for _ in range(answers):
                 messages.read_framed(client)
             time.sleep(after)

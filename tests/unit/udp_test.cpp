@@ -195,6 +195,17 @@ TEST_F(Udp, AQueryThatWaitedPackedIsAsOneThatDidNot) {
   EXPECT_EQ(words_for(exchanges[1]), words_for(exchanges.back()));
 }
 
+TEST_F(Udp, ACrowdOfQueriesWithOneIdIsLostOnlyIfNoneIsAnswered) {
+  constexpr size_t kCount = OpenQueries::kMostAlike + 9;
+  for (size_t i = 0; i < kCount; i++) deliver_query();
+  EXPECT_THAT(verdicts(), testing::AllOf(testing::SizeIs(kCount), testing::Each("unanswered server-silent")));
+  exchanges.clear();
+  for (size_t i = 0; i < kCount; i++) deliver_query();
+  for (size_t i = 0; i < kCount; i++) deliver_reply();
+  EXPECT_THAT(verdicts(),
+              testing::AllOf(testing::SizeIs(kCount), testing::Each(testing::AnyOf("answered", "unknown"))));
+}
+
 TEST_F(Udp, AFloodOfUnansweredQueriesIsBoundedAndSaidSo) {
   size_t count = 0;
   for (const std::string name(60, 'n'); exchanges.empty(); count++) {

@@ -40,7 +40,9 @@ void Correlator::on_packet(const PacketEvent& event) {
 
 [[gnu::noinline]] void Correlator::on_any_packet(const PacketEvent& event) {
   const Hop& hop = event.hop;
-  const bool is_refused = (hop.step == Step::reject || hop.step == Step::drop) && !hop.has(Note::other_host);
+  const bool is_refused =
+      hop.step == Step::reject || (hop.step == Step::drop && hop.has(Note::came_in) &&
+                                   !hop.has(Note::other_host) && !contains(hop.function, "xdp"));
   if (!is_refused ||
       !context_.node.has_user_space_stack(hop.netns, hop.ifindex, hop.tuple.dst.address.is_ipv6(), hop.time))
     return track(event);

@@ -63,6 +63,7 @@ void History::add(const Journey& journey, const Address& next_hop) {
 }
 
 void History::add(const NodeChange& change) {
+  if (change.object == "ruleset") rules_changed_at_ = change.time;
   if (change.object != "route" && change.object != "ip-rule") return;
   if (routing_changes_.size() >= kMostChanges) routing_changes_.pop_front();
   routing_changes_.push_back(change);

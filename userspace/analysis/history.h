@@ -25,6 +25,7 @@ class History {
   // Whether a request that left the same way was answered shortly before or since, with no change of routing
   // between.
   bool same_way_answered(const Passage& passage, bool same_source) const;
+  bool rules_changed_since(Time time) const { return rules_changed_at_ >= time; }
   bool was_asked(const Address& server) const { return find(Fact::asked, server.hash()).has_value(); }
   bool was_translated(const Address& target) const {
     return find(Fact::translated, target.hash()).has_value();
@@ -53,6 +54,7 @@ class History {
   std::unordered_map<uint64_t, Time> times_;
   std::pair<uint64_t, Time> last_noted_{};
   std::deque<NodeChange> routing_changes_;
+  Time rules_changed_at_ = Time::min();
   Time swept_at_{};
 };
 

@@ -58,9 +58,9 @@ struct Journey {
   bool server_closed = false;  // TCP: by reset or in good order
   bool client_closed = false;  // TCP
   bool cut_short = false;      // more was to come
-  bool unreadable = false;     // a payload that may be part of it could not be read
-  // TCP: when the client closed, if the server could no longer answer after that.
-  std::optional<Time> hung_up_at;
+  bool unreadable = false;
+  std::optional<Time> client_reset_at;
+  std::optional<Time> released_at;  // when the server closed, after the client had
 };
 
 // A visit to the unsettled exchanges that began after `from`, up to `until`.
@@ -111,7 +111,7 @@ struct FlowKey {
 
 // A packet that is first seen arriving on a device was sent by another machine.
 inline NetnsId sender_netns(const Hop& first) {
-  return first.step == Step::receive || first.has(Note::forwarded) ? 0 : first.netns;
+  return first.step == Step::receive || first.has(Note::came_in) ? 0 : first.netns;
 }
 
 }  // namespace dnstrace

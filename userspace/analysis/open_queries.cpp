@@ -33,7 +33,16 @@ Query& OpenQueries::add(Time start) {
 void OpenQueries::add_key(Query& query, const FlowKey& key) {
   if (query.keys.size() >= kMostKeys || holds(query.keys, key)) return;
   query.keys.push_back(key);
-  by_key_.emplace(FlowKey::Hash()(key), query.handle);
+  const uint64_t hash = FlowKey::Hash()(key);
+  const auto [begin, end] = by_key_.equal_range(hash);
+  if (static_cast<size_t>(std::distance(begin, end)) >= kMostAlike) {
+    const auto oldest = std::min_element(begin, end, [](const auto& one, const auto& other) {
+      return one.second->start < other.second->start;
+    });
+    oldest->second->crowded_out = query.handle->crowds_out = true;
+    by_key_.erase(oldest);
+  }
+  by_key_.emplace(hash, query.handle);
 }
 
 bool OpenQueries::add_packet(Query& query, PacketId packet, Leg leg) {
@@ -47,7 +56,8 @@ void OpenQueries::remove(Query& query) {
   OpenQuery* const handle = query.handle;
   for (const FlowKey& key : query.keys) {
     const auto [begin, end] = by_key_.equal_range(FlowKey::Hash()(key));
-    by_key_.erase(std::find_if(begin, end, [&](const auto& entry) { return entry.second == handle; }));
+    const auto own = std::find_if(begin, end, [&](const auto& entry) { return entry.second == handle; });
+    if (own != end) by_key_.erase(own);
   }
   for (const PacketId packet : query.packets) by_packet_.erase(packet);
   if (handle->check != nullptr) handle->check->query = nullptr;

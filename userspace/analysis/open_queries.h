@@ -50,6 +50,8 @@ struct OpenQuery {
   Time start{};
   Check* check = nullptr;
   bool looked_at = false;
+  bool crowded_out = false;  // later queries have taken its place under a key
+  bool crowds_out = false;
   std::unique_ptr<Packed> packed;
   std::list<Query>::iterator unpacked;
   std::pmr::list<OpenQuery>::iterator position;
@@ -58,6 +60,8 @@ struct OpenQuery {
 class OpenQueries {
  public:
   static constexpr size_t kMostUnpacked = 2048;
+  // Of queries with one tuple and id, since each lookup visits them all.
+  static constexpr size_t kMostAlike = 256;
   static constexpr size_t kMostPackedBytes = 40 << 20;
 
   struct Carrier {

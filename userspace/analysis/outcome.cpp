@@ -26,11 +26,17 @@ bool has_client_pod_gone(const Case& facts) {
 // The client tore its connection down before the answer was due, and nothing had gone wrong until then.
 bool has_client_hung_up(const Case& facts, const Fate& fate) {
   const Journey& journey = facts.journey;
-  if (journey.kind != Kind::dns || !journey.hung_up_at || journey.connecting ||
-      *journey.hung_up_at - journey.start > facts.settings.slow)
-    return false;
-  return fate.end == Fate::End::delivered || fate.end == Fate::End::left ||
-         fate.path.front().time >= *journey.hung_up_at;
+  if (journey.kind != Kind::dns || journey.connecting) return false;
+  const auto came_early = [&](std::optional<Time> time) {
+    return time && *time - journey.start <= facts.settings.slow;
+  };
+  const bool was_reset = came_early(journey.client_reset_at);
+  // An answer that was under way finds its socket or its conntrack entry closed.
+  if (journey.reply)
+    return was_reset && fate.last().time >= journey.client_reset_at && came_early(fate.last().time);
+  const bool has_arrived = fate.end == Fate::End::delivered || journey.acknowledged;
+  return was_reset ? has_arrived || fate.end == Fate::End::left
+                   : has_arrived && came_early(journey.released_at);
 }
 
 // A rule's drop of a routed query needs no other event to prove it: only a bridge makes copies that could

@@ -127,8 +127,9 @@ std::shared_ptr<const Service> Services::find(NetnsId node, bool local, Protocol
                                               const Endpoint& address, Time since) {
   auto& [read_at, service] = known_[{node, local, protocol, address}];
   if (!service || read_at < since) {
-    service = std::make_shared<Service>(read(node, local, protocol, address, since));
-    read_at = std::max(now_, since);
+    Service fresh = read(node, local, protocol, address, since);
+    fresh.read_at = read_at = std::max(now_, since);
+    service = std::make_shared<Service>(std::move(fresh));
   }
   return service;
 }

@@ -16,6 +16,7 @@ struct Service {
   std::vector<Endpoint> backends;
   // Whether those are all that the rules can translate the address to, and the rules were current.
   bool complete = false;
+  Time read_at{};
 
   bool exists() const { return mode != Mode::none; }
 };

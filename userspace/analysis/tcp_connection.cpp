@@ -72,14 +72,12 @@ void TcpConnection::note_flags(const PacketEvent& event) {
     // A local client's close is seen at its socket. A DNS client may send its FIN and still listen.
     const bool closes = event.tcp.rst() || (event.tcp.fin() && use_ != Use::dns);
     if (closes && template_.client_netns == 0) on_client_close(hop.time);
-    if (server_closed_at_) return;
-    if (event.tcp.fin()) keep_first(client_finished_at_, hop.time);
-    if (event.tcp.rst()) keep_first(hung_up_at_, client_finished_at_.value_or(hop.time));
+    client_finished_ |= event.tcp.fin() && !server_closed_at_;
+    if (event.tcp.rst() && !server_closed_at_) keep_first(client_reset_at_, hop.time);
     return;
   }
   // Many servers take a client's FIN to mean that it wants no more answers.
-  if (client_finished_at_ && (event.tcp.fin() || event.tcp.rst()))
-    keep_first(hung_up_at_, *client_finished_at_);
+  if (client_finished_ && (event.tcp.fin() || event.tcp.rst())) keep_first(released_at_, hop.time);
   // A reset that answers a closed client's last segments says nothing about the exchange.
   if (client_closed_at_ || !(event.tcp.fin() || event.tcp.rst())) return;
   keep_first(server_closed_at_, hop.time);
@@ -174,7 +172,7 @@ void TcpConnection::on_filter(const FilterEvent& event) {
 
 void TcpConnection::on_client_close(Time time) {
   keep_first(client_closed_at_, time);
-  if (!server_closed_at_) keep_first(client_finished_at_, time);
+  client_finished_ |= !server_closed_at_;
 }
 
 std::optional<Fate> TcpConnection::fate_of(const TcpDirection& direction, int64_t offset, Time until) const {
@@ -201,7 +199,8 @@ void TcpConnection::describe(Journey& journey, int64_t request_end, std::optiona
   journey.rejection = rejection_;
   journey.reset = reset_;
   journey.server_closed = server_closed_at_.has_value();
-  journey.hung_up_at = hung_up_at_;
+  journey.client_reset_at = client_reset_at_;
+  journey.released_at = released_at_;
   journey.client_closed = client_closed_at_ && *client_closed_at_ <= until;
   journey.cut_short |= !journey.request || requests_.overflowed() || replies_.overflowed();
 }

@@ -83,8 +83,9 @@ class TcpConnection {
   std::optional<Time> connected_at_;
   std::optional<Time> first_reply_at_;
   std::optional<Time> client_closed_at_;
-  std::optional<Time> client_finished_at_;  // its FIN, or its close
-  std::optional<Time> hung_up_at_;
+  std::optional<Time> client_reset_at_;
+  std::optional<Time> released_at_;
+  bool client_finished_ = false;  // with a FIN or a close, before the server did
   std::optional<Time> server_closed_at_;
   std::optional<Time> refused_at_;
   std::optional<Rejection> rejection_;

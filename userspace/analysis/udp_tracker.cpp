@@ -133,6 +133,7 @@ Query* UdpTracker::query_for_reply(const Hop& hop, const DnsMessage& message) {
     if (asks_the_same(query.journey, message) && (!best || rank(query) > rank(*best))) best = &query;
   });
   if (best == nullptr || claim(*best) == 0) return nullptr;
+  if (best->handle->crowds_out) crowd_answered_at_ = hop.time;
   best->journey.dns.rcode = message.rcode;
   best->journey.dns.truncated = message.truncated;
   if (is_fresh) forwarding_.on_reply(best->journey, hop.netns);
@@ -242,7 +243,9 @@ void UdpTracker::share_with_twins(const Query& answered) {
         twin.question_hash != own.question_hash || twin.start > own.reply->path.front().time ||
         *own.answered_at - twin.start > context_.slow)
       return;
-    if (other.request.delivered() || other.request.just_left(context_.node))
+    // A try that a client repeats after waiting may well have been lost outside.
+    const bool left_together = std::chrono::abs(twin.start - own.start) < 2 * TrackerContext::kGrace;
+    if (other.request.delivered() || (left_together && other.request.just_left(context_.node)))
       other.twin_answer = std::make_shared<TwinAnswer>(TwinAnswer{*own.reply, own.dns});
   });
 }
@@ -263,6 +266,11 @@ void UdpTracker::settle(Query& query, Time now, bool cut_short) {
     journey.answered_at = journey.reply.emplace(query.twin_answer->reply).last().time;
     journey.dns = query.twin_answer->dns;
   } else {
+    // Its answer could not have found it.
+    const bool may_be_answered =
+        !was_dropped && query.handle->crowded_out && crowd_answered_at_ >= journey.start;
+    evicted_ += may_be_answered && !cut_short;
+    journey.cut_short |= may_be_answered;
     journey.unreadable = !was_dropped && unread_.may_hide_answer(query.keys, journey.start);
   }
   latest_flight_ = nullptr;

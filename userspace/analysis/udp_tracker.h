@@ -62,6 +62,7 @@ class UdpTracker {
   std::deque<OpenQuery::Check> checks_;
   RetryLinker retries_;
   Forwarding forwarding_;
+  Time crowd_answered_at_ = Time::min();
   uint64_t evicted_ = 0;
   uint64_t not_dns_ = 0;
 };

@@ -81,7 +81,7 @@ void HookSet::attach_all(std::span<HookStatus* const> hooks, State form) {
       attach_all(hooks.first(hooks.size() / 2), form);
       attach_all(hooks.subspan(hooks.size() / 2), form);
     } else {
-      *hooks[0] = {hooks[0]->hook, State::missing, "the kernel refused to load its program"};
+      *hooks[0] = {hooks[0]->hook, State::missing, loaded.error().message};
     }
     return;
   }

@@ -23,7 +23,7 @@ class Tracer {
   // once if so, and otherwise a few times a second.
   bool poll();
   // Whether so many events are waiting that some will soon be lost.
-  bool is_far_behind() const { return drain_->backlog_bytes() > RingDrain::kMostBytes / 2; }
+  bool is_far_behind() const { return drain_->backlog_bytes() > RingDrain::kMostBytes / 8 * 7; }
 
   const std::vector<HookStatus>& hooks() const { return hooks_.statuses(); }
   const TcHooks* tc() const { return tc_.get(); }

@@ -77,7 +77,8 @@ void LiveOutput::announce(Session& session) {
 void LiveOutput::print(const Exchange& exchange, bool is_far_behind) {
   // Writing a line costs more than judging the exchange, and an event that is lost costs the verdict.
   if (is_far_behind && !(folds_ && exchange.failed())) {
-    hurried_past_++;
+    if (hurried_past_++ == 0)
+      log::warn("exchanges come faster than they can be printed, so some are only counted");
     return;
   }
   if (!writer_.offer(printer_->exchange(exchange))) unprinted_++;

@@ -41,8 +41,7 @@ std::string describe_step(const Hop& hop) {
           "sent by XDP out on {}{}", device,
           tunnelled ? fmt::format(", inside {} to {}", name_of(hop.tunnel), hop.via.to_string()) : "");
     case Step::deliver:
-      if (hop.function == "packet_rcv")
-        return fmt::format("taken from {} by a user-space network stack", device);
+      if (hop.function == "packet_rcv") return "taken by a network stack in user space";
       return hop.leg == Leg::request ? "reached the server's socket" : "reached the client's socket";
     case Step::reject:
       return fmt::format("refused with ICMP {}", name_of(hop.rejection));

@@ -167,13 +167,12 @@ void Replay::sum_up() {
     if (unrecorded > 0)
       not_seen(counted(unrecorded, "exchange", "exchanges") + " that the disk was too slow for");
     if (header.filtered) not_seen("what the filters of the recording left out");
-    const bool lacks_start = source->run.parts.begin()->first > 0;
-    if (lacks_start) not_seen("the start of the recording, which is in older parts");
+    if (source->run.parts.begin()->first > 0) not_seen("the start of the recording, which is in older parts");
     if (reader.has_hole()) not_seen("some of the recording, between two of its parts");
     if (!reader.ending()) not_seen("the end of the recording");
     for (const Error& error : reader.errors()) not_seen("what follows the damage: " + error.message);
     summary_.is_partial |=
-        unrecorded > 0 || lacks_start || reader.has_hole() || !reader.ending() || !reader.errors().empty();
+        unrecorded > 0 || reader.has_hole() || !reader.ending() || !reader.errors().empty();
     errors_.insert(errors_.end(), reader.errors().begin(), reader.errors().end());
     warnings_.insert(warnings_.end(), reader.warnings().begin(), reader.warnings().end());
   }

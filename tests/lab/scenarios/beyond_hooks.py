@@ -4,11 +4,12 @@ from functools import partial
 
 from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, Pod
 from ..expect import answered, check_record, failed, has, netns, without_verdict
-from ..faults import Fault, behaves, ip, iptables, new_pod, nft, route, serving, together
+from ..faults import Fault, behaves, change, ip, iptables, new_pod, nft, route, serving, together
 from ..packet_queue import PacketQueue
 from ..sandboxes import gvisor, on_the_uplink
 from ..scenario import Lab, broken, healthy, scripted, seen_from
 from ..servers import NAME, UPSTREAM, serve_forwarder
+from ..system import run
 from ..traffic import dig, query
 
 NODE1 = seen_from("node1")
@@ -51,6 +52,27 @@ healthy("ipsec-server-tcp", "the same over TCP", dig("dns2", DNS1.address, optio
 healthy("ipsec-both-ends", "both ends of the tunnel are in view", query(), answered(backend__netns=netns("dns2")), given=IPSEC)
 broken("ipsec-lost-outside", "the far node drops ESP", iptables("node2", "-A INPUT -p esp -j DROP"), query(), setup=NODE1,
        given=IPSEC, expect=failed("left-node", "lost-outside", explanation=has("IPsec"), backend__address=DNS2.address))
+
+
+def wireguard(node: int) -> Fault:
+    """Between the two nodes' pods, with the keys of RFC 7748's example."""
+    private = ("dwdtCnMYpX08FsFyUbJmRd9ML4frwJkqsXf7pR25LCo=", "XasIfmJKikt54X+Lg4AO5m87sSkmGLb9HC+LJ/+I4Os=")
+    public = ("hSDwCYkwp1R0i33ctD73Wg2/Og0mOBr066SpjqqbTmo=", "3p7bfXt9wbTTW2HC7OQ1Nz+DQ8hbeGdNrfx+FG+IK08=")
+    name, other = f"node{node}", 3 - node
+    configuration = f"""[Interface]\nPrivateKey = {private[node - 1]}\nListenPort = 51820\n[Peer]\nPublicKey = {public[other - 1]}
+                        Endpoint = 192.0.2.1{other}:51820\nAllowedIPs = 10.244.{other}.0/24\n"""
+    return together(ip(name, f"link add wg0 up type wireguard\nroute add 10.244.{other}.0/25 dev wg0", "link delete wg0"),
+                    change(lambda: run(name, "wg setconf wg0 /dev/stdin", configuration), lambda: None))
+
+
+@scripted("queries and answers go into WireGuard", NODE1)
+def wireguard_tunnel(lab: Lab) -> None:
+    with wireguard(1)(), wireguard(2)():
+        lab.observe(query(), [answered(hops__device="wg0")], True)
+        lab.observe(dig("dns2", DNS1.address, options="+tcp"), [answered(where__device="wg0")], True)
+        with iptables("node2", "-A INPUT -p udp --dport 51820 -j DROP")():
+            lab.observe(query(), [failed("left-node", "lost-outside", where__device="wg0")], False)
+
 
 @scripted("a gVisor pod asks and answers, though the kernel's own stack drops every packet for it", NODE1, core=True)
 def gvisor_pod(lab: Lab) -> None:

@@ -6,10 +6,10 @@ import time
 from .. import messages
 from ..clients import from_one_port, from_one_socket, hanging_up
 from ..cluster import DNS1, DNS2, LOCAL_SERVICE, SERVICE, Pod
-from ..expect import answered, failed, one_of, without_verdict
-from ..faults import behaves, commands, iptables, new_pod, together
+from ..expect import Expectation, answered, failed, one_of, without_verdict
+from ..faults import behaves, commands, iptables, new_pod, nft, together
 from ..scenario import WHOLE_KERNEL, Lab, healthy, scripted, seen_from
-from ..servers import OUTSIDE_NAME, UPSTREAM
+from ..servers import NAME, OUTSIDE_NAME, UPSTREAM
 from ..traffic import open_socket, query
 
 NODE1 = seen_from("node1")
@@ -20,7 +20,7 @@ UNHURRIED = behaves("upstream", "unhurried")
 # Both queries then arrive before either answer has left.
 DELAYED = commands("dns2", "tc qdisc add dev eth0 root netem delay 50ms", "tc qdisc del dev eth0 root")
 ABANDONED = without_verdict("abandoned")
-NO_FINDING = {"outcome": one_of("answered", "abandoned"), "cause": None}
+NO_FINDING: Expectation = {"outcome": one_of("answered", "abandoned"), "cause": None}
 
 for suffix, setup in (("", WHOLE_KERNEL), ("-one-node", NODE1)):
     both = [answered(target__address=each, backend__address=DNS2.address) for each in (SERVICE, SECOND_SERVICE)]
@@ -60,6 +60,22 @@ def client_hangs_up_on_a_fault(lab: Lab) -> None:
         lab.observe(hanging_up(UPSTREAM, ["a.test"], 0, reset=True, after=1.3), [failed("unanswered", "server-silent")], True)
     with iptables("node1", "-A FORWARD -p tcp --dport 53 --tcp-flags PSH PSH -j DROP")():
         lab.observe(hanging_up(DNS1.address, ["a.test"], 0, reset=True), [failed("dropped", "firewall-rule")], True)
+    with iptables("node1", "-A FORWARD -p tcp --sport 53 --tcp-flags PSH PSH -j DROP")():
+        lab.observe(hanging_up(DNS1.address, [NAME], 1, half=True), [failed("dropped", "firewall-rule", where__leg="reply")],
+                    False)
+
+
+@scripted("a try that is lost outside is reported, though the client's next try with that id is answered", NODE1)
+def client_tries_again(lab: Lab) -> None:
+    message = messages.question(NAME, 7)
+    since = time.time()
+    once = nft("node2", "ip once", "chain gate { type filter hook forward priority 0; udp dport 53 numgen inc mod 9 0 drop; }")
+    with once(), open_socket("client", SERVICE, socket.SOCK_DGRAM, 2) as client:
+        for pause in (0.3, 0):
+            client.sendto(message, (SERVICE, 53))
+            time.sleep(pause)
+        client.recv(512)
+    lab.expect(since, [failed("left-node", "lost-outside"), answered()])
 
 
 @scripted("a pod is deleted while its query is out, and the answer meets the block's blackhole")

@@ -50,7 +50,8 @@ def crowded_neighbour_table() -> Iterator[None]:
 
 
 broken("neighbour-table-full", "the neighbour table is full", crowded_neighbour_table, query(), core=True,
-       expect=failed("dropped", "neighbour-table-full", evidence__neighbour_table__gc_thresh3=16, evidence__neighbour_table__gc_thresh1=4))
+       expect=failed("dropped", "neighbour-table-full", evidence__neighbour_table__gc_thresh3=16,
+                     evidence__neighbour_table__gc_thresh1=4))
 
 for suffix, server, address in (("", LOCAL_SERVICE, DNS1.address), ("-ipv6", LOCAL_SERVICE6, DNS1.address6)):
     broken(f"wrong-mac{suffix}", "the node has an old MAC for the DNS pod", traffic=query(server=server), core=not suffix,

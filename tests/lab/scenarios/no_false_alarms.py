@@ -1,12 +1,13 @@
 """What looks like a fault, and is not."""
 
+import signal
 import socket
 import time
 
 from .. import kube_proxy
 from ..cluster import DNS1, DNS2, WEB, Pod
 from ..expect import answered, failed, has, netns
-from ..faults import Fault, behaves, dnsmasq_dead, dnsmasq_frozen, ip, iptables, new_pod, route, serving, together
+from ..faults import Fault, behaves, change, dnsmasq_dead, dnsmasq_frozen, ip, iptables, new_pod, route, serving, together
 from ..scenario import Lab, Setup, broken, scripted
 from ..servers import OUTSIDE_NAME, UPSTREAM, serve_web
 from ..traffic import in_turn, open_socket, probe, query
@@ -16,6 +17,13 @@ from .routing import NO_BLACKHOLE, NO_BLOCK_ROUTE, NODE1, rule
 FAR_NODE_DROPS = iptables("node2", "-A FORWARD -j DROP")
 ROUTER_KNOWS_PODS = together(route("router", "10.244.1.0/24 via 192.0.2.11"), route("router", "10.244.2.0/24 via 192.0.2.12"))
 LOST = failed("left-node", "lost-outside")
+
+
+def held_up(lab: Lab) -> Fault:
+    def send(number: signal.Signals) -> None:
+        for tracer in lab.shared:
+            tracer.process.send_signal(number)
+    return change(lambda: send(signal.SIGSTOP), lambda: send(signal.SIGCONT))
 
 
 @scripted("on a cloud-routed network the default route is the right way to a pod", NODE1)
@@ -70,6 +78,14 @@ def quiet_rules_change_later(lab: Lab) -> None:
             since = time.time()
             assert not same_port()
             kube_proxy.sync("iptables", [DNS1.address])
+            lab.expect(since, [LOST])
+
+            # The same for a tracer that is held up until the rules have changed.
+            kube_proxy.sync("iptables", [DNS2.address])
+            since = time.time()
+            with held_up(lab)():
+                assert not same_port()
+                kube_proxy.sync("iptables", [DNS1.address])
             lab.expect(since, [LOST])
 
 

@@ -29,10 +29,12 @@ broken("lost-outside-tunnel", "a firewall between the nodes blocks VXLAN",
 
 broken("rejected-outside", "the other node's firewall rejects the query", setup=NODE1, core=True,
        fault=iptables("node2", "-A FORWARD -j REJECT --reject-with icmp-admin-prohibited"), traffic=dig(),
-       expect=failed("left-node", "rejected-outside", evidence__rejection__sender="192.0.2.12", evidence__rejection__icmp_code=13))
+       expect=failed("left-node", "rejected-outside", evidence__rejection__sender="192.0.2.12",
+                     evidence__rejection__icmp_code=13))
 
 broken("rejected-outside-ipv6", "the server on the other node has died", dnsmasq_dead("dns2"), query(server=SERVICE6),
-       failed("left-node", "rejected-outside", evidence__rejection__sender=DNS2.address6, explanation=has("port unreachable")), NODE1)
+       failed("left-node", "rejected-outside", evidence__rejection__sender=DNS2.address6, explanation=has("port unreachable")),
+       NODE1)
 
 broken("rejected-outside-reset", "a reset comes back for the SYN", dnsmasq_dead("dns2"), tcp_queries([NAME]),
        failed("left-node", "rejected-outside", evidence__rejection__sender=DNS2.address, explanation=has("reset")), NODE1)

@@ -10,7 +10,7 @@ from .. import messages
 from ..clients import from_one_socket, hanging_up
 from ..cluster import DNS1, LOCAL_SERVICE, SERVICE, SERVICE6, Layout, Pod
 from ..expect import answered, check_record, failed, outline
-from ..faults import commands, iptables, new_pod
+from ..faults import Fault, commands, ip, iptables, new_pod, route
 from ..scenario import Lab, Setup, broken, healthy, scripted, seen_from
 from ..servers import BIG_NAME, NAME, OUTSIDE_NAME, UPSTREAM
 from ..system import STATE, inside, netns_path
@@ -21,15 +21,28 @@ from .client_habits import SECOND_SERVICE, TWO_SERVICES, UNHURRIED
 # Its driver frees each packet that it has sent in the way that others free one that they drop.
 VMXNET3 = Layout(wire="vmxnet3")
 NODE1 = seen_from("node1", VMXNET3)
+NO_ROOM = commands("node1", "tc qdisc add dev eth0 root pfifo limit 0", "tc qdisc del dev eth0 root")
 
 healthy("card-healthy", "queries leave through a card", in_turn(*[query(server=UPSTREAM)] * 3), [answered()] * 3, NODE1,
         given=UNHURRIED)
 healthy("card-healthy-remote-client", "answers leave through it", query("dns2", DNS1.address), answered(), NODE1)
 broken("card-lost-outside", "the other node drops a query that the card has sent", iptables("node2", "-A FORWARD -j DROP"),
        query(), failed("left-node", "lost-outside", where__device="eth0"), NODE1)
-broken("card-queue-drop", "the queue in front of the card has no room", traffic=query(), setup=NODE1,
-       fault=commands("node1", "tc qdisc add dev eth0 root pfifo limit 0", "tc qdisc del dev eth0 root"),
+broken("card-queue-drop", "the queue in front of the card has no room", traffic=query(), setup=NODE1, fault=NO_ROOM,
        expect=failed("dropped", "queue-drop", evidence__device="eth0"))
+
+
+@scripted("under a VLAN device, the card's queue drops a query that the VLAN's driver has accepted", NODE1, core=True)
+def card_under_a_vlan(lab: Lab) -> None:
+    def vlan(netns: str, device: str, address: str) -> Fault:
+        return ip(netns, f"link add link {device} name tagged up type vlan id 7\naddress add {address}/24 dev tagged",
+                  "link delete tagged")
+    with vlan("node1", "eth0", "203.0.113.11")(), vlan("router", "br0", "203.0.113.1")(), \
+            route("node1", f"{UPSTREAM} via 203.0.113.1")():
+        lab.observe(query(server=UPSTREAM), [answered(hops__device="tagged")], True)
+        with NO_ROOM():
+            lab.observe(query(server=UPSTREAM), [failed("dropped", "queue-drop")], False)
+
 
 # Under emulation, and with this much going on, any process may stand still for seconds.
 PATIENCE = 6
@@ -63,7 +76,8 @@ def repeat(steps: list[Traffic], until: float) -> int:
 def card_mixed_traffic(lab: Lab) -> None:
     seconds, rate = 10, 100
     (STATE / "names").write_text(f"{NAME} A\n{NAME} AAAA\nnothing.cluster.local A\n")
-    command = lab.command("-o", "json", "--node-netns", netns_path("node1"), "--slow", f"{PATIENCE}s", "--timeout", f"{PATIENCE}s")
+    command = lab.command("-o", "json", "--node-netns", netns_path("node1"),
+                          "--slow", f"{PATIENCE}s", "--timeout", f"{PATIENCE}s")
     with TWO_SERVICES(), Tracer(command, "node1") as tracer, ThreadPoolExecutor() as pool:
         with inside("node1"):
             capture = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(3))

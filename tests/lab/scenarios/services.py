@@ -55,7 +55,7 @@ broken("no-service-rule-untracked", "a NOTRACK rule keeps queries from NAT", set
 
 @scripted("the kubelet gives pods an address that is no Service's", NODE1)
 def no_service_rule_wrong_address(lab: Lab) -> None:
-    with running("nftables", [DNS2.address])():
+    with running("iptables", [DNS2.address])():
         lab.observe(query(), [answered()], True)
         lab.observe(query(server="10.100.0.10"),
                     [failed("left-node", "no-service-rule", explanation=has(f"{SERVICE} ({SERVICE_NAME})"))], False)
@@ -131,7 +131,8 @@ def ten_thousand_services(lab: Lab) -> None:
         run("node1", "iptables-nft-restore", kube_proxy.iptables_rules([DNS2.address], others=10000))
         assert query(patience=20)()
         with lab.trace() as tracer, iptables("node2", "-A FORWARD -j DROP")():
-            expected = failed("dropped", "firewall-rule", target__service=SERVICE_NAME, evidence__service__backends=[f"{DNS2.address}:53"],
+            expected = failed("dropped", "firewall-rule", target__service=SERVICE_NAME,
+                              evidence__service__backends=[f"{DNS2.address}:53"],
                               evidence__rule__chain="KUBE-SEP-" + kube_proxy.digest(f"{SERVICE_NAME}:dnsudp{DNS2.address}:53"))
             for attempt, limit in (("first", 30), ("next", 3)):
                 since = time.time()

@@ -28,6 +28,11 @@ std::optional<Finding> stale_conntrack(const Case& facts) {
   const bool translated = sent_to != journey.asked.dst;
   if (service.mode == Service::Mode::ipvs || !service.complete || holds(service.backends, sent_to))
     return std::nullopt;
+  // A tracer that was held up may have read the rules of a later time.
+  constexpr Duration kPromptly = 5 * TrackerContext::kGrace;
+  if (service.read_at - journey.start > kPromptly &&
+      facts.knowledge.history.rules_changed_since(journey.start))
+    return std::nullopt;
   if (translated ? !service.exists() && program_may_translate(facts, *passage) : service.backends.empty())
     return std::nullopt;
   // NAT comes after the first rules, which may have dropped it.

@@ -41,6 +41,8 @@ constexpr auto kOwnedRules = std::to_array<OwnedRule>({
     {"cali-", "admin disabled",
      "Calico holds the pod's endpoint to be down: check that its veth is up, and read calico-node's log"},
     {"cali-", "packet rate limit", "raise the packet rate in the pod's qos.projectcalico.org annotations"},
+    {"cali-", "connection limit",
+     "raise the connection limit in the pod's qos.projectcalico.org annotations"},
     {"cali-wl-to-host", "",
      "Calico keeps pods from reaching their own node: set defaultEndpointToHostAction to Accept in the "
      "FelixConfiguration"},
@@ -103,7 +105,8 @@ bool is_pod_chain(std::string_view chain) {
 
 RuleMeaning meaning_of(const Rule& rule, bool tracked) {
   if (rule.checks_reverse_path) return RuleMeaning::reverse_path;
-  if (is_named(rule.chain, {"cluster-ips-check", "KUBE-IPVS-FILTER", "cali-cidr-block"}))
+  if (is_named(rule.chain,
+               {"cluster-ips-check", "KUBE-IPVS-FILTER", "KUBE-ROUTER-SERVICES", "cali-cidr-block"}))
     return RuleMeaning::no_such_service;
   if (awaits_plugin(rule)) return RuleMeaning::pod_not_programmed;
   return owned_rule(rule) == nullptr && enforces_policy(rule, tracked) ? RuleMeaning::network_policy
