@@ -41,12 +41,12 @@ def test_deb_installs_and_traces(_: Path) -> None:
 
 
 def test_install_from_git_url_traces(folder: Path) -> None:
-    """With newer compilers than the usual build's, and with their warnings as errors."""
+    """With newer compilers than the usual build's, and with their warnings as errors. Optimising would double its time."""
     source, prefix = folder / "source", folder / "installed"
     run("git", "clone", "--depth=1", Path.cwd().as_uri(), source)
     compiler = run("tools/fetch-gcc", timeout=1800).decode().strip()
     run("cmake", "-S", source, "-B", source / "build", "-DDNSTRACE_WERROR=ON", f"-DCMAKE_CXX_COMPILER={compiler}",
-        "-DBPF_CLANG=clang-19", "-DCMAKE_LIBRARY_ARCHITECTURE=x86_64-linux-gnu")
+        "-DBPF_CLANG=clang-19", "-DCMAKE_BUILD_TYPE=Unoptimised", "-DCMAKE_LIBRARY_ARCHITECTURE=x86_64-linux-gnu")
     run("cmake", "--build", source / "build", "--parallel", "2", timeout=2400)
     run(source / "build/tests/unit_tests")
     run("cmake", "--install", source / "build", "--prefix", prefix)

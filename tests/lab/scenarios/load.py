@@ -171,4 +171,6 @@ def load_stalled_reader(lab: Lab) -> None:
     summary = json.loads(lines[-1])
     printed = sum('"type":"exchange"' in line for line in lines)
     assert grown < 40 and summary["outcomes"] == {"answered": 8000 + len(asked)}, (grown, summary)
-    check_record(summary, {"blind_spots": has(f"{summary['exchanges'] - printed:,} exchanges in the output")})
+    check_record(summary, {"blind_spots": has("its reader was too slow")})
+    left_out = re.findall(r"([\d,]+) exchanges? in the output", str(summary["blind_spots"]))
+    assert sum(int(each.replace(",", "")) for each in left_out) == summary["exchanges"] - printed, summary

@@ -33,27 +33,23 @@ def failures_printed(tracer: Tracer) -> int:
     return sum({"exchange": 1, "repeat": each.get("count", 0)}.get(each["type"], 0) for each in tracer.unclaimed)
 
 
-def assert_counts_all(lab: Lab, dropping_node: str, cause: str) -> None:
-    with nft(dropping_node, "ip outage", GATE)(), folded_trace(lab, 60) as tracer:
-        with start_flood(COUNT) as flood:
-            assert flood.wait(300) == 0
-        dropped = int(re.findall(r"counter packets (\d+)", run(dropping_node, "nft list table ip outage"))[0])
-        wait_for(lambda: failures_printed(tracer) >= dropped, f"{dropped} failures", 90, pause=0.5)
+def dropped_on(node: str) -> int:
+    with nft(node, "ip outage", GATE)(), start_flood(COUNT) as flood:
+        assert flood.wait(300) == 0
+        return int(re.findall(r"counter packets (\d+)", run(node, "nft list table ip outage"))[0])
+
+
+@scripted("30,000 queries are dropped on another node and stay open, and as many on this one: `failed` is the rules' counters")
+def outage_counts(lab: Lab) -> None:
+    with folded_trace(lab, 60) as tracer:
+        counters = {"lost-outside": dropped_on("node2"), "firewall-rule": dropped_on("node1")}
+        wait_for(lambda: failures_printed(tracer) >= sum(counters.values()), f"all of {counters}", 90, pause=0.5)
         peak = resident_mib(tracer.process.pid, "VmHWM")
         summary = tracer.summary()
-    check_record(summary, {"failed": dropped, "causes": {cause: COUNT}, "exchanges": COUNT, "lost_events": 0})
-    assert failures_printed(tracer) == COUNT and tracer.results.stat().st_size < 100_000
+    check_record(summary, {"causes": counters, "failed": 2 * COUNT, "exchanges": 2 * COUNT, "lost_events": 0})
+    assert failures_printed(tracer) == 2 * COUNT and tracer.results.stat().st_size < 100_000
     assert peak <= MOST_MIB, peak
-
-
-@scripted("a rule drops 30,000 queries at 1,000 a second: `failed` is its counter, in 128 MiB and a few lines of JSON")
-def outage_on_the_node(lab: Lab) -> None:
-    assert_counts_all(lab, "node1", "firewall-rule")
-
-
-@scripted("the same on another node, so that all are open at once")
-def outage_elsewhere(lab: Lab) -> None:
-    assert_counts_all(lab, "node2", "lost-outside")
+    print(f"        the outage took {peak:.0f} MiB at most, and {tracer.results.stat().st_size:,} bytes of JSON", flush=True)
 
 
 @scripted("in the midst of an outage, the first verdict comes within a second of the first timeout")
@@ -64,3 +60,4 @@ def outage_first_verdict(lab: Lab) -> None:
         printed = time.time()
     first, *_ = (each for each in tracer.unclaimed if each["type"] == "exchange")
     assert first["dns"]["name"] == "n0.cluster.local" and printed - start_of(first) < timeout + 1, (printed, first)
+    print(f"        the first verdict came {printed - start_of(first) - timeout:.2f} s after its timeout", flush=True)
