@@ -15,6 +15,7 @@
 // The arguments of a call whose return is hooked.
 struct call {
   void* args[3];
+  void* result;  // for a function that returns a pointer
 };
 
 static __always_inline bool always(const struct call* call) {
@@ -28,12 +29,12 @@ static __always_inline bool always(const struct call* call) {
 #define ARG(n) ((void*)ctx[(n)-1])
 #define ON_TRACEPOINT(name) SEC("tp_btf/" #name) int typed_##name(__u64* ctx)
 #define ON_ENTRY(name) SEC("dt_entry/" #name) int typed_##name(__u64* ctx)
-#define ON_RETURN(name, arity, wanted, handler)                                   \
-  SEC("dt_exit/" #name) int typed_##name(__u64* ctx) {                            \
-    const struct call call = {{ARG(1), ARG(2), (arity) > 2 ? ARG(3) : (void*)0}}; \
-    (void)(wanted);                                                               \
-    handler(&call, (int)ctx[arity]);                                              \
-    return 0;                                                                     \
+#define ON_RETURN(name, arity, wanted, handler)                                                      \
+  SEC("dt_exit/" #name) int typed_##name(__u64* ctx) {                                               \
+    const struct call call = {{ARG(1), ARG(2), (arity) > 2 ? ARG(3) : (void*)0}, (void*)ctx[arity]}; \
+    (void)(wanted);                                                                                  \
+    handler(&call, (int)ctx[arity]);                                                                 \
+    return 0;                                                                                        \
   }
 
 #else
@@ -44,12 +45,12 @@ static __always_inline bool always(const struct call* call) {
 #define ON_ENTRY(name) SEC("kprobe/" #name) int plain_##name(struct pt_regs* ctx)
 #define ON_RETURN(name, arity, wanted, handler)                                  \
   ON_ENTRY(name) {                                                               \
-    const struct call call = {{ARG(1), ARG(2), ARG(3)}};                         \
+    const struct call call = {.args = {ARG(1), ARG(2), ARG(3)}};                 \
     save_call(PT_REGS_SP(ctx) + RETURN_ADDRESS_SIZE, &call, wanted(&call));      \
     return 0;                                                                    \
   }                                                                              \
   SEC("kretprobe/" #name) int return_##name(struct pt_regs* ctx) {               \
-    struct call call;                                                            \
+    struct call call = {.result = (void*)PT_REGS_RC(ctx)};                       \
     if (take_call(PT_REGS_SP(ctx), &call)) handler(&call, (int)PT_REGS_RC(ctx)); \
     return 0;                                                                    \
   }

@@ -56,6 +56,16 @@ static __always_inline void forget(const void* skb) {
   if (slot->skb == skb) slot->skb = NULL;
 }
 
+// The packet goes on in another sk_buff.
+static __always_inline void move_slot(const void* old, const void* skb) {
+  if (!skb || old == skb || !is_followed(old)) return;
+  struct dt_packet_slot moved = *slot_for(old);
+  forget(old);
+  moved.skb = skb;
+  claim_slot((__u64)skb, moved.seen_at);
+  *slot_for(skb) = moved;
+}
+
 static __always_inline __u32 fingerprint_of(const struct dt_headers* headers) {
   return headers->seq ^ headers->ack * 31 ^ (__u32)headers->ip_id << 16 ^ headers->payload_size * 257 ^
          (__u32)(headers->flags & DT_ICMP_ERROR) << 8 ^ headers->tcp_flags;

@@ -9,12 +9,7 @@ ON_ENTRY(bpf_prog_run_generic_xdp) {
   const void* old = (void*)notes->xdp_candidate;
   const void* skb = (void*)address_of(ARG(1));
   notes->xdp_candidate = 0;
-  if (old == skb || !is_followed(old)) return 0;
-  struct dt_packet_slot moved = *slot_for(old);
-  forget(old);
-  moved.skb = skb;
-  claim_slot((__u64)skb, moved.seen_at);
-  *slot_for(skb) = moved;
+  move_slot(old, skb);
   return 0;
 }
 

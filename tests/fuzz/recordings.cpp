@@ -62,14 +62,13 @@ void replay(std::string_view input) {
   std::vector<recording::Input> inputs;
   inputs.reserve(files.size());
   for (const std::string& each : files) inputs.push_back(input_holding(each));
-  std::vector<std::string> repeats;
-  const auto runs = gather_runs(inputs, repeats);
-  if (!runs) return;
+  const auto gathered = gather_runs(inputs);
+  if (!gathered) return;
   Printers printers;
   const auto print = [&](const auto& each) { printers.print(each); };
   const Replay::Output output{print, print, print, print, [](Time) {}};
   const ReplaySettings settings{.all = true, .frames = true};
-  Replay playing(*runs, settings, output);
+  Replay playing(gathered->runs, settings, output);
   while (playing.step()) continue;
   printers.print(playing.summary());
 }

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import ExitStack
+from pathlib import Path
 
 from .system import Skip, ip, require_own_kernel, run, wait_for
 
@@ -11,11 +12,12 @@ DRIVERS = {"vmxnet3": "vmxnet3", "e1000e": "e1000e", "virtio-net": "virtio_net"}
 
 def find_pair(model: str) -> list[str]:
     require_own_kernel("load a card's driver")
-    run(None, f"modprobe {DRIVERS[model]}", check=False)
+    if not any(each.read_text() == "0x020000\n" for each in Path("/sys/bus/pci/devices").glob("*/class")):
+        raise Skip("this VM has no network cards")
+    run(None, f"modprobe {DRIVERS[model]}")
     prefix = f"02:ca:4d:00:0{list(DRIVERS).index(model)}:"
     names = [each["ifname"] for each in json.loads(run(None, "ip -j link")) if each.get("address", "").startswith(prefix)]
-    if len(names) != 2:
-        raise Skip(f"this VM has no {model} cards")
+    assert len(names) == 2, f"the {model} cards are {names}"
     return names
 
 

@@ -9,7 +9,7 @@ from .samples import BINARY, NODE1, NODE2, report
 
 def plugin(folder: Path, *arguments: str | Path, status: int = 0) -> bytes:
     return run("env", f"PATH={Path(__file__).parent}:/usr/bin:/bin", f"LOG={folder}/log", f"BINARY={BINARY}",
-               "deploy/kubectl-dnstrace", *arguments, status=status)
+               f"TMPDIR={folder}", "deploy/kubectl-dnstrace", *arguments, status=status)
 
 
 def test_plugin_joins_recordings(folder: Path) -> None:
@@ -30,4 +30,10 @@ def test_plugin_merges_checks(folder: Path) -> None:
 def test_plugin_takes_values_as_dnstrace_does(folder: Path) -> None:
     assert plugin(folder, "trace", "--all-nodes", "-o", "JSON", "--duration", "1h30m") == report(NODE1, NODE2, "-o", "json")
     assert "activeDeadlineSeconds: 5820\n" in (folder / "log").read_text()
-    plugin(folder, "trace", "--all-nodes", "--duration", "1 fortnight", status=2)
+    for bad in ("1 fortnight", "1m30"):
+        plugin(folder, "trace", "--all-nodes", "--duration", bad, status=2)
+
+
+def test_plugin_keeps_the_recordings_if_their_report_is_refused(folder: Path) -> None:
+    plugin(folder, "trace", "--all-nodes", "--ignore", "firewal-rule", status=2)
+    assert [each.read_bytes() for each in sorted(folder.glob("*/*.dnstrace.gz"))] == [NODE1.read_bytes(), NODE2.read_bytes()]

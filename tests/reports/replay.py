@@ -67,6 +67,20 @@ def test_the_whole_copy_is_read_whichever_comes_first(folder: Path) -> None:
     assert report(cut, NODE1) == report(NODE1, cut) == report(NODE1) != report(cut)
 
 
+def test_a_file_that_cannot_be_read_costs_no_other(folder: Path) -> None:
+    cut = folder / "cut.gz"
+    for size in (0, 5, 200):
+        cut.write_bytes(NODE1.read_bytes()[:size])
+        *found, summary = records_in(report(cut, NODE1, "-o", "json", status=2))
+        assert found == records_in(report(NODE1, "-o", "json"))[:-1] and summary["inconclusive"], size
+        assert "cut.gz" in summary["blind_spots"][-1], summary
+
+
+def test_an_ignored_namespace_that_has_no_pod_gets_a_warning(folder: Path) -> None:
+    done = subprocess.run([BINARY, "report", WHOLE, "--fail", "--ignore", "firewall-rule:shop,shpo"], capture_output=True)
+    assert done.returncode == 0 and done.stderr.endswith(b"named shpo\n") and done.stderr.count(b"\n") == 1, done
+
+
 def test_damage_at_the_end_loses_nothing_and_is_no_pass(folder: Path) -> None:
     expected = records_in(report(WHOLE, "-o", "json", "--all"))[:-1]
     for place in range(-8, 0):

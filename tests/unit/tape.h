@@ -34,18 +34,17 @@ class Tape : public testing::Test {
     std::vector<recording::Input> inputs;
     inputs.reserve(names.size());
     for (const std::string& name : names) inputs.push_back(*recording::Input::open(folder / name));
-    std::vector<std::string> repeats;
-    const auto runs = gather_runs(inputs, repeats);
-    if (!runs) return {.errors = runs.error().message};
+    const auto gathered = gather_runs(inputs);
+    if (!gathered) return {.errors = gathered.error().message};
     Played played;
     const auto ignore = [](const auto&) {};
     const Replay::Output output{[&](const Exchange& each) { played.exchanges.push_back(each); }, ignore,
                                 ignore, ignore, ignore};
     const ReplaySettings settings{.all = true};
-    Replay replay(*runs, settings, output);
+    Replay replay(gathered->runs, settings, output);
     while (replay.step()) continue;
     played.summary = replay.summary();
-    played.warnings = join(repeats, "\n") + join(replay.warnings(), "\n");
+    played.warnings = join(gathered->warnings, "\n") + join(replay.warnings(), "\n");
     for (const Error& error : replay.errors()) played.errors += error.message;
     return played;
   }

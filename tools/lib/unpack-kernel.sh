@@ -20,9 +20,10 @@ unpack_kernel() {
   mv "$modules" "$target/lib/modules/"
   rm -rf "$files"
 
-  # The guest has no hardware, and decompressing under emulation is slow.
+  # The guest has no hardware but a few network cards, and decompressing under emulation is slow.
   tree=$target/lib/modules/$release/kernel
-  rm -rf "$tree/sound" "$tree"/drivers/{gpu,media,staging,iio,scsi,usb,infiniband} "$tree"/drivers/net/{ethernet,wireless}
+  rm -rf "$tree/sound" "$tree"/drivers/{gpu,media,staging,iio,scsi,usb,infiniband} "$tree/drivers/net/wireless"
+  [[ ! -d $tree/drivers/net/ethernet ]] || find "$tree/drivers/net/ethernet" -type f ! -name 'e1000e.ko*' -delete
   find "$tree" -name '*.ko.xz' -print0 | xargs -0r -P 2 -n 200 xz -d
   find "$tree" -name '*.ko.zst' -print0 | xargs -0r -P 2 -n 200 zstd -dq --rm
   depmod -b "$target" "$release"

@@ -226,7 +226,7 @@ class Parser {
     add_flag(command, "--hops", given_.hops, "Print every hook crossed");
     if (&command == check_) return;
     add_flag(command, "--fold", options_.fold,
-             "In JSON, give the repeats of a failure as counts, as text does");
+             "In JSON, print each kind of failure once, and then 'repeat' records with counts");
     add_flag(command, "--fail", options_.fail, "Exit 1 if any exchange failed");
     if (&command == report_) return;
     add(command, "--ready-file", "FILE", "Created once every hook is live", path_into(options_.ready_file));

@@ -7,6 +7,7 @@
 #include "app/results.h"
 #include "library/live_output.h"
 #include "library/settings.h"
+#include "model/pod.h"
 #include "output/html/html_printer.h"
 #include "output/json_printer.h"
 #include "output/junit.h"
@@ -87,6 +88,13 @@ Status explain_gaps(const Options& options, Replay& replay) {
     if (summary.command_status.value_or(0) != 0)
       log::warn("the command ended with status " + std::to_string(summary.command_status.value_or(0)));
   }
+  for (const IgnoredCause& ignored : options.selection.ignored) {
+    const auto is_in_it = [&](const std::string& pod) {
+      return namespace_of_pod(pod) == ignored.pod_namespace;
+    };
+    if (!ignored.pod_namespace.empty() && !any_of(replay.pods(), is_in_it))
+      log::warn("--ignore: no recorded pod is in a namespace named " + ignored.pod_namespace);
+  }
   if (summary.exchanges() > 0 || !replay.errors().empty()) return {};
   Selection typed = options.selection;
   Status status = resolve_pod_filters(typed, {replay.pods().begin(), replay.pods().end()}, false);
@@ -94,7 +102,8 @@ Status explain_gaps(const Options& options, Replay& replay) {
   return status;
 }
 
-ExitStatus play(const Options& options, const std::vector<Run>& runs, int fd) {
+ExitStatus play(const Options& options, const Gathered& gathered, int fd) {
+  const std::vector<Run>& runs = gathered.runs;
   const bool is_capture = options.format == Options::Format::pcapng;
   ReplaySettings settings{options.selection, options.given.all || is_capture, is_capture, options.most_skew};
   for (std::string& glob : settings.selection.pod_globs) glob = with_namespace(glob, options.selection);
@@ -118,13 +127,18 @@ ExitStatus play(const Options& options, const std::vector<Run>& runs, int fd) {
   if (!is_written) return kBadUsage;
 
   if (const Status status = explain_gaps(options, replay); !status) return fail(status.error(), kBadUsage);
-  if (!write_results(fd, text + printer->summary(replay.summary(), replay.end()))) return kBadUsage;
+  Summary summary = replay.summary();
+  summary.is_partial |= !gathered.unread.empty();
+  for (const Error& error : gathered.unread)
+    summary.blind_spots.push_back("one of the files: " + error.message);
+  if (!write_results(fd, text + printer->summary(summary, replay.end()))) return kBadUsage;
+  for (const Error& error : gathered.unread)
+    log::error(error.message + "; the results are of the other files");
   for (const Error& error : replay.errors())
-    log::error(error.message + "; the results lack the rest of that file");
-  if (!replay.errors().empty()) return kBadUsage;
+    log::error(error.message + "; the results have what came before");
+  if (!gathered.unread.empty() || !replay.errors().empty()) return kBadUsage;
   // That the command failed is no failure of the report.
-  return options.fail ? exit_status_of(public_totals(replay.summary()), replay.summary().command_status, true)
-                      : kDone;
+  return options.fail ? exit_status_of(public_totals(summary), summary.command_status, true) : kDone;
 }
 
 }  // namespace
@@ -132,20 +146,20 @@ ExitStatus play(const Options& options, const std::vector<Run>& runs, int fd) {
 ExitStatus run_report(const Options& options) {
   const auto inputs = open_inputs(options);
   if (!inputs) return fail(inputs.error(), kBadUsage);
-  std::vector<std::string> warnings;
-  const auto runs = gather_runs(*inputs, warnings);
-  if (!runs) return fail(runs.error(), kBadUsage);
-  for (const std::string& warning : warnings) log::warn(warning);
+  const auto gathered = gather_runs(*inputs);
+  if (!gathered) return fail(gathered.error(), kBadUsage);
+  for (const std::string& warning : gathered->warnings) log::warn(warning);
+  // Told by its contents, since an input may have come through a pipe.
   if (const std::string& path = options.given.output_file;
-      holds_part_of(path.empty() ? "/dev/stdout" : path, *runs))
-    return fail(
-        {std::string(path.empty() ? "standard output" : "--output-file") + ": it is one of the recordings"},
-        kBadUsage);
+      is_recording(path.empty() ? "/dev/stdout" : path)) {
+    const std::string output = path.empty() ? "standard output" : "--output-file: " + path;
+    return fail({output + " is a recording, which the results would destroy"}, kBadUsage);
+  }
   const auto output = open_output(options.given);
   if (!output) return fail(output.error(), kBadUsage);
   if (options.format == Options::Format::pcapng && isatty(output->get()) != 0)
     return fail({"-o pcapng is not for a terminal; give --output-file"}, kBadUsage);
-  return play(options, *runs, output->get());
+  return play(options, *gathered, output->get());
 }
 
 }  // namespace dnstrace

@@ -19,6 +19,8 @@ std::span<const Hook> all_hooks() {
       {"ip_forward", entry, none, "IPv4 routing decisions"},
       {"ip6_forward", entry, none, "IPv6 routing decisions", "ipv6"},
       {"__neigh_event_send", entry, none, "waits for ARP and neighbour discovery"},
+      {"skb_expand_head", exit, none, "packets that are moved for a device's headers", "", 2, true},
+      {"skb_realloc_headroom", exit, none, "packets that are copied for a device's headers", "", 2},
       {"xfrm_output", entry, none, "packets that go into IPsec", "", 0, true},
       {"__icmp_send", entry, none, "IPv4 rejections"},
       {"icmp6_send", entry, none, "IPv6 rejections", "ipv6"},

@@ -56,7 +56,7 @@ template <typename Target>
 Setter duration_into(Target& target) {
   return parsed(
       parse_duration, [&target](Duration value) { target = value; },
-      "a duration such as 30s, 500ms or 1h30m");
+      "a duration above zero, such as 30s, 500ms or 1h30m");
 }
 
 template <typename T, typename Store>

@@ -61,7 +61,7 @@ Result<Reader> Reader::open(const Input& input, bool healthy_paths) {
   Reader reader(input, healthy_paths);
   const auto whole = reader.read(kMagic.size() + sizeof(kVersion));
   if (!whole) return whole.error();
-  if (reader.bytes_.empty()) return Error{input.name + " is empty"};
+  if (input.is_empty()) return Error{input.name + " is empty"};
   if (!*whole || !reader.bytes_.starts_with(kMagic))
     return Error{input.name + " is not a dnstrace recording"};
   if (const uint32_t version = little_endian(reader.bytes_.substr(kMagic.size())); version != kVersion) {

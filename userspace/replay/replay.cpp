@@ -170,7 +170,7 @@ void Replay::sum_up() {
     if (source->run.parts.begin()->first > 0) not_seen("the start of the recording, which is in older parts");
     if (reader.has_hole()) not_seen("some of the recording, between two of its parts");
     if (!reader.ending()) not_seen("the end of the recording");
-    for (const Error& error : reader.errors()) not_seen("what follows the damage: " + error.message);
+    for (const Error& error : reader.errors()) not_seen("the rest of a file: " + error.message);
     summary_.is_partial |=
         unrecorded > 0 || reader.has_hole() || !reader.ending() || !reader.errors().empty();
     errors_.insert(errors_.end(), reader.errors().begin(), reader.errors().end());

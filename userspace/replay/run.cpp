@@ -31,14 +31,14 @@ std::optional<std::pair<Input, Header>> recording_at(const std::string& path) {
 }
 
 // Orders the copies of one part: by the blocks that can be read, and then by ending as it should.
-std::pair<uint64_t, bool> wholeness_of(const Input& input) {
+std::tuple<uint64_t, bool, bool> wholeness_of(const Input& input) {
   auto reader = recording::Reader::open(input, false);
   recording::Visitor unseen;
   for (uint64_t blocks = 0; reader; blocks++) {
     if (const Result<bool> more = reader->read_block(unseen); !more || !*more)
-      return {blocks, more && !reader->was_cut_off()};
+      return {blocks, static_cast<bool>(more), !reader->was_cut_off()};
   }
-  return {0, false};
+  return {0, false, false};
 }
 
 // Of two copies of a part, it keeps the better, and says which it passed over.
@@ -78,28 +78,32 @@ void name_nodes(std::vector<Run>& runs) {
 
 }  // namespace
 
-Result<std::vector<Run>> gather_runs(const std::vector<Input>& inputs, std::vector<std::string>& warnings) {
-  std::vector<Run> runs;
-  std::vector<size_t> run_of_input;
+Result<Gathered> gather_runs(const std::vector<Input>& inputs) {
+  Gathered all;
+  std::vector<Run>& runs = all.runs;
+  std::vector<std::pair<const Input*, size_t>> run_of_input;
   for (const Input& input : inputs) {
     const auto header = header_of(input);
-    if (!header) return header.error();
+    if (!header) {
+      all.unread.push_back(header.error());
+      continue;
+    }
     auto run = std::find_if(runs.begin(), runs.end(),
                             [&](const Run& each) { return each.header.run == header->run; });
     if (run == runs.end()) run = runs.insert(run, Run{*header});
-    if (auto warning = add_part(*run, header->part, input)) warnings.push_back(std::move(*warning));
-    run_of_input.push_back(run - runs.begin());
+    if (auto warning = add_part(*run, header->part, input)) all.warnings.push_back(std::move(*warning));
+    run_of_input.emplace_back(&input, run - runs.begin());
   }
+  if (runs.empty() && !all.unread.empty()) return all.unread.front();
   if (runs.size() > kMostRuns)
     return Error{fmt::format("at most {} recordings can be read at once", kMostRuns)};
-  for (size_t i = 0; i < inputs.size(); i++) add_older_parts(inputs[i], runs[run_of_input[i]]);
+  for (const auto& [input, run] : run_of_input) add_older_parts(*input, runs[run]);
   name_nodes(runs);
-  return runs;
+  return all;
 }
 
-bool holds_part_of(const std::string& path, const std::vector<Run>& runs) {
-  const auto found = recording_at(path);
-  return found && any_of(runs, [&](const Run& run) { return run.header.run == found->second.run; });
+bool is_recording(const std::string& path) {
+  return recording_at(path).has_value();
 }
 
 void RunReader::open_next_part() {

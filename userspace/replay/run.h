@@ -27,13 +27,16 @@ struct Run {
   bool is_same_node_as(const Run& other) const { return name == other.name; }
 };
 
-// Sorts files into runs, and adds the older parts that lie beside them. `warnings` gets a line for each
-// repeat.
-Result<std::vector<Run>> gather_runs(const std::vector<recording::Input>& inputs,
-                                     std::vector<std::string>& warnings);
+struct Gathered {
+  std::vector<Run> runs;
+  std::vector<Error> unread;          // one for each file that could not be opened as a recording
+  std::vector<std::string> warnings;  // one for each repeat
+};
 
-// By its contents, since it may have come through a pipe.
-bool holds_part_of(const std::string& path, const std::vector<Run>& runs);
+// Sorts files into runs, and adds the older parts that lie beside them. It fails if none is a recording.
+Result<Gathered> gather_runs(const std::vector<recording::Input>& inputs);
+
+bool is_recording(const std::string& path);
 
 class RunReader final : recording::Visitor {
  public:

@@ -204,7 +204,8 @@ std::optional<Finding> no_service_rule(const Case& facts) {
   if (!passage) return std::nullopt;
   const std::vector<Turn> turns = doubtful_turns(facts, *journey.request);
   const Turn* turn = first_of(turns, [&](const Turn& each) { return each.exit.netns == passage->netns(); });
-  const std::string_view why = turn != nullptr ? why_a_service(facts, *turn) : "";
+  if (turn == nullptr) return std::nullopt;
+  const std::string_view why = why_a_service(facts, *turn);
   if (why.empty()) return std::nullopt;
   return blame_missing_rule(facts, *passage,
                             {.confidence = Confidence::inferred, .evidence = {turn->route.evidence()}},
