@@ -22,13 +22,13 @@ Result<Json> parse_object(std::string_view text) {
 }
 
 // These give something empty for whatever is missing or of another type.
-const Json& member(const Json& object, const std::string& name) {
+const Json& member(const Json& object, const char* name) {
   static const Json kNothing;
   const auto found = object.find(name);
   return found == object.end() ? kNothing : *found;
 }
 
-const Json& list_in(const Json& object, const std::string& name) {
+const Json& list_in(const Json& object, const char* name) {
   static const Json kEmpty = Json::array();
   const Json& found = member(object, name);
   return found.is_array() ? found : kEmpty;
