@@ -3,6 +3,9 @@ project(dnstrace VERSION 0.1.0 LANGUAGES CXX)
 
 option(DNSTRACE_WERROR "Treat warnings as errors" OFF)
 option(DNSTRACE_SANITIZE "Build only the unit tests and fuzzers, with ASan and UBSan; needs clang" OFF)
+# Most of a source's compile time goes on the standard library's headers, which a batch of sources reads only once.
+option(CMAKE_UNITY_BUILD "Compile each folder's sources in batches" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 20 CACHE STRING "Sources in a batch; 0 for a whole folder")
 option(DNSTRACE_TESTS "Build the tests" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -49,8 +52,4 @@ add_subdirectory(userspace)
 if(DNSTRACE_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  if(DNSTRACE_SANITIZE)
-    leave_out_unreached_code()
-    precompile_headers()
-  endif()
 endif()

@@ -45,21 +45,21 @@ __noinline __u32 measure_ip_header(__u64 start) {
   return size << 16 | fragment << 8 | protocol;
 }
 
-// Returns the distance from a UDP header to the IP header inside, shifted left by 8, and the dt_tunnel; or
-// zero for plain UDP.
+// Returns the distance from a UDP header to the IP header inside, shifted left by 8, and the tunnel's number;
+// or zero for plain UDP.
 __noinline __u32 measure_tunnel(__u64 start) {
   __u8 udp[UDP_SIZE + 4] __attribute__((aligned(4)));
   bpf_probe_read_kernel(udp, sizeof(udp), (void*)start);
   const __be16* ports = (const __be16*)udp;
   const __u8 use = use_of_port(ports[1]);
   // A client may own a tunnel's port number.
-  if ((use != DT_PORT_VXLAN && use != DT_PORT_GENEVE) || (use_of_port(ports[0]) & DT_PORT_DNS)) return 0;
+  if (use <= DT_PORT_DNS || (use_of_port(ports[0]) & DT_PORT_DNS)) return 0;
   // Geneve's options are skipped by their total length: Mizar's cannot be walked one by one.
-  const __u32 options = use == DT_PORT_GENEVE ? (udp[UDP_SIZE] & 0x3f) * 4 : 0;
+  const __u32 options = use & DT_PORT_HAS_OPTIONS ? (udp[UDP_SIZE] & 0x3f) * 4 : 0;
   const __u32 size = UDP_SIZE + TUNNEL_HEADER_SIZE + options + ETHERNET_SIZE;
   const __u16 type = bpf_ntohs(PEEK(__be16, start, size - 2));
   if (type != ETHERTYPE_IPV4 && type != ETHERTYPE_IPV6) return 0;
-  return size << 8 | (use == DT_PORT_GENEVE ? DT_TUNNEL_GENEVE : DT_TUNNEL_VXLAN);
+  return size << 8 | use >> DT_PORT_TUNNEL_SHIFT;
 }
 
 // Reads the layer at `network`. Sets `protocol` if it is the innermost, and else moves `network` inwards.

@@ -1,5 +1,5 @@
 // A packet crosses a device's tc hook, the one place where all of its bytes can be read on any kernel.
-#include "lib/usual.h"
+#include "lib/fast_path.h"
 
 // Lets every later program and filter run. TC_ACT_OK would skip the network plugin's.
 enum { TC_CONTINUE = -1 };
@@ -43,7 +43,7 @@ static __always_inline int on_crossing(struct __sk_buff* ctx, enum dt_site site)
   const struct sk_buff* skb = (void*)address_of(ctx);
   struct dt_packet_slot* slot = slot_for(skb);
   if (slot->skb != skb) return TC_CONTINUE;
-  struct dt_packet_record* record = start_usual_report(skb, slot, network_header_of(skb), site);
+  struct dt_packet_record* record = start_fast_report(skb, slot, network_header_of(skb), site);
   if (!record) record = start_crossing_report(ctx, skb, site);
   if (!record) return TC_CONTINUE;
   record->netns = settings.node_netns;

@@ -12,13 +12,16 @@ target_link_libraries(round_trips PRIVATE dnstrace_kernel)
 
 include(BpfSkeleton)
 compile_bpf(lab/bpf/mizar.bpf.c 0 lab_objects)
-compile_bpf(lab/bpf/strangers.bpf.c 0 lab_objects)
+compile_bpf(lab/bpf/third_party.bpf.c 0 lab_objects)
 
 # What a lab VM runs.
 add_custom_target(lab_programs ALL DEPENDS dnstrace round_trips ${lab_objects})
 
 add_executable(make_recording bench/make_recording.cpp)
 target_link_libraries(make_recording PRIVATE dnstrace_recording)
+
+add_executable(print_drop_table drop_table/print_drop_table.cpp)
+target_link_libraries(print_drop_table PRIVATE dnstrace_capture)
 
 # The example sees only what is installed.
 set(installed ${PROJECT_BINARY_DIR}/installed)
@@ -37,6 +40,7 @@ file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
 add_library(fuzz_targets OBJECT ${fuzz_sources})
 target_link_libraries(fuzz_targets PUBLIC dnstrace_app ZLIB::ZLIB)
 if(DNSTRACE_SANITIZE)
+  target_compile_options(unit_tests PRIVATE -fno-sanitize=fuzzer-no-link)
   add_executable(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz_targets)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)

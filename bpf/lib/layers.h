@@ -29,7 +29,7 @@ union layers {
     __u64 outer : 12;  // the IP header of the ICMP error, or else of the tunnel
     __u64 icmp : 12;   // zero if there is none
     __u64 protocol : 8;
-    __u64 tunnel : 2;  // dt_tunnel
+    __u64 tunnel : DT_TUNNEL_BITS;
     __u64 fragment : 1;
   };
 };

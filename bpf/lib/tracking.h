@@ -135,15 +135,15 @@ static __always_inline __u64 shape_of(const __u64* words) {
          (words[3] & bpf_cpu_to_be64(0xffff0000ffffffff)) * 0x3779b1;
 }
 
-// Lets later hooks take the short way, unless they have a tunnel to open or a port that NAT chose to learn.
+// Lets later hooks take the fast path, unless they have a tunnel to open or a port that NAT chose to learn.
 static __always_inline void note_shape(struct dt_packet_slot* slot, const struct parsed* parsed,
                                        const union packet_start* start) {
   const struct dt_headers* headers = &parsed->headers;
-  const bool is_usual = !settings.wants_headers && headers->protocol == IPPROTO_UDP && !headers->flags &&
+  const bool is_plain = !settings.wants_headers && headers->protocol == IPPROTO_UDP && !headers->flags &&
                         !headers->tunnel && start->bytes[0] == IPV4_WITHOUT_OPTIONS &&
                         parsed->payload + 4 <= parsed->linear_end &&
                         use_of_port(headers->dst_port) == (slot->role == DT_ROLE_DNS ? DT_PORT_DNS : 0);
-  slot->shape = is_usual ? shape_of(start->longs) : 0;
+  slot->shape = is_plain ? shape_of(start->longs) : 0;
 }
 
 // For hooks where a packet may appear for the first time.

@@ -1,6 +1,6 @@
 // A packet enters or leaves a device, or is dropped.
 #include "lib/details.h"
-#include "lib/usual.h"
+#include "lib/fast_path.h"
 
 enum { MAX_VLAN_TAGS = 2, FRAME_FOR_OTHER_HOST = 3, CONNTRACK_CONFIRMED = 8 };
 
@@ -50,7 +50,7 @@ ON_TRACEPOINT(netif_receive_skb) {
   struct dt_packet_slot* slot = slot_for(skb);
   if (slot->skb != skb)
     return is_plainly_not_followed((__u64)READ(skb, data), READ(skb, protocol)) ? 0 : on_any_receive(skb);
-  struct dt_packet_record* record = start_usual_report(skb, slot, (__u64)READ(skb, data), DT_SITE_RECEIVE);
+  struct dt_packet_record* record = start_fast_report(skb, slot, (__u64)READ(skb, data), DT_SITE_RECEIVE);
   if (!record) return on_any_receive(skb);
   place_on_arrival(record, skb, slot);
   submit_record(record);
@@ -81,7 +81,7 @@ ON_TRACEPOINT(net_dev_start_xmit) {
   const struct net_device* dev = (void*)ctx[1];
   struct dt_packet_slot* slot = slot_for(skb);
   if (slot->skb != skb) return is_other_traffic(skb) ? 0 : on_any_transmit(skb, dev);
-  struct dt_packet_record* record = start_usual_report(skb, slot, network_header_of(skb), DT_SITE_TRANSMIT);
+  struct dt_packet_record* record = start_fast_report(skb, slot, network_header_of(skb), DT_SITE_TRANSMIT);
   if (!record) return on_any_transmit(skb, dev);
   place_on_device(record, dev);
   slot->sent_on = record->ifindex;

@@ -1,6 +1,6 @@
 // A packet passes the IP layer: sent, forwarded, held for a neighbour, encrypted, rejected, or given to a
 // socket.
-#include "lib/usual.h"
+#include "lib/fast_path.h"
 
 enum { NEIGHBOUR_USABLE = 0xde };  // the kernel's NUD_VALID
 
@@ -93,7 +93,7 @@ ON_ENTRY(ip_forward) {
   const struct sk_buff* skb = ARG(1);
   struct dt_packet_slot* slot = slot_for(skb);
   if (slot->skb != skb) return 0;
-  struct dt_packet_record* record = start_usual_report(skb, slot, network_header_of(skb), DT_SITE_FORWARD4);
+  struct dt_packet_record* record = start_fast_report(skb, slot, network_header_of(skb), DT_SITE_FORWARD4);
   return record ? report_forward(record, skb, false) : on_any_forward4(skb);
 }
 
@@ -188,7 +188,7 @@ ON_ENTRY(sk_filter_trim_cap) {
   struct dt_packet_slot* slot = slot_for(skb);
   if (slot->skb != skb) return is_other_traffic(skb) ? 0 : on_any_delivery(sk, skb);
   if (!takes_udp_or_tcp(sk)) return 0;
-  struct dt_packet_record* record = start_usual_report(skb, slot, network_header_of(skb), DT_SITE_DELIVER);
+  struct dt_packet_record* record = start_fast_report(skb, slot, network_header_of(skb), DT_SITE_DELIVER);
   if (!record) return on_any_delivery(sk, skb);
   place_in_socket(record, sk);
   record->details.limit = READ(sk, sk_rcvbuf);

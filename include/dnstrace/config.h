@@ -8,7 +8,9 @@ enum { DT_MAX_PROBE_TARGETS = 16, DT_PORT_COUNT = 65536 };
 // Constants in instructions, which user space replaces. See bpf/lib/memory.h.
 enum { DT_CAST_PLACEHOLDER = 0x64746361, DT_TYPE_PLACEHOLDER = 0x64747479 };
 
-enum dt_port_use { DT_PORT_DNS = 1, DT_PORT_VXLAN = 2, DT_PORT_GENEVE = 4 };
+// A port's use is DNS, or a tunnel's number shifted left, with a bit that says whether its header has
+// options.
+enum { DT_PORT_DNS = 1, DT_PORT_HAS_OPTIONS = 2, DT_PORT_TUNNEL_SHIFT = 2 };
 
 struct dt_probe_target {
   union dt_address address;

@@ -17,23 +17,11 @@ enum dt_record_type {
 
 // Where a packet was seen, in the order of its way through a namespace. Hooks compare these.
 enum dt_site {
-  DT_SITE_SEND4,
-  DT_SITE_SEND6,
-  DT_SITE_SEND6_TCP,
-  DT_SITE_RECEIVE,
-  DT_SITE_TC_INGRESS,
-  DT_SITE_FORWARD4,
-  DT_SITE_FORWARD6,
-  DT_SITE_NEIGHBOUR,
-  DT_SITE_TC_EGRESS,
-  DT_SITE_TRANSMIT,
-  DT_SITE_XDP_TRANSMIT,
-  DT_SITE_ENCRYPT,  // handed to IPsec
-  DT_SITE_DELIVER,
-  DT_SITE_REJECT4,
-  DT_SITE_REJECT6,
-  DT_SITE_DROP,
-  DT_SITE_HOOK,  // a function that the user chose
+#define DT_HOP(site, ...) DT_SITE_##site,
+#define DT_HOOK(...)
+#include "dnstrace/hooks.def"
+#undef DT_HOP
+#undef DT_HOOK
   DT_SITE_COUNT,
 };
 
@@ -44,7 +32,8 @@ enum dt_role {
   DT_ROLE_REPLY = 4,
 };
 
-enum dt_tunnel { DT_TUNNEL_NONE, DT_TUNNEL_IPIP, DT_TUNNEL_VXLAN, DT_TUNNEL_GENEVE };
+// Tunnels are numbered in userspace/model/tunnel.h. Programs learn those over UDP from dt_control.port_uses.
+enum { DT_TUNNEL_IPIP = 1, DT_TUNNEL_BITS = 4 };
 
 enum dt_header_flag {
   DT_IPV6 = 1,
@@ -87,7 +76,7 @@ struct dt_headers {
   __u8 protocol;
   __u8 flags;  // dt_header_flag
   __u8 tcp_flags;
-  __u8 tunnel;  // dt_tunnel
+  __u8 tunnel;
   __u8 icmp_type;
   __u8 icmp_code;
   __u16 ip_id;

@@ -8,7 +8,7 @@ struct dt_packet_slot {
   const void* skb;
   __u64 packet;
   __u64 seen_at;
-  __u64 shape;    // of a plain datagram, or zero; see bpf/lib/usual.h
+  __u64 shape;    // of a plain datagram, or zero; see bpf/lib/fast_path.h
   __u64 decider;  // the nft expression that gave the running chain's verdict
   __u32 fingerprint;
   __u32 netns;

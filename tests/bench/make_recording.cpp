@@ -57,7 +57,7 @@ Status make(const std::string& sample, const std::string& path, uint64_t count) 
     return Error{"the sample needs healthy and failed queries"};
   auto writer = PartWriter::open(path, UINT64_MAX, reader->header());
   if (!writer) return writer.error();
-  Progress progress{1h, reader->header().wall_offset};
+  Progress progress{Time(1h), reader->header().wall_offset};
   Recorder recorder(std::move(*writer), false, progress);
   std::minstd_rand random(1);
   for (uint64_t id = 1; id <= count; id++) {

@@ -1,5 +1,6 @@
 // The command line, with a word on each line of the input.
 #include "app/options.h"
+#include "options/reader.h"
 #include "target.h"
 
 namespace dnstrace::fuzz {
@@ -12,9 +13,11 @@ void command_line(std::string_view input) {
   for (const std::string_view word : split(input, {"\n\0", 2})) words.emplace_back(word);
   const auto options = parse_options(words);
   if (!options) return require(!options.error().message.empty());
-  require(options->analysis.timeout > 0s && options->duration.value_or(1s) > 0s);
-  require(options->recording.most_bytes >= RecordingSettings::kLeastCap);
-  for (const IgnoredCause& ignored : options->selection.ignored)
+  const auto settings = settings_from(options->given);
+  if (!settings) return require(!settings.error().message.empty());
+  require(settings->verdicts.timeout > 0s && options->duration.value_or(1s) > 0s);
+  require(settings->recording.most_bytes >= RecordingSettings::kLeastCap);
+  for (const IgnoredCause& ignored : settings->selection.ignored)
     require(!ignored.cause.empty() && !contains(ignored.pod_namespace, ","));
 }
 

@@ -1,6 +1,6 @@
 // What other machines send: DNS, DNS over TCP, and HTTP.
-#include "analysis/dns_stream.h"
 #include "check/messages.h"
+#include "correlate/dns_stream.h"
 #include "model/http.h"
 #include "target.h"
 

@@ -25,7 +25,7 @@ class Printers {
     for (Printer* printer : all_) require_harmless(printer->state(listing));
   }
   void print(const Summary& summary) {
-    for (Printer* printer : all_) require_harmless(printer->summary(summary, 1h));
+    for (Printer* printer : all_) require_harmless(printer->summary(summary, Time(1h)));
   }
 
  private:

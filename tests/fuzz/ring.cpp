@@ -5,9 +5,9 @@
 
 #include "../unit/fake_node.h"
 #include "../unit/samples.h"
-#include "analysis/correlator.h"
 #include "capture/decoder.h"
 #include "printers.h"
+#include "session/pipeline.h"
 
 namespace dnstrace::fuzz {
 namespace {
@@ -49,7 +49,7 @@ void decoder(std::string_view input) {
 // Each field is drawn from a few values, so that records meet in the same flows and packets.
 class Kernel {
  public:
-  Kernel(std::string_view input, Correlator& correlator) : input_(input), correlator_(correlator) {}
+  Kernel(std::string_view input, Pipeline& pipeline) : input_(input), pipeline_(pipeline) {}
 
   Time run() {
     while (!input_.empty()) {
@@ -61,8 +61,8 @@ class Kernel {
       if (choice == 12) rule();
       if (choice == 13)
         write(dt_filter_record{.type = DT_RECORD_FILTER, .path = below(3), .packet = some_packet()});
-      if (choice == 14) correlator_.on_tick(now_ += one_of({50ms, 150ms, 1100ms, 6000ms, 140000ms}));
-      if (choice == 15) below(4) == 0 ? correlator_.on_loss(now_, 1) : detail();
+      if (choice == 14) pipeline_.on_tick(now_ += one_of({50ms, 150ms, 1100ms, 6000ms, 140000ms}));
+      if (choice == 15) below(4) == 0 ? pipeline_.on_loss(now_, 1) : detail();
     }
     return now_;
   }
@@ -77,7 +77,7 @@ class Kernel {
 
   template <typename Record>
   void write(const Record& record) {
-    decoder_.decode({reinterpret_cast<const uint8_t*>(&record), sizeof(record)}, correlator_);
+    decoder_.decode({reinterpret_cast<const uint8_t*>(&record), sizeof(record)}, pipeline_);
   }
 
   // The client asks a Service, or the backend that it stands for.
@@ -138,7 +138,7 @@ class Kernel {
     dt_packet_record record = packet;
     packet.first_sight = 0;
     record.type = DT_RECORD_PACKET;
-    record.time = now_.count();
+    record.time = nanoseconds_of(now_);
     record.site = below(DT_SITE_COUNT);
     record.netns = one_of({kClientPod, kNode, kServerPod, NetnsId{0}});
     record.ifindex = one_of({0U, 2U, kUplink});
@@ -157,7 +157,7 @@ class Kernel {
     record.action = below(DT_SOCKET_SEND_FAILED + 1);
     record.role = one_of<int>({DT_ROLE_DNS, DT_ROLE_PROBE, DT_ROLE_DNS | DT_ROLE_REPLY});
     record.netns = one_of({kClientPod, kNode, kServerPod});
-    record.time = now_.count();
+    record.time = nanoseconds_of(now_);
     const bool failed = record.action >= DT_SOCKET_CONNECT_FAILED;
     record.headers.protocol = failed ? one_of({IPPROTO_UDP, IPPROTO_TCP}) : IPPROTO_TCP;
     record.error = failed ? one_of({EPERM, ENETUNREACH, EINVAL, EADDRNOTAVAIL}) : 0;
@@ -189,21 +189,23 @@ class Kernel {
     dt_detail_record record{.type = DT_RECORD_DETAIL};
     record.detail = below(DT_DETAIL_STACK + 1);
     record.packet = some_packet();
-    record.time = (now_ - 10us).count();
+    record.time = nanoseconds_of(now_ - 10us);
     record.size = take(input_, below(64)).copy(reinterpret_cast<char*>(record.bytes), sizeof(record.bytes));
     write(record);
   }
 
   std::string_view input_;
-  Correlator& correlator_;
+  Pipeline& pipeline_;
   Decoder decoder_{kReasons};
   std::array<dt_packet_record, 2> packets_{};
   PacketId last_packet_ = 0;
-  Time now_ = 1000s;
+  Time now_{1000s};
 };
 
 struct CommentedNode final : FakeNode {
-  std::vector<Rule> rules_of(NetnsId, const Table&, const std::string&, Time) override { return {rules[1]}; }
+  std::vector<Rule> rules_of(NetnsId netns, const Table& table, const std::string&, Time since) override {
+    return FakeNode::rules_of(netns, table, "cali-po-b", since);
+  }
 };
 
 // What follows "<comment>" is a rule's comment, in which policies' names are looked for.
@@ -212,8 +214,7 @@ void correlator(std::string_view text) {
   const std::string_view input = take(text, text.find(kMark));
   take(text, kMark.size());
   CommentedNode node;
-  node.pods = {ip("10.244.1.9")};
-  node.rules[1] = {"cali-po-b", 1, std::string(text)};
+  node.with_pod(ip("10.244.1.9")).with_rule({"cali-po-b", 1, std::string(text)});
   Printers printers;
   std::set<RecordId> reported;
   const auto print = [&](const auto& each) { printers.print(each); };
@@ -221,16 +222,16 @@ void correlator(std::string_view text) {
     require(reported.insert(exchange.id).second);
     printers.print(exchange);
   };
-  Correlator correlating({.all_exchanges = true,
-                          .all_hops = true,
-                          .has_details = true,
-                          .keeps_bytes = true,
-                          .probe_targets = {endpoint("10.96.0.10:80")}},
-                         node, {print_once, print, print});
-  const Time end = Kernel(input, correlating).run();
-  correlating.open_exchanges(0s, end);
-  correlating.finish(end);
-  require(!correlating.has_pending_before(end + 1s));
+  Pipeline pipeline({.all_exchanges = true,
+                     .all_hops = true,
+                     .has_details = true,
+                     .keeps_bytes = true,
+                     .probe_targets = {endpoint("10.96.0.10:80")}},
+                    node, {print_once, print, print});
+  const Time end = Kernel(input, pipeline).run();
+  pipeline.open_exchanges({}, end);
+  pipeline.finish(end);
+  require(!pipeline.has_pending_before(end + 1s));
 }
 
 const Target kDecoder("ring-decoder", 5000, decoder);

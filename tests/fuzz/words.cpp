@@ -1,8 +1,8 @@
 // Short texts: the values of options, and the names in rules.
-#include "analysis/services.h"
-#include "library/option_values.h"
+#include "dataplane/data_plane.h"
 #include "metrics/server.h"
 #include "model/resolv_conf.h"
+#include "options/values.h"
 #include "target.h"
 
 namespace dnstrace::fuzz {
@@ -25,7 +25,7 @@ void words(std::string_view input) {
   require(parse_duration(input).value_or(1s) > 0s);
   parse_size(input);
   Service service;
-  read_service_name({std::string(input)}, {std::string(input)}, service);
+  describe_service({.name = "kube-proxy"}, {std::string(input)}, {std::string(input)}, service);
   require(contains(input, service.name) && contains(input, service.port_name));
 }
 

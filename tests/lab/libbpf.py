@@ -63,5 +63,5 @@ class BpfObject:
 
 
 @cache
-def strangers() -> BpfObject:
-    return BpfObject("strangers")
+def third_party() -> BpfObject:
+    return BpfObject("third_party")

@@ -1,5 +1,5 @@
 // Healthy traffic, told in every way that a ring buffer may tell it, must never be said to have been dropped.
-#include "story.h"
+#include "pipeline_fixture.h"
 #include "traffic.h"
 
 namespace dnstrace {
@@ -13,13 +13,13 @@ constexpr int kSeeds = 8;
 constexpr uint16_t kConversations = 16;
 constexpr std::array kTalks{Talk::udp_dns, Talk::tcp_dns, Talk::http_probe, Talk::tcp_probe};
 
-class Disorder : public Story, public testing::WithParamInterface<int> {
+class Disorder : public PipelineFixture, public testing::WithParamInterface<int> {
  protected:
   using Outcomes = std::map<uint16_t, std::vector<std::string>>;  // by the client's port
   using Filter = std::function<bool(const Traffic::Record&)>;
 
   Disorder() {
-    node.pods = {ip("10.244.1.9")};
+    node.with_pod(ip("10.244.1.9"));
     for (uint16_t i = 0; i < kConversations; i++) {
       const uint16_t port = 40000 + i;
       expected[port].assign(traffic.add(kTalks[i % kTalks.size()], port, soon()), "answered");
@@ -45,8 +45,8 @@ class Disorder : public Story, public testing::WithParamInterface<int> {
   void poll_until(Time time) {
     while (now + 50ms <= time) {
       now += 50ms;
-      if (lost > 0) correlator.on_loss(now, std::exchange(lost, 0));
-      correlator.on_tick(now - 20ms);
+      if (lost > 0) pipeline.on_loss(now, std::exchange(lost, 0));
+      pipeline.on_tick(now - 20ms);
     }
   }
 
@@ -64,14 +64,14 @@ class Disorder : public Story, public testing::WithParamInterface<int> {
       if (!record.payload.empty() && survives()) payloads[packet->packet] = record.payload;
       if (!survives()) continue;
       if (packet == nullptr) {
-        correlator.on_socket(std::get<SocketEvent>(record.event));
+        pipeline.on_socket(std::get<SocketEvent>(record.event));
         continue;
       }
       const auto payload = payloads.extract(packet->packet);
       if (payload) packet->payload = payload.mapped();
-      correlator.on_packet(*packet);
+      pipeline.on_packet(*packet);
       packet->first_sight = false;
-      if (repeats && traffic.one_in(5)) correlator.on_packet(*packet);
+      if (repeats && traffic.one_in(5)) pipeline.on_packet(*packet);
     }
     poll_until(now + 10s);
   }
@@ -129,7 +129,7 @@ TEST_P(Disorder, ARingThatWasFullForAMomentGivesNoFailure) {
   const Time full = soon();
   const Time emptied = full + 5ms + 1ms * traffic.below(20);
   play([&](const Traffic::Record& record) { return full <= record.written && record.written < emptied; });
-  ASSERT_GT(correlator.lost_events(), 0);
+  ASSERT_GT(pipeline.lost_events(), 0);
   expect_no_failure(outcomes());
 }
 

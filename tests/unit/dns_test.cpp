@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "analysis/dns_stream.h"
+#include "correlate/dns_stream.h"
 #include "samples.h"
 
 namespace dnstrace {

@@ -1,10 +1,11 @@
-// A node whose state a test sets.
+// A node whose state a test builds: node.with_route(...).with_sysctl(...).
 #pragma once
 
 #include <map>
 
 #include "base/lists.h"
 #include "model/node_state.h"
+#include "samples.h"
 
 namespace dnstrace {
 
@@ -13,23 +14,79 @@ constexpr NetnsId kClientPod = 2;
 constexpr NetnsId kServerPod = 3;
 constexpr uint32_t kUplink = 9;
 constexpr uint32_t kClientVeth = 5;
+constexpr uint32_t kServerVeth = 6;
+constexpr uint8_t kBirdProtocol = 12;
 
-// All of its state is the node's own namespace's.
-struct FakeNode : NodeState {
-  std::vector<Link> devices{{.ifindex = kUplink, .name = "eth0", .up = true, .carrier = true},
-                            {.ifindex = kClientVeth, .name = "cali1", .up = true, .carrier = true}};
-  std::vector<Route> table;
-  std::vector<Listener> sockets;
-  std::map<uint64_t, Rule> rules;
-  RuleWalk filter_walk;
-  RuleWalk nat_walk;
-  std::vector<Address> pods;
-  std::map<NetnsId, std::string> pod_names;
-  std::map<Address, ResolverRole> resolvers;
+inline Prefix prefix(std::string_view text) {
+  return Prefix::parse(text).value();
+}
 
-  template <typename T>
-  static Snapshot<T> only_on_node(NetnsId netns, const std::vector<T>& list) {
-    return std::make_shared<std::vector<T>>(netns == kNode ? list : std::vector<T>());
+// Its devices, routes and rules are in the node's own namespace. Its sockets, sysctls and counters are in
+// every one.
+class FakeNode : public NodeState {
+ public:
+  // It replaces a device with the same index.
+  FakeNode& with_link(Link link) {
+    std::erase_if(links_, [&](const Link& each) { return each.ifindex == link.ifindex; });
+    return add(links_, std::move(link));
+  }
+
+  FakeNode& without_link(uint32_t ifindex) {
+    std::erase_if(links_, [&](const Link& each) { return each.ifindex == ifindex; });
+    return *this;
+  }
+
+  FakeNode& with_route(Route route) { return add(routes_, std::move(route)); }
+
+  // Through the uplink.
+  FakeNode& with_route(std::string_view to, std::string_view gateway, uint8_t protocol = 0) {
+    return with_route({.prefix = prefix(to),
+                       .table = kMainTable,
+                       .protocol = protocol,
+                       .next_hops = {{kUplink, ip(gateway)}}});
+  }
+
+  FakeNode& with_blackhole(std::string_view to, uint32_t table = kMainTable) {
+    return with_route({Route::Type::blackhole, prefix(to), table});
+  }
+
+  FakeNode& with_ip_rule(PolicyRule rule) { return add(ip_rules_, std::move(rule)); }
+  FakeNode& with_pod(const Address& address, Pod pod = {kClientPod, kClientVeth}) {
+    return set(pods_, address, pod);
+  }
+  FakeNode& with_pod_name(NetnsId netns, std::string name) { return set(pod_names_, netns, std::move(name)); }
+  FakeNode& with_resolver(const Address& address, ResolverRole role) {
+    return set(resolvers_, address, role);
+  }
+  FakeNode& with_listener(Listener listener) { return add(listeners_, std::move(listener)); }
+  FakeNode& with_sysctl(const std::string& path, int64_t value) { return set(numbers_, path, value); }
+  FakeNode& with_counter(const std::string& name, int64_t value) { return set(numbers_, name, value); }
+  FakeNode& with_neighbour_table(NeighbourTable table) {
+    neighbour_tables_ = {table};
+    return *this;
+  }
+  FakeNode& with_ipvs_service(IpvsService service) { return add(ipvs_services_, std::move(service)); }
+  FakeNode& with_ipvs_flow(IpvsFlow flow) { return add(ipvs_flows_, flow); }
+  FakeNode& with_tc_program(Program program) { return add(tc_programs_, std::move(program)); }
+
+  // A rule that the kernel can name by its handle, which is its `number`.
+  FakeNode& with_rule(const Rule& rule) {
+    return set(rules_, static_cast<uint64_t>(rule.number.value()), rule);
+  }
+  // A rule that trying a packet on the ruleset finds.
+  FakeNode& with_match(RuleMatch match) { return add(matches_, std::move(match)); }
+
+  FakeNode& with_service(const Address& address, const Endpoint& backend) {
+    return with_match({.action = RuleMatch::Action::dnat,
+                       .table = {.name = "nat"},
+                       .destination = address,
+                       .translation = backend});
+  }
+
+  // Whether the rules that it gives are the ones in force, and not an older copy.
+  FakeNode& with_current_rules(bool current) {
+    current_ = current;
+    return *this;
   }
 
   NetnsId node_netns() const override { return kNode; }
@@ -41,36 +98,107 @@ struct FakeNode : NodeState {
   NamespaceName name_of(NetnsId netns) override {
     return netns == kNode ? NamespaceName{"node", "", true} : NamespaceName{"netns pod", "/run/netns/pod"};
   }
-  std::string pod_in(NetnsId netns, Time) override { return pod_names[netns]; }
-  std::string pod_at(const Address&, Time) override { return {}; }
+  std::string pod_in(NetnsId netns, Time) override { return pod_names_[netns]; }
+  std::string pod_at(const Address& address, Time) override {
+    return pods_.contains(address) ? pod_names_[pods_[address].netns] : "";
+  }
   std::string pod_of(const Process&, Time) override { return {}; }
   std::optional<Pod> find_pod(NetnsId node, const Address& address, Time) override {
-    return node == kNode && holds(pods, address) ? std::optional(Pod{kClientPod}) : std::nullopt;
+    return node == kNode ? find(pods_, address) : std::nullopt;
   }
-  std::vector<Address> pod_addresses(NetnsId node, Time) override { return *only_on_node(node, pods); }
+  std::vector<Address> pod_addresses(NetnsId node, Time) override {
+    std::vector<Address> addresses;
+    for (const auto& [address, pod] : pods_) {
+      if (node == kNode) addresses.push_back(address);
+    }
+    return addresses;
+  }
   std::optional<FarEnd> far_end(NetnsId, const Link&, Time) override { return std::nullopt; }
   ResolverRole resolver_role(NetnsId, uint32_t, const Address& address) override {
-    return resolvers[address];
+    return resolvers_[address];
   }
-  Snapshot<Link> links(NetnsId netns, Time) override { return only_on_node(netns, devices); }
-  Snapshot<Route> routes(NetnsId netns, Time) override { return only_on_node(netns, table); }
-  Snapshot<PolicyRule> policy_rules(NetnsId, Time) override { return nullptr; }
-  Snapshot<Listener> listeners(NetnsId, Protocol, Time) override { return only_on_node(kNode, sockets); }
-  Snapshot<NeighbourTable> neighbour_tables(NetnsId, Time) override { return nullptr; }
-  Snapshot<IpvsService> ipvs_services(NetnsId, Time) override { return nullptr; }
-  Snapshot<IpvsFlow> ipvs_flows(NetnsId, Time) override { return nullptr; }
-  Snapshot<Program> tc_programs(NetnsId, uint32_t, bool, Time) override { return nullptr; }
-  std::optional<int64_t> sysctl(NetnsId, const std::string&, Time) override { return std::nullopt; }
-  std::optional<int64_t> counter(NetnsId, const std::string&, Time) override { return std::nullopt; }
-  std::optional<Rule> find_rule(const RulePath& path) override {
-    const auto rule = rules.find(path.rule_handle);
-    return rule == rules.end() ? std::nullopt : std::optional(rule->second);
+  Snapshot<Link> links(NetnsId netns, Time) override { return only_on_node(netns, links_); }
+  Snapshot<Route> routes(NetnsId netns, Time) override { return only_on_node(netns, routes_); }
+  Snapshot<PolicyRule> policy_rules(NetnsId netns, Time) override { return only_on_node(netns, ip_rules_); }
+  Snapshot<Listener> listeners(NetnsId, Protocol, Time) override { return only_on_node(kNode, listeners_); }
+  Snapshot<NeighbourTable> neighbour_tables(NetnsId, Time) override {
+    return only_on_node(kNode, neighbour_tables_);
   }
-  std::vector<Rule> rules_of(NetnsId, const Table&, const std::string&, Time) override { return {}; }
-  bool has_chain(NetnsId, const Table&, const std::string&) override { return false; }
-  RuleWalk walk_rules(NetnsId, const RuleQuery& query, Time) override {
-    return query.nat ? nat_walk : filter_walk;
+  Snapshot<IpvsService> ipvs_services(NetnsId netns, Time) override {
+    return only_on_node(netns, ipvs_services_);
   }
+  Snapshot<IpvsFlow> ipvs_flows(NetnsId netns, Time) override { return only_on_node(netns, ipvs_flows_); }
+  Snapshot<Program> tc_programs(NetnsId netns, uint32_t, bool, Time) override {
+    return only_on_node(netns, tc_programs_);
+  }
+  std::optional<int64_t> sysctl(NetnsId, const std::string& path, Time) override {
+    return find(numbers_, path);
+  }
+  std::optional<int64_t> counter(NetnsId, const std::string& name, Time) override {
+    return find(numbers_, name);
+  }
+  std::optional<Rule> find_rule(const RulePath& path) override { return find(rules_, path.rule_handle); }
+  std::vector<Rule> rules_of(NetnsId, const Table&, const std::string& chain, Time) override {
+    std::vector<Rule> rules;
+    for (const auto& [handle, rule] : rules_) {
+      if (rule.chain == chain) rules.push_back(rule);
+    }
+    return rules;
+  }
+  bool has_chain(NetnsId netns, const Table& table, const std::string& chain) override {
+    return !rules_of(netns, table, chain, {}).empty();
+  }
+  RuleWalk walk_rules(NetnsId netns, const RuleQuery& query, Time) override {
+    RuleWalk walk{.current = current_};
+    for (const RuleMatch& match : matches_) {
+      const bool translates =
+          match.action == RuleMatch::Action::dnat || match.action == RuleMatch::Action::snat;
+      if (netns == kNode && translates == query.nat &&
+          (!match.destination || !query.dst || match.destination == query.dst))
+        walk.matches.push_back(match);
+    }
+    return walk;
+  }
+
+ private:
+  template <typename T>
+  FakeNode& add(std::vector<T>& list, T item) {
+    list.push_back(std::move(item));
+    return *this;
+  }
+
+  template <typename Key, typename T>
+  FakeNode& set(std::map<Key, T>& map, const Key& key, T value) {
+    map[key] = std::move(value);
+    return *this;
+  }
+
+  template <typename Key, typename T>
+  static std::optional<T> find(const std::map<Key, T>& map, const Key& key) {
+    return map.contains(key) ? std::optional(map.at(key)) : std::nullopt;
+  }
+
+  template <typename T>
+  static Snapshot<T> only_on_node(NetnsId netns, const std::vector<T>& list) {
+    return std::make_shared<std::vector<T>>(netns == kNode ? list : std::vector<T>());
+  }
+
+  std::vector<Link> links_{{.ifindex = kUplink, .name = "eth0", .up = true, .carrier = true},
+                           {.ifindex = kClientVeth, .name = "cali1", .up = true, .carrier = true}};
+  std::vector<Route> routes_;
+  std::vector<PolicyRule> ip_rules_;
+  std::vector<Listener> listeners_;
+  std::vector<NeighbourTable> neighbour_tables_;
+  std::vector<IpvsService> ipvs_services_;
+  std::vector<IpvsFlow> ipvs_flows_;
+  std::vector<Program> tc_programs_;
+  std::vector<RuleMatch> matches_;
+  bool current_ = true;
+  std::map<uint64_t, Rule> rules_;
+  std::map<std::string, int64_t> numbers_;
+  std::map<Address, Pod> pods_;
+  std::map<NetnsId, std::string> pod_names_;
+  std::map<Address, ResolverRole> resolvers_;
 };
 
 }  // namespace dnstrace

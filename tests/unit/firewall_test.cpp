@@ -1,4 +1,4 @@
-#include "story.h"
+#include "pipeline_fixture.h"
 
 namespace dnstrace {
 namespace {
@@ -6,13 +6,13 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-class Firewall : public Story {
+class Firewall : public PipelineFixture {
  protected:
   void drop_by(const RulePath& path) {
     PacketEvent query = query_on_node();
     query.hop.conntrack = Conntrack::fresh;
-    correlator.on_rule_path(1, path);
-    correlator.on_filter({query.packet, 1});
+    pipeline.on_rule_path(1, path);
+    pipeline.on_filter({query.packet, 1});
     drop(query, kNode, "NETFILTER_DROP");
   }
 
@@ -28,7 +28,7 @@ class Firewall : public Story {
 TEST_F(Firewall, APolicyIsBlamedOnlyIfEveryRuleWasWatched) {
   drop_by(nft);
   wait(1s);
-  correlator.on_coverage({.nft_rules = false});
+  pipeline.on_coverage({.nft_rules = false});
   drop_by(nft);
   EXPECT_THAT(verdicts(), ElementsAre("dropped firewall-policy", "dropped kernel-drop"));
 }
@@ -44,7 +44,7 @@ TEST_F(Firewall, ARuleThatIsGoneIsNotNamed) {
 
 TEST_F(Firewall, AChainsNameCannotAddACommandToConfirm) {
   nft.rule_handle = 7;
-  node.rules[7] = {.chain = "x; flush ruleset"};
+  node.with_rule({"x; flush ruleset", 7});
   drop_by(nft);
   ASSERT_THAT(verdicts(), ElementsAre("dropped firewall-rule"));
   EXPECT_EQ(exchanges[0].finding->confirm, "nft -a list ruleset");
@@ -57,21 +57,21 @@ TEST_F(Firewall, GuessedNamesAreNotUsedUntilTheRulesetConfirmsThem) {
 }
 
 TEST_F(Firewall, CountersChooseAmongLegacyRules) {
-  node.filter_walk.matches = {match("IDLE", 1, false), match("DNS", 4, true)};
+  node.with_match(match("IDLE", 1, false)).with_match(match("DNS", 4, true));
   drop_by(legacy);
   ASSERT_THAT(verdicts(), ElementsAre("dropped firewall-rule"));
   EXPECT_THAT(exchanges[0].finding->explanation, HasSubstr("rule 4 of chain DNS"));
 }
 
 TEST_F(Firewall, TwoLegacyRulesThatFitNameOnlyTheChainTheyShare) {
-  node.filter_walk.matches = {match("ONE", 1, true), match("TWO", 4, true)};
+  node.with_match(match("ONE", 1, true)).with_match(match("TWO", 4, true));
   drop_by(legacy);
   ASSERT_THAT(verdicts(), ElementsAre("dropped firewall-rule"));
   EXPECT_THAT(exchanges[0].finding->explanation, HasSubstr("a rule in or below chain FORWARD"));
 }
 
 TEST_F(Firewall, ALegacyRuleAndAPolicyThatBothFitNameNeither) {
-  node.filter_walk.matches = {match("ONE", 1, true), match("FORWARD", std::nullopt, true)};
+  node.with_match(match("ONE", 1, true)).with_match(match("FORWARD", std::nullopt, true));
   drop_by(legacy);
   EXPECT_THAT(verdicts(), ElementsAre("dropped kernel-drop"));
 }
@@ -80,7 +80,7 @@ TEST_F(Firewall, CalicosOtherDropsAreNoNetworkPolicy) {
   nft.rule_handle = 7;
   for (const char* comment :
        {"cali:x; Endpoint admin disabled", "cali:x; Drop if no policies passed packet"}) {
-    node.rules[7] = {"cali-fw-cali1", 7, comment};
+    node.with_rule({"cali-fw-cali1", 7, comment});
     drop_by(nft);
     wait(1s);
   }

@@ -1,4 +1,4 @@
-#include "tape.h"
+#include "recording_fixture.h"
 
 namespace dnstrace {
 namespace {
@@ -8,11 +8,11 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 // The two machines booted at different times, and b's wall clock is 7 s ahead as well.
-constexpr Time kStartOfA = 1h;
-constexpr Time kStartOfB = 9h;
+constexpr Time kStartOfA{1h};
+constexpr Time kStartOfB{9h};
 constexpr Duration kLength = 60s;
 
-class Joining : public Tape {
+class Joining : public RecordingFixture {
  protected:
   const Tuple wire{endpoint("10.244.1.5:40000"), endpoint("10.244.2.9:53")};
   Header a{.run = 1, .node = "a", .boot = "1", .wall_offset = 100h, .timeout = 5s, .dns_ports = {53}};
@@ -70,7 +70,8 @@ class Joining : public Tape {
       progress.now = start + passed;
       if (header.node == "b" && passed == loss_on_b) progress.last_gap = progress.now;
       for (const Exchange& each : exchanges) {
-        if (each.end / 1s == progress.now / 1s) recorder->add(each);
+        if (floor<std::chrono::seconds>(each.end) == floor<std::chrono::seconds>(progress.now))
+          recorder->add(each);
       }
       recorder->flush(progress);
     }

@@ -10,7 +10,7 @@ namespace {
 
 using testing::HasSubstr;
 
-Exchange from(const std::string& pod, uint16_t port, Time end = 1h) {
+Exchange from(const std::string& pod, uint16_t port, Time end = Time(1h)) {
   return {
       .end = end, .outcome = Outcome::answered, .client = {.pod = pod}, .backend = {{ip("10.0.0.9"), port}}};
 }
@@ -21,7 +21,7 @@ TEST(Metrics, LabelsAreBoundedAndIdleOnesMakeRoom) {
   const std::string page = metrics.page({});
   EXPECT_LT(std::count(page.begin(), page.end(), '\n'), 2 * Metrics::kMostValues + 60);
   EXPECT_THAT(page, HasSubstr(R"x(namespace="(other)",outcome="answered"} 4900)x"));
-  metrics.add(from("late/pod", 53, 3h));
+  metrics.add(from("late/pod", 53, Time(3h)));
   EXPECT_THAT(metrics.page({}), HasSubstr(R"(namespace="late")"));
 }
 

@@ -2,39 +2,40 @@
 
 #include <gmock/gmock.h>
 
-#include "analysis/causes/catalogue.h"
+#include "api/totals.h"
 #include "app/exit_status.h"
-#include "library/settings.h"
+#include "diagnose/catalogue.h"
+#include "options/reader.h"
 
 namespace dnstrace {
 namespace {
 
+struct OptionsAndSettings : Options, Settings {};
+
+Result<OptionsAndSettings> read_command_line(std::vector<std::string> words) {
+  const auto options = parse_options(std::move(words));
+  if (!options) return options.error();
+  const auto settings = settings_from(options->given);
+  if (!settings) return settings.error();
+  return OptionsAndSettings{*options, *settings};
+}
+
 TEST(Options, ABadValueIsNamedWithItsOption) {
-  const std::vector<std::pair<std::string, std::string>> cases{{"--output", "yaml"},
-                                                               {"--duration", "soon"},
-                                                               {"--timeout", "0s"},
-                                                               {"--slow", "1x"},
-                                                               {"--port", "65536"},
-                                                               {"--probe", "web:80"},
-                                                               {"--server", "10.0.0"},
-                                                               {"--kind", "http"},
-                                                               {"--ignore", "bad-luck"},
-                                                               {"--pod-cidr", "10.0.0.0"},
-                                                               {"--dns-service", "kube-dns"},
-                                                               {"--attach", "magic"},
-                                                               {"--tc", "on"},
-                                                               {"--max-size", "10K"},
-                                                               {"--metrics", "9753"},
-                                                               {"--pod", "a/b/c"},
-                                                               {"--namespace", "a/b"},
-                                                               {"--host-root", "/no/such"},
-                                                               {"--netns", "/dev/null"},
-                                                               {"--node-netns", "/no/such"},
-                                                               {"--btf", "/dev/null"},
-                                                               {"--ring-size", "100"},
-                                                               {"--without", "nothing"}};
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"--output", "yaml"},         {"--duration", "soon"},
+      {"--timeout", "0s"},          {"--slow", "1x"},
+      {"--port", "65536"},          {"--port", "0"},
+      {"--probe", "web:80"},        {"--server", "10.0.0"},
+      {"--kind", "http"},           {"--ignore", "bad-luck"},
+      {"--pod-cidr", "10.0.0.0"},   {"--dns-service", "kube-dns"},
+      {"--attach", "magic"},        {"--tc", "on"},
+      {"--max-size", "10K"},        {"--metrics", "9753"},
+      {"--pod", "a/b/c"},           {"--namespace", "a/b"},
+      {"--host-root", "/no/such"},  {"--netns", "/dev/null"},
+      {"--node-netns", "/no/such"}, {"--btf", "/dev/null"},
+      {"--ring-size", "100"},       {"--without", "nothing"}};
   for (const auto& [option, value] : cases) {
-    const auto options = parse_options({option, value});
+    const auto options = read_command_line({option, value});
     ASSERT_FALSE(options) << option;
     EXPECT_THAT(options.error().message,
                 testing::AllOf(testing::HasSubstr(option), testing::HasSubstr(value)));
@@ -42,30 +43,30 @@ TEST(Options, ABadValueIsNamedWithItsOption) {
 }
 
 TEST(Options, ValuesMayBeTypedAsPeopleDo) {
-  const auto options = parse_options({"--duration",
-                                      "1h30m",
-                                      "-w",
-                                      "x",
-                                      "--max-size",
-                                      "1.5G",
-                                      "-o",
-                                      "JSON",
-                                      "--kind",
-                                      "DNS, Probe",
-                                      "--server",
-                                      "[fd00::10],10.0.0.1#53",
-                                      "--dns-service",
-                                      "[fd00::10]:53",
-                                      "--pod-cidr",
-                                      "10.244.0.0/16,fd00::/56",
-                                      "--port",
-                                      "53,5353",
-                                      "--ring-size",
-                                      "16Mi",
-                                      "--pod",
-                                      "a/web-[1,2],b/*",
-                                      "--attach",
-                                      "Kprobe"});
+  const auto options = read_command_line({"--duration",
+                                          "1h30m",
+                                          "-w",
+                                          "x",
+                                          "--max-size",
+                                          "1.5G",
+                                          "-o",
+                                          "JSON",
+                                          "--kind",
+                                          "DNS, Probe",
+                                          "--server",
+                                          "[fd00::10],10.0.0.1#53",
+                                          "--dns-service",
+                                          "[fd00::10]:53",
+                                          "--pod-cidr",
+                                          "10.244.0.0/16,fd00::/56",
+                                          "--port",
+                                          "53,5353",
+                                          "--ring-size",
+                                          "16Mi",
+                                          "--pod",
+                                          "a/web-[1,2],b/*",
+                                          "--attach",
+                                          "Kprobe"});
   ASSERT_TRUE(options) << options.error().message;
   EXPECT_EQ(options->duration, 90min);
   EXPECT_EQ(options->recording.most_bytes, 1536 << 20);
@@ -73,15 +74,15 @@ TEST(Options, ValuesMayBeTypedAsPeopleDo) {
   EXPECT_THAT(options->selection.kinds, testing::ElementsAre(Kind::dns, Kind::probe));
   EXPECT_THAT(options->selection.servers,
               testing::ElementsAre(Endpoint::parse("fd00::10"), Endpoint::parse("10.0.0.1:53")));
-  EXPECT_THAT(options->analysis.dns_services, testing::ElementsAre(Address::parse("fd00::10")));
-  EXPECT_EQ(options->analysis.pod_prefixes.size(), 2);
+  EXPECT_THAT(options->verdicts.dns_services, testing::ElementsAre(Address::parse("fd00::10")));
+  EXPECT_EQ(options->verdicts.pod_prefixes.size(), 2);
   EXPECT_THAT(options->capture.dns_ports, testing::ElementsAre(53, 5353));
   EXPECT_EQ(options->capture.ring_bytes, 16 << 20);
   EXPECT_THAT(options->selection.pod_globs, testing::ElementsAre("a/web-[1,2]", "b/*"));
 }
 
 std::string ignored_by(const std::string& value) {
-  const auto options = parse_options({"--ignore", value});
+  const auto options = read_command_line({"--ignore", value});
   if (!options) return options.error().message;
   std::string text;
   for (const auto& [cause, pod_namespace] : options->selection.ignored)
@@ -100,14 +101,14 @@ TEST(Options, IgnoreTakesListsAndRefusesAmbiguousOnes) {
 }
 
 TEST(Options, TheResultsCannotGoIntoTheRecording) {
-  EXPECT_THAT(parse_options({"-w", "x.gz", "--output-file", "./x.gz"}).error().message,
+  EXPECT_THAT(read_command_line({"-w", "x.gz", "--output-file", "./x.gz"}).error().message,
               testing::HasSubstr("the same file"));
 }
 
 TEST(Options, TraceIsTheDefaultAndACommandKeepsItsOwnOptions) {
   for (std::vector<std::string> words : {std::vector<std::string>(), {"trace"}}) {
     words.insert(words.end(), {"--port", "53", "--port", "5353", "--", "dig", "--all", "--"});
-    const auto options = parse_options(words);
+    const auto options = read_command_line(words);
     ASSERT_TRUE(options);
     EXPECT_EQ(options->command, Options::Command::trace);
     EXPECT_THAT(options->capture.dns_ports, testing::ElementsAre(53, 5353));
@@ -117,22 +118,25 @@ TEST(Options, TraceIsTheDefaultAndACommandKeepsItsOwnOptions) {
 }
 
 TEST(Options, AnUnknownWordIsNamed) {
-  EXPECT_THAT(parse_options({"docter"}).error().message, testing::HasSubstr("'docter'"));
-  EXPECT_THAT(parse_options({"trace", "--colour", "red"}).error().message, testing::HasSubstr("'--colour'"));
+  EXPECT_THAT(read_command_line({"docter"}).error().message, testing::HasSubstr("'docter'"));
+  EXPECT_THAT(read_command_line({"trace", "--colour", "red"}).error().message,
+              testing::HasSubstr("'--colour'"));
 }
 
 TEST(Options, CheckTakesNamesAndRefusesOthers) {
-  const auto options = parse_options({"check", "-o", "junit", "--server", "fe80::1%eth0", "web.shop", "a."});
+  const auto options =
+      read_command_line({"check", "-o", "junit", "--server", "fe80::1%eth0", "web.shop", "a."});
   ASSERT_TRUE(options);
   EXPECT_THAT(options->check.names, testing::ElementsAre("web.shop", "a."));
   EXPECT_EQ(options->check.servers.at(0).scope, "eth0");
-  EXPECT_THAT(parse_options({"check", "a..b"}).error().message, testing::HasSubstr("'a..b'"));
-  EXPECT_FALSE(parse_options({"trace", "-o", "junit"}));
+  EXPECT_THAT(read_command_line({"check", "a..b"}).error().message, testing::HasSubstr("'a..b'"));
+  EXPECT_FALSE(read_command_line({"trace", "-o", "junit"}));
 }
 
 TEST(Options, PartNeedsStandardInput) {
-  EXPECT_TRUE(parse_options({"report", "-", "--part", "9"}));
-  EXPECT_THAT(parse_options({"report", "a.gz", "--part", "9"}).error().message, testing::HasSubstr("--part"));
+  EXPECT_TRUE(read_command_line({"report", "-", "--part", "9"}));
+  EXPECT_THAT(read_command_line({"report", "a.gz", "--part", "9"}).error().message,
+              testing::HasSubstr("--part"));
 }
 
 TEST(Library, ABadOptionIsRefusedBeforeAnythingIsLoaded) {
@@ -146,13 +150,14 @@ TEST(Library, ABadOptionIsRefusedBeforeAnythingIsLoaded) {
 }
 
 TEST(Explain, ListsEveryCauseAndSuggestsNearOnes) {
-  const std::string list = parse_options({"explain"})->text_to_print;
-  for (const CauseRule* rule : cause_catalogue()) {
-    EXPECT_THAT(list, testing::HasSubstr(std::string(rule->id) + " "));
-    EXPECT_THAT(parse_options({"explain", std::string(rule->id)})->text_to_print,
-                testing::HasSubstr(std::string(rule->usual_fix)));
+  const std::string list = read_command_line({"explain"})->text_to_print;
+  for (const Cause& cause : cause_catalogue()) {
+    EXPECT_THAT(list, testing::HasSubstr(std::string(cause.id) + " "));
+    EXPECT_THAT(read_command_line({"explain", std::string(cause.id)})->text_to_print,
+                testing::HasSubstr(std::string(cause.usual_fix)));
   }
-  EXPECT_THAT(parse_options({"explain", "conntrack"}).error().message, testing::HasSubstr("stale-conntrack"));
+  EXPECT_THAT(read_command_line({"explain", "conntrack"}).error().message,
+              testing::HasSubstr("stale-conntrack"));
 }
 
 TEST(ExitStatus, FailuresOutrankTheCommandWhichOutranksDoubt) {

@@ -20,14 +20,14 @@ Duration no_offset() {
 
 Exchange failure(const std::string& text = "plain") {
   return {.id = 1,
-          .start = 90s,
+          .start = Time(90s),
           .outcome = Outcome::dropped,
           .finding = Finding{"firewall-rule", Confidence::observed, text, text, text},
           .client = {endpoint("10.0.0.1:4000"), 2, text},
           .target = {endpoint("10.96.0.10:53")},
           .backend = {endpoint("10.0.0.9:53")},
           .dns = {DnsQuestion{"web", 1}},
-          .hops = {{.time = 90s, .step = Step::receive, .device = ShortName::of(text)}}};
+          .hops = {{.time = Time(90s), .step = Step::receive, .device = ShortName::of(text)}}};
 }
 
 TextPrinter text_printer() {
@@ -69,7 +69,7 @@ TEST(Output, OtherPeoplesTextIsNoMarkup) {
     printer->change({.object = text, .detail = text, .node = text});
     printer->state({.label = text, .what = text, .lines = {text}, .node = text});
     printer->exchange(hostile);
-    const std::string markup = printer->summary(summary, 100s);
+    const std::string markup = printer->summary(summary, Time(100s));
     EXPECT_THAT(markup, Not(HasSubstr("<b>\"")));
     EXPECT_EQ(markup.find_first_of("\x1b\xff"), std::string::npos);
     EXPECT_THAT(markup, HasSubstr("\\x1b\\xff"));
@@ -82,10 +82,10 @@ TEST(Text, FoldsRepeatsButNotOtherCauses) {
   EXPECT_THAT(printer.exchange(exchange), HasSubstr("DROPPED"));
   exchange.client.endpoint.port++;
   EXPECT_EQ(printer.exchange(exchange) + printer.exchange(exchange), "");
-  EXPECT_THAT(printer.tick(100s, {}), HasSubstr("same, 2 more times"));
+  EXPECT_THAT(printer.tick(Time(100s), {}), HasSubstr("same, 2 more times"));
   exchange.finding->cause = "no-route";
   EXPECT_THAT(printer.exchange(exchange), HasSubstr("no-route"));
-  EXPECT_THAT(printer.summary({}, 101s), Not(HasSubstr("more time")));
+  EXPECT_THAT(printer.summary({}, Time(101s)), Not(HasSubstr("more time")));
 }
 
 TEST(Json, FoldsRepeatsOnlyIfAsked) {
@@ -98,8 +98,8 @@ TEST(Json, FoldsRepeatsOnlyIfAsked) {
     EXPECT_EQ(folding.exchange(exchange), "");
     EXPECT_NE(plain.exchange(exchange), "");
   }
-  EXPECT_EQ(folding.tick(94s, {}), "");
-  const auto repeat = nlohmann::json::parse(folding.tick(95s, {}));
+  EXPECT_EQ(folding.tick(Time(94s), {}), "");
+  const auto repeat = nlohmann::json::parse(folding.tick(Time(95s), {}));
   EXPECT_EQ(std::tuple(repeat["type"], repeat["of"], repeat["count"], repeat["cause"]),
             std::tuple("repeat", 1, 3, "firewall-rule"));
   EXPECT_EQ(repeat["since"], "1970-01-01T00:01:31.000000Z");
@@ -130,16 +130,16 @@ TEST(Output, AFullTableOfBackendsSaysSo) {
     exchange.backend.endpoint.port = port;
     summary.add(exchange);
   }
-  EXPECT_THAT(text_printer().summary(summary, 1s), HasSubstr("the backends of 2 exchanges"));
-  EXPECT_THAT(JsonPrinter({}).summary(summary, 1s), HasSubstr("holds the first 1,024"));
+  EXPECT_THAT(text_printer().summary(summary, Time(1s)), HasSubstr("the backends of 2 exchanges"));
+  EXPECT_THAT(JsonPrinter({}).summary(summary, Time(1s)), HasSubstr("holds the first 1,024"));
 }
 
 TEST(Html, SaysThatTheCommandFailed) {
   Summary summary;
   summary.add(Exchange{.outcome = Outcome::answered});
-  EXPECT_THAT(HtmlPrinter("n1").summary(summary, 1s), HasSubstr("Nothing failed"));
+  EXPECT_THAT(HtmlPrinter("n1").summary(summary, Time(1s)), HasSubstr("Nothing failed"));
   summary.command_status = 7;
-  EXPECT_THAT(HtmlPrinter("n1").summary(summary, 1s),
+  EXPECT_THAT(HtmlPrinter("n1").summary(summary, Time(1s)),
               testing::AllOf(HasSubstr("status 7"), Not(HasSubstr("Nothing failed"))));
 }
 
@@ -151,18 +151,18 @@ TEST(Text, LostRepliesAreNotFoldedWithLostQueries) {
   printer.exchange(reply);
   EXPECT_THAT(printer.exchange(failure()), HasSubstr("DROPPED"));
   EXPECT_EQ(printer.exchange(reply), "");
-  EXPECT_THAT(printer.tick(100s, {}), HasSubstr("10.0.0.9:53, on the way back, 1 more time"));
+  EXPECT_THAT(printer.tick(Time(100s), {}), HasSubstr("10.0.0.9:53, on the way back, 1 more time"));
 }
 
 TEST(Text, AStormOfChangesIsCutShortAndRoutineOnesAreNotShown) {
   TextPrinter printer = text_printer();
-  EXPECT_EQ(printer.change({.time = 90s, .object = "link", .action = "added", .routine = true}), "");
+  EXPECT_EQ(printer.change({.time = Time(90s), .object = "link", .action = "added", .routine = true}), "");
   std::string text;
   for (int i = 0; i < 100; i++)
-    text += printer.change({.time = 90s, .object = "route", .action = "added", .detail = "\x1b"});
+    text += printer.change({.time = Time(90s), .object = "route", .action = "added", .detail = "\x1b"});
   EXPECT_EQ(std::count(text.begin(), text.end(), '\n'), 8);
   EXPECT_THAT(text, Not(HasSubstr("\x1b")));
-  EXPECT_THAT(printer.tick(101s, {}), HasSubstr("92 more changes"));
+  EXPECT_THAT(printer.tick(Time(101s), {}), HasSubstr("92 more changes"));
 }
 
 TEST(Output, ABackendThatAnswersWithErrorsDoesNotLookWell) {
@@ -172,10 +172,10 @@ TEST(Output, ABackendThatAnswersWithErrorsDoesNotLookWell) {
   summary.add(exchange);
   exchange.ignored = true;
   summary.add(exchange);
-  EXPECT_THAT(text_printer().summary(summary, 100s), HasSubstr("2 of 2 answered (1 bad answer)"));
-  EXPECT_THAT(HtmlPrinter("n1").summary(summary, 100s), HasSubstr("2 of 2 (1 bad answer)"));
-  EXPECT_THAT(JunitPrinter("n1", {}).summary(summary, 100s), Not(HasSubstr("10.0.0.9:53 answers")));
-  const std::string line = JsonPrinter({"n1", false, no_offset}).summary(summary, 100s);
+  EXPECT_THAT(text_printer().summary(summary, Time(100s)), HasSubstr("2 of 2 answered (1 bad answer)"));
+  EXPECT_THAT(HtmlPrinter("n1").summary(summary, Time(100s)), HasSubstr("2 of 2 (1 bad answer)"));
+  EXPECT_THAT(JunitPrinter("n1", {}).summary(summary, Time(100s)), Not(HasSubstr("10.0.0.9:53 answers")));
+  const std::string line = JsonPrinter({"n1", false, no_offset}).summary(summary, Time(100s));
   EXPECT_EQ(nlohmann::json::parse(line)["backends"][0]["bad_answers"], 1);
 }
 

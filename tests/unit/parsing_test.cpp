@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "analysis/services.h"
 #include "base/quantities.h"
+#include "dataplane/data_plane.h"
 #include "kernel/processes.h"
 #include "model/http.h"
 #include "node/proc_net.h"
@@ -97,7 +97,8 @@ TEST(ProcessStatus, AnAgeLiesWithinTheUptime) {
 TEST(ServiceName, ComesFromChainsOrComments) {
   const auto name = [](const std::string& chain, const std::string& comment) {
     Service service;
-    read_service_name({chain}, {comment}, service);
+    describe_service({.name = chain.starts_with("KUBE-") ? "nat" : "kube-proxy"}, {chain}, {comment},
+                     service);
     return service.name + " " + service.port_name;
   };
   EXPECT_EQ(name("service-FY5PMXPG-kube-system/kube-dns/udp/dns", ""), "kube-system/kube-dns dns");

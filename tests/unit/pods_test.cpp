@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "node/pods/tenancies.h"
+#include "node/pods/pod_history.h"
 #include "samples.h"
 #include "session/pod_filters.h"
 
@@ -16,41 +16,41 @@ LocalPod pod(const std::string& name) {
   return {.name = name, .netns = kNetns, .addresses = {ip("10.0.0.1")}};
 }
 
-std::string name_in(const Tenancies& tenancies, Duration offset) {
-  const LocalPod* found = tenancies.in(kNetns, kStart + offset);
+std::string name_in(const PodHistory& history, Duration offset) {
+  const LocalPod* found = history.in(kNetns, kStart + offset);
   return found != nullptr ? found->name : "";
 }
 
-TEST(Tenancies, ADeadPodKeepsItsNameForTheTimeThatItLived) {
-  Tenancies tenancies;
-  tenancies.update(kStart, {}, {});
-  tenancies.update(kStart + 1s, {}, {kNetns});
-  tenancies.update(kStart + 2s, {pod("a/old")}, {kNetns});
-  tenancies.update(kStart + 3s, {}, {});
-  EXPECT_EQ(name_in(tenancies, -1s), "");
-  EXPECT_EQ(name_in(tenancies, 500ms), "a/old");
-  EXPECT_EQ(name_in(tenancies, 4s), "");
-  EXPECT_EQ(tenancies.at(ip("10.0.0.1"), kStart + 2s)->name, "a/old");
+TEST(PodHistory, ADeadPodKeepsItsNameForTheTimeThatItLived) {
+  PodHistory history;
+  history.update(kStart, {}, {});
+  history.update(kStart + 1s, {}, {kNetns});
+  history.update(kStart + 2s, {pod("a/old")}, {kNetns});
+  history.update(kStart + 3s, {}, {});
+  EXPECT_EQ(name_in(history, -1s), "");
+  EXPECT_EQ(name_in(history, 500ms), "a/old");
+  EXPECT_EQ(name_in(history, 4s), "");
+  EXPECT_EQ(history.at(ip("10.0.0.1"), kStart + 2s)->name, "a/old");
 }
 
-TEST(Tenancies, NobodyIsNamedWhileAnInodeNumberChangesHands) {
-  Tenancies tenancies;
-  tenancies.update(kStart, {pod("a/old")}, {kNetns});
-  tenancies.update(kStart + 2s, {pod("a/new")}, {kNetns});
-  EXPECT_EQ(name_in(tenancies, -1s), "a/old");
-  EXPECT_EQ(name_in(tenancies, 1s), "");
-  EXPECT_EQ(name_in(tenancies, 3s), "a/new");
+TEST(PodHistory, NobodyIsNamedWhileAnInodeNumberChangesHands) {
+  PodHistory history;
+  history.update(kStart, {pod("a/old")}, {kNetns});
+  history.update(kStart + 2s, {pod("a/new")}, {kNetns});
+  EXPECT_EQ(name_in(history, -1s), "a/old");
+  EXPECT_EQ(name_in(history, 1s), "");
+  EXPECT_EQ(name_in(history, 3s), "a/new");
 }
 
-TEST(Tenancies, ANamespaceThatTellsItsAgeIsNamedFromThen) {
-  Tenancies tenancies;
+TEST(PodHistory, ANamespaceThatTellsItsAgeIsNamedFromThen) {
+  PodHistory history;
   LocalPod later = pod("a/new");
   later.netns_file = "/run/netns/job";
-  later.netns_made = kStart + 1s + 24h;
-  tenancies.update(kStart, {pod("a/old")}, {kNetns});
-  tenancies.update(kStart + 2s, {later}, {kNetns}, 24h);
-  EXPECT_EQ(name_in(tenancies, 500ms), "");
-  EXPECT_EQ(name_in(tenancies, 1500ms), "a/new");
+  later.netns_made = (kStart + 1s).time_since_epoch() + 24h;
+  history.update(kStart, {pod("a/old")}, {kNetns});
+  history.update(kStart + 2s, {later}, {kNetns}, 24h);
+  EXPECT_EQ(name_in(history, 500ms), "");
+  EXPECT_EQ(name_in(history, 1500ms), "a/new");
 }
 
 TEST(PodFilters, AnUnknownPodIsAnErrorThatListsNearOnes) {

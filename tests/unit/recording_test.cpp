@@ -1,7 +1,7 @@
 #include <fstream>
 #include <random>
 
-#include "tape.h"
+#include "recording_fixture.h"
 
 namespace dnstrace {
 namespace {
@@ -9,14 +9,14 @@ namespace {
 using namespace recording;
 using testing::HasSubstr;
 
-class Recording : public Tape {
+class Recording : public RecordingFixture {
  protected:
   // One a millisecond, with a name that does not compress.
   void write(uint64_t count, uint64_t most_bytes = UINT64_MAX, bool failures_only = false) {
     const auto recorder =
-        record({.run = 1, .node = "n", .timeout = 5s, .failures_only = failures_only}, 1h, most_bytes);
+        record({.run = 1, .node = "n", .timeout = 5s, .failures_only = failures_only}, Time(1h), most_bytes);
     std::mt19937_64 random(1);
-    Time now = 1h;
+    Time now{1h};
     for (RecordId id = 1; id <= count; id++) {
       recorder->add({.id = id,
                      .start = now += 1ms,
@@ -116,7 +116,7 @@ TEST(BlockDecoder, SurvivesRandomDamageThatHasARightChecksum) {
   encoder.add(
       {.finding = Finding{.cause = "x", .evidence = {{"rule", {{"chains", std::vector<std::string>{"a"}}}}}},
        .client = {endpoint("10.0.0.1:53")},
-       .hops = {{.time = 1s, .function = "f"}, {.step = Step::drop}},
+       .hops = {{.time = Time(1s), .function = "f"}, {.step = Step::drop}},
        .frames = {{1, true, 2, "a", "b"}}},
       Purpose::settled);
   const std::string block = encoder.take().substr(8);

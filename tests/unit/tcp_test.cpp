@@ -1,10 +1,10 @@
 // DNS over TCP, where some of a connection's events are missing.
-#include "story.h"
+#include "pipeline_fixture.h"
 
 namespace dnstrace {
 namespace {
 
-class Tcp : public Story {
+class Tcp : public PipelineFixture {
  protected:
   void segment(Leg leg, TcpHeader header, std::vector<uint8_t> bytes = {}) {
     const bool is_request = leg == Leg::request;
@@ -25,7 +25,7 @@ TEST_F(Tcp, AnUnseenAnswerToTheSynDoesNotMoveTheStart) {
   segment(Leg::request, {0, 0, kSyn});
   segment(Leg::reply, {1, 1, kAck}, {0});
   segment(Leg::request, {1, 2, kAck}, framed(dns_query(1)));
-  correlator.finish(now);
+  pipeline.finish(now);
   ASSERT_EQ(exchanges.size(), 1);
   EXPECT_THAT(exchanges[0].start, testing::AllOf(testing::Ge(start), testing::Le(now)));
 }
@@ -60,8 +60,7 @@ TEST_F(Tcp, AFloodOfPipelinedQueriesPushesOutTheOldestAsUnknown) {
   }
   EXPECT_LE(kConnections * kQueriesEach - exchanges.size(), TcpTracker::kMostWeight);
   EXPECT_THAT(exchanges, testing::Each(testing::Field(&Exchange::outcome, Outcome::unknown)));
-  EXPECT_THAT(correlator.blind_spots(),
-              testing::ElementsAre(testing::HasSubstr("33,100 exchanges: too many")));
+  EXPECT_THAT(pipeline.blind_spots(), testing::ElementsAre(testing::HasSubstr("33,100 exchanges: too many")));
 }
 
 TEST_F(Tcp, AConnectionIsReadAgainAfterAReplyWentUnseen) {
@@ -70,7 +69,7 @@ TEST_F(Tcp, AConnectionIsReadAgainAfterAReplyWentUnseen) {
   for (uint32_t id = 0; id < 3; id++) {
     segment(Leg::request, {1 + id * size, 1 + id * size, kAck}, framed(dns_query(id)));
     if (id == 0) {
-      correlator.on_loss(now, 2);
+      pipeline.on_loss(now, 2);
     } else {
       segment(Leg::reply, {1 + id * size, 1 + (id + 1) * size, kAck}, framed(dns_reply(id)));
     }

@@ -1,13 +1,13 @@
 #include "output/json_printer.h"
+#include "pipeline_fixture.h"
 #include "replay/joined_verdict.h"
-#include "story.h"
 
 namespace dnstrace {
 namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
-using Udp = Story;
+using Udp = PipelineFixture;
 
 TEST_F(Udp, JoinsQueryAndAnswerAcrossNat) {
   deliver_query();
@@ -52,20 +52,20 @@ TEST_F(Udp, ADroppedCopyDoesNotCountIfAnotherArrives) {
 
 TEST_F(Udp, LostEventsTurnADropIntoUnknown) {
   query_on_node();
-  correlator.on_loss(now, 3);
+  pipeline.on_loss(now, 3);
   EXPECT_THAT(verdicts(), ElementsAre("unknown"));
-  EXPECT_EQ(correlator.lost_events(), 3);
+  EXPECT_EQ(pipeline.lost_events(), 3);
 }
 
 TEST_F(Udp, LostEventsDoNotTaintLaterExchanges) {
-  correlator.on_loss(now, 3);
+  pipeline.on_loss(now, 3);
   deliver_query();
   EXPECT_THAT(verdicts(), ElementsAre("unanswered server-silent"));
 }
 
 TEST_F(Udp, ASkippedHookMakesAbsenceProveNothing) {
   query_on_node();
-  correlator.on_skipped_hook(HookRole::deliver, now - 1ms, now + 1ms);
+  pipeline.on_skipped_hook(HookRole::deliver, now - 1ms, now + 1ms);
   ASSERT_THAT(verdicts(), ElementsAre("unknown"));
   EXPECT_EQ(exchanges[0].doubt, Doubt::hook_skipped);
 }
@@ -74,11 +74,11 @@ TEST_F(Udp, ASkippedHookLeavesAloneWhatItCannotHaveTouched) {
   deliver_query(1);
   PacketEvent dropped = query_on_node(2);
   drop(dropped, kNode, "NOMEM");
-  correlator.on_skipped_hook(HookRole::drop, now - 1ms, now + 1ms);
+  pipeline.on_skipped_hook(HookRole::drop, now - 1ms, now + 1ms);
   wait(1s);
   query_on_node(3);
   wait(1s);
-  correlator.on_skipped_hook(HookRole::deliver, now - 1ms, now);
+  pipeline.on_skipped_hook(HookRole::deliver, now - 1ms, now);
   EXPECT_THAT(verdicts(), testing::UnorderedElementsAre("unanswered server-silent", "dropped kernel-drop",
                                                         "dropped kernel-drop"));
 }
@@ -86,7 +86,7 @@ TEST_F(Udp, ASkippedHookLeavesAloneWhatItCannotHaveTouched) {
 TEST_F(Udp, AnAnswerForAPodThatHasGoneIsAbandoned) {
   for (const bool has_gone : {false, true}) {
     deliver_query();
-    if (has_gone) node.devices.pop_back();
+    if (has_gone) node.without_link(kClientVeth);
     PacketEvent reply = packet(translated.reversed(), Leg::reply, dns_reply(1));
     step(reply, Step::send, kServerPod);
     drop(reply, kNode, "NOMEM");
@@ -119,7 +119,7 @@ TEST_F(Udp, AnAnswerToAClosedClientIsAbandonedOnlyInGoodTime) {
 
 TEST_F(Udp, TheEndOfTheTraceLeavesAnOpenQueryUnknown) {
   deliver_query();
-  correlator.finish(now);
+  pipeline.finish(now);
   EXPECT_THAT(verdicts(), ElementsAre("unknown"));
 }
 
@@ -140,11 +140,11 @@ TEST_F(Udp, AFailedConnectCountsOnlyTowardsAKnownResolver) {
                    .to_dns_port = true,
                    .tuple = asked,
                    .error = ENETUNREACH};
-  correlator.on_socket(call);
+  pipeline.on_socket(call);
   EXPECT_THAT(verdicts(), ElementsAre());
-  EXPECT_THAT(correlator.advice(), ElementsAre(HasSubstr("10.96.0.10")));
-  node.resolvers[asked.dst.address].of_client = true;
-  correlator.on_socket(call);
+  EXPECT_THAT(pipeline.advice(), ElementsAre(HasSubstr("10.96.0.10")));
+  node.with_resolver(asked.dst.address, {.of_client = true});
+  pipeline.on_socket(call);
   EXPECT_THAT(verdicts(), ElementsAre("not-sent no-route"));
 }
 
@@ -154,7 +154,7 @@ TEST_F(Udp, ARoutingErrorIsNoBlackholeWithoutSuchARoute) {
     query.hop.route_error = EINVAL;
     drop(query, kNode, "NOT_SPECIFIED", "ip_error");
     wait(1s);
-    node.table = {{Route::Type::blackhole, Prefix::parse("10.244.1.0/24").value(), 254}};
+    node.with_blackhole("10.244.1.0/24");
   }
   EXPECT_THAT(verdicts(), ElementsAre("dropped kernel-drop", "dropped blackhole-route"));
 }
@@ -171,7 +171,7 @@ TEST_F(Udp, SeveralClientsOfAStuckCacheInTheirOwnNamespaceAreNoLoop) {
 }
 
 TEST_F(Udp, ALoopIsKnownByTheProcesssNameWherePidsDiffer) {
-  node.sockets = {{translated.dst, "app", 5, false}};
+  node.with_listener({translated.dst, "app", 5, false});
   deliver_query();
   PacketEvent again = packet({endpoint("10.244.1.9:5000"), translated.dst}, Leg::request, dns_query(2));
   step(again, Step::send, kServerPod);
@@ -186,7 +186,7 @@ TEST_F(Udp, AQueryThatWaitedPackedIsAsOneThatDidNot) {
   ASSERT_EQ(exchanges.size(), 2 * OpenQueries::kMostUnpacked + 1);
   EXPECT_EQ(exchanges[0].outcome, Outcome::answered);
   const auto words_for = [](Exchange exchange) {
-    shift(exchange, -exchange.start);
+    shift(exchange, Time() - exchange.start);
     exchange.id = 0;
     exchange.dns.id = 0;
     exchange.retry_of.reset();
@@ -214,7 +214,7 @@ TEST_F(Udp, AFloodOfUnansweredQueriesIsBoundedAndSaidSo) {
   }
   EXPECT_GT(count, 30000);
   EXPECT_EQ(exchanges[0].doubt, Doubt::too_many_open);
-  EXPECT_THAT(correlator.blind_spots(), ElementsAre(HasSubstr("too many were open")));
+  EXPECT_THAT(pipeline.blind_spots(), ElementsAre(HasSubstr("too many were open")));
 }
 
 }  // namespace

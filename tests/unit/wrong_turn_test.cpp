@@ -1,4 +1,4 @@
-#include "story.h"
+#include "pipeline_fixture.h"
 
 namespace dnstrace {
 namespace {
@@ -6,19 +6,9 @@ namespace {
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-class WrongTurn : public Story {
+class WrongTurn : public PipelineFixture {
  protected:
-  void SetUp() override {
-    node.pods = {asked.src.address};
-    node.table = {route("0.0.0.0/0", "192.0.2.1")};
-  }
-
-  static Route route(std::string_view prefix, std::string_view gateway, uint8_t protocol = 0) {
-    return {.prefix = Prefix::parse(prefix).value(),
-            .table = kMainTable,
-            .protocol = protocol,
-            .next_hops = {{kUplink, ip(gateway)}}};
-  }
+  void SetUp() override { node.with_pod(asked.src.address).with_route("0.0.0.0/0", "192.0.2.1"); }
 
   void leave_for(std::string_view backend, Conntrack entry = Conntrack::none) {
     PacketEvent query = packet(asked, Leg::request, dns_query(++id_));
@@ -34,7 +24,7 @@ class WrongTurn : public Story {
 
   void change(std::string_view object, bool routine, std::optional<Prefix> prefix = {}) {
     now += 1ms;
-    correlator.on_change(
+    pipeline.on_change(
         {.time = now, .earliest = now, .object = object, .routine = routine, .prefix = prefix});
   }
 
@@ -44,47 +34,51 @@ class WrongTurn : public Story {
 
 TEST_F(WrongTurn, ARouteThatArrivesBeforeTheVerdictDoesNotHideThatItWasMissing) {
   leave_for("10.244.2.9");
-  node.table.push_back(route("10.244.2.0/24", "192.0.2.12", Route::kBird));
+  node.with_route("10.244.2.0/24", "192.0.2.12", kBirdProtocol);
   EXPECT_THAT(verdicts(), ElementsAre("left-node missing-pod-route"));
 }
 
 TEST_F(WrongTurn, ABackendOnTheNodesNetworkIsNoPod) {
-  node.table.push_back(route("10.244.3.0/24", "192.0.2.13", Route::kBird));
+  node.with_route("10.244.3.0/24", "192.0.2.13", kBirdProtocol);
   leave_for("192.0.7.7");
   EXPECT_THAT(verdicts(), ElementsAre("left-node lost-outside"));
 }
 
 TEST_F(WrongTurn, AnAddressAsNearToTheNodeAsToItsPodsIsNoPod) {
-  node.table.push_back(route("10.244.3.0/24", "192.0.2.13", Route::kBird));
-  node.devices[0].addresses = {Prefix::parse("10.0.0.11/24").value()};
+  node.with_route("10.244.3.0/24", "192.0.2.13", kBirdProtocol);
+  node.with_link({.ifindex = kUplink,
+                  .name = "eth0",
+                  .up = true,
+                  .carrier = true,
+                  .addresses = {prefix("10.0.0.11/24")}});
   leave_for("10.1.0.53");
   EXPECT_THAT(verdicts(), ElementsAre("left-node lost-outside"));
 }
 
 TEST_F(WrongTurn, ARefusalFromTheBackendShowsThatTheWayWorks) {
-  node.table.push_back(route("10.244.3.0/24", "192.0.2.13", Route::kBird));
+  node.with_route("10.244.3.0/24", "192.0.2.13", kBirdProtocol);
   leave_for("10.244.2.9");
-  correlator.on_icmp({.hop = {.time = now,
-                              .step = Step::receive,
-                              .netns = kNode,
-                              .tuple = {asked.src, endpoint("10.244.2.9:53")}},
-                      .first_sight = true,
-                      .icmp = {3, 13},
-                      .sender = ip("10.244.2.9")});
+  pipeline.on_icmp({.hop = {.time = now,
+                            .step = Step::receive,
+                            .netns = kNode,
+                            .tuple = {asked.src, endpoint("10.244.2.9:53")}},
+                    .first_sight = true,
+                    .icmp = {3, 13},
+                    .sender = ip("10.244.2.9")});
   EXPECT_THAT(verdicts(), ElementsAre("left-node rejected-outside"));
 }
 
 TEST_F(WrongTurn, AnUntranslatedAddressIsAServiceOnlyWithEvidence) {
   leave_for("10.96.0.10");
   wait(10s);
-  node.resolvers[asked.dst.address].of_cluster = true;
+  node.with_resolver(asked.dst.address, {.of_cluster = true});
   leave_for("10.96.0.10");
   EXPECT_THAT(verdicts(), ElementsAre("left-node lost-outside", "left-node no-service-rule"));
 }
 
 TEST_F(WrongTurn, AnEntryIsStaleOnlyAgainstRulesThatWereReadInFull) {
   for (const bool current : {false, true}) {
-    node.nat_walk.current = current;
+    node.with_current_rules(current);
     leave_for("10.244.2.9", Conntrack::established);
     wait(10s);
   }

@@ -9,5 +9,5 @@ foreach(library LIBBPF LIBMNL CARES LIBEVENT YAML PUGIXML)
   target_link_libraries(dnstrace_static PRIVATE ${${library}_STATIC_LIBRARIES})
 endforeach()
 # A static PIE that has a run path crashes as it starts.
-set_target_properties(dnstrace_static PROPERTIES SKIP_BUILD_RPATH ON
+set_target_properties(dnstrace_static PROPERTIES SKIP_BUILD_RPATH ON UNITY_BUILD OFF
   OUTPUT_NAME dnstrace-static RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

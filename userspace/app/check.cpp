@@ -1,60 +1,62 @@
 // Sends test queries and probes under the tracer, and reports on each.
 #include <fmt/core.h>
-#include <poll.h>
 
 #include <atomic>
 #include <thread>
 
-#include "analysis/data_path.h"
 #include "app/commands.h"
 #include "app/results.h"
 #include "app/stop_signals.h"
 #include "base/lists.h"
 #include "check/plan.h"
 #include "check/verdicts.h"
+#include "dataplane/data_plane.h"
 #include "kernel/host.h"
-#include "library/live_output.h"
 #include "output/check_text.h"
 #include "output/json_printer.h"
 #include "output/junit.h"
-#include "session/attached_node.h"
+#include "output/live_output.h"
 #include "session/pod_filters.h"
+#include "session/session.h"
 
 namespace dnstrace {
 namespace {
 
-constexpr int kPollMilliseconds = 20;
 // A verdict on a server waits for the one on its upstream query, which began a moment later.
 constexpr Duration kLastVerdicts = 1s;
-// With the usual timeout, the command then ends within ten seconds.
+// With the default timeout, the command then ends within ten seconds.
 constexpr Duration kTimeBesidesWaiting = 6500ms;
 
 class CheckRun {
  public:
-  CheckRun(Options options, LiveNode& node) : options_(std::move(options)), node_(node) {}
+  CheckRun(const Options& options, Settings settings, LiveNode& node)
+      : options_(options), settings_(std::move(settings)), node_(node) {
+    settings_.verdicts.all_exchanges = true;
+  }
 
   ExitStatus run() {
     if (const Status status = plan(); !status) return fail(status.error(), kBadUsage);
-    auto attached = AttachedNode::start(options_, node_);
+    if (const Status status = open_clients(); !status) return fail(status.error(), kCannotTrace);
+    CheckVerdicts verdicts(clients_, settings_.selection, knowledge_);
+    // Here the filters choose who sends, and any pod's failure may lie behind that of a check.
+    Settings unfiltered = settings_;
+    unfiltered.selection = {};
+    const auto attached = Session::attach(unfiltered, node_);
     if (!attached && attached.error().is_callers) return fail(attached.error(), kBadUsage);
-    report_.traced = static_cast<bool>(attached);
-    if (!attached)
+    Session* const session = attached ? attached->get() : nullptr;
+    report_.traced = session != nullptr;
+    if (!report_.traced)
       report_.notes.push_back("the packets could not be traced, so every verdict is inferred: " +
                               attached.error().message);
-    if (const Status status = open_clients(); !status) return fail(status.error(), kCannotTrace);
     auto output = open_output(options_.given);
     if (!output) return fail(output.error(), kBadUsage);
 
-    CheckVerdicts verdicts(clients_, options_.selection, knowledge_);
-    Correlator correlator(options_.analysis, node_,
-                          {[&](Exchange&& exchange) { verdicts.add(std::move(exchange)); },
-                           [](const NodeChange&) {}, [](const Recovery&) {}});
-    if (attached) attached->go_live(correlator);
     const Time started = monotonic_now();
-    const bool interrupted = !send_and_watch(attached ? &*attached : nullptr, verdicts);
-    if (interrupted)
+    if (const Status status = send_and_watch(session, verdicts); !status)
+      return fail(status.error(), kCannotTrace);
+    if (interrupted_)
       report_.notes.emplace_back("it was interrupted, and the checks that had not ended are left out");
-    if (attached) attached->finish(attached->drain(), report_.summary);
+
     verdicts.fill(report_);
     report_.end = monotonic_now();
     report_.summary.elapsed = report_.end - started;
@@ -62,33 +64,34 @@ class CheckRun {
     report_.data_path.push_back(counted(node_.pod_count(), "pod", "pods"));
 
     // These go first, since the results' reader may take its time.
-    if (attached) attached->tracer->detach_tc();
+    if (session != nullptr) session->tracer().detach_tc();
     const std::string text = text_for(output->get());
     Writer writer(std::move(*output));
     writer.write(text);
     wait_for_reader([&](Duration patience) { return writer.wait_until_written(patience); }, signals_,
-                    interrupted);
-    if (attached) attached->tracer->detach_by(began_ + kTimeBesidesWaiting + options_.analysis.timeout);
+                    interrupted_);
+    if (session != nullptr)
+      session->tracer().detach_by(began_ + kTimeBesidesWaiting + settings_.verdicts.timeout);
     if (const Status status = status_of_writing(writer.error()); !status)
       return fail(status.error(), kBadUsage);
     if (report_.count(CheckResult::Status::failed) > 0) return kFailuresFound;
     const bool asked = any_of(report_.results,
                               [](const CheckResult& each) { return each.check.role == Check::Role::server; });
-    return interrupted || was_cut_ || !asked || report_.summary.lost_events > 0 ? kInconclusive : kDone;
+    return interrupted_ || was_cut_ || !asked || report_.summary.lost_events > 0 ? kInconclusive : kDone;
   }
 
  private:
   Status plan() {
     const std::vector<LocalPod> pods = node_.pods().list();
-    const bool wants_pods = options_.analysis.filters_by_pod;
-    if (Status status = resolve_pod_filters(options_.selection, names_of(pods), false); !status)
+    const bool wants_pods = settings_.verdicts.filters_by_pod;
+    if (Status status = resolve_pod_filters(settings_.selection, names_of(pods), false); !status)
       return wants_pods && !may_enter_namespaces() ? Error{"finding pods needs root; run it with sudo"}
                                                    : status;
     if (!may_enter_namespaces())
       report_.notes.emplace_back("without root, pods and the node's rules cannot be seen");
     ClusterDns cluster = node_.cluster_dns();
-    if (!options_.analysis.dns_services.empty()) cluster.addresses = options_.analysis.dns_services;
-    const auto sources = choose_sources(options_.check, options_.selection, cluster, node_, report_.notes);
+    if (!settings_.verdicts.dns_services.empty()) cluster.addresses = settings_.verdicts.dns_services;
+    const auto sources = choose_sources(options_.check, settings_.selection, cluster, node_, report_.notes);
     if (!sources) return sources.error();
 
     const Planner planner{options_.check,      cluster,       node_,
@@ -107,9 +110,9 @@ class CheckRun {
     static_assert(Planner::kMostProbes <= CaptureSettings::kMostProbeTargets);
     for (const Check& check : checks_) {
       const Endpoint& target = check.target.endpoint;
-      if (check.role != Check::Role::probe) add_once(options_.capture.dns_ports, target.port);
-      if (check.role == Check::Role::probe && !holds(options_.capture.dns_ports, target.port))
-        options_.capture.probe_targets.push_back(target);
+      if (check.role != Check::Role::probe) add_once(settings_.capture.dns_ports, target.port);
+      if (check.role == Check::Role::probe && !holds(settings_.capture.dns_ports, target.port))
+        settings_.capture.probe_targets.push_back(target);
     }
     return {};
   }
@@ -126,32 +129,41 @@ class CheckRun {
         add_once(report_.notes, problem);
         continue;
       }
-      if (check.role == Check::Role::probe) options_.analysis.own_probes.push_back(client->port());
+      if (check.role == Check::Role::probe) settings_.verdicts.own_probes.push_back(client->port());
       clients_.push_back(std::move(*client));
     }
     return {};
   }
 
-  // Returns false if a signal cut it short.
-  bool send_and_watch(AttachedNode* attached, const CheckVerdicts& verdicts) {
+  // `session` is null if the packets cannot be traced.
+  Status send_and_watch(Session* session, CheckVerdicts& verdicts) {
+    const auto add = [&verdicts](const Exchange& exchange) { verdicts.add(exchange); };
+    if (Status status = session != nullptr ? session->go_live({add}) : Status(); !status) return status;
     std::atomic<Time> ended = Time::max();
     // A thread of their own, since a verdict may take a second to read the rules.
-    const std::jthread sending([&](const std::stop_token& stop) {
-      run_clients(clients_, options_.analysis.timeout, stop);
+    std::jthread sending([&](const std::stop_token& stop) {
+      run_clients(clients_, settings_.verdicts.timeout, stop);
       ended = monotonic_now();
     });
-    while (!signals_.take()) {
-      pollfd signal{signals_.fd(), POLLIN, 0};
-      poll(&signal, 1, kPollMilliseconds);
-      const Time now = monotonic_now();
-      const bool has_ended = ended.load() < now;
-      if (attached != nullptr) attached->poll(now);
-      if (!has_ended) continue;
-      if (attached == nullptr || verdicts.has_all() ||
-          now - ended.load() > kLastVerdicts + options_.analysis.timeout)
-        return true;
+    const auto is_sending = [&](Time now) { return ended.load() >= now; };
+    const auto is_interrupted = [&] { return interrupted_ = signals_.take(); };
+    if (session == nullptr) {
+      while (!is_interrupted() && is_sending(monotonic_now()))
+        std::this_thread::sleep_for(Session::kPollInterval);
+      return {};
     }
-    return false;
+    session->run_while([&](const Session::Round& round) {
+      return !is_interrupted() && (is_sending(round.now) ||
+                                   (!verdicts.has_all() &&
+                                    round.now - ended.load() <= kLastVerdicts + settings_.verdicts.timeout));
+    });
+    sending = {};
+    Status status = session->finish(std::nullopt);
+    const Summary& traced = session->summary();
+    report_.summary.lost_events = traced.lost_events;
+    report_.summary.blind_spots = traced.blind_spots;
+    report_.summary.advice = traced.advice;
+    return status;
   }
 
   std::string text_for(int fd) const {
@@ -164,21 +176,23 @@ class CheckRun {
 
   Time began_ = monotonic_now();
   StopSignals signals_;
-  Options options_;
+  const Options& options_;
+  Settings settings_;
   LiveNode& node_;
-  Knowledge knowledge_{options_.analysis, node_};
-  CheckReport report_{options_.node_name};
+  Knowledge knowledge_{settings_.verdicts, node_};
+  CheckReport report_{settings_.node_name};
   std::vector<Check> checks_;
   std::vector<Client> clients_;
   bool was_cut_ = false;
+  bool interrupted_ = false;
 };
 
 }  // namespace
 
-ExitStatus run_check(const Options& options) {
-  const auto node = LiveNode::open(options.node_netns, options.host_root);
+ExitStatus run_check(const Options& options, const Settings& settings) {
+  const auto node = LiveNode::open(settings.node_netns, settings.host_root);
   if (!node) return fail(node.error(), kCannotTrace);
-  return CheckRun(options, **node).run();
+  return CheckRun(options, settings, **node).run();
 }
 
 }  // namespace dnstrace

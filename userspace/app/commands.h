@@ -7,10 +7,10 @@
 namespace dnstrace {
 
 ExitStatus run_trace(const Options& options);
-ExitStatus run_check(const Options& options);
-ExitStatus run_report(const Options& options);
-ExitStatus run_pods(const Options& options);
-ExitStatus run_doctor(const Options& options);
+ExitStatus run_check(const Options& options, const Settings& settings);
+ExitStatus run_report(const Options& options, const Settings& settings);
+ExitStatus run_pods(const Options& options, const Settings& settings);
+ExitStatus run_doctor(const Options& options, const Settings& settings);
 
 // Logs the error, and gives the status to end with.
 inline ExitStatus fail(const Error& error, ExitStatus status) {

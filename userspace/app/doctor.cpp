@@ -3,10 +3,10 @@
 
 #include <cstdio>
 
-#include "analysis/data_path.h"
 #include "app/commands.h"
 #include "app/stop_signals.h"
 #include "base/log.h"
+#include "dataplane/data_plane.h"
 #include "kernel/host.h"
 #include "session/attached_node.h"
 
@@ -42,16 +42,16 @@ std::string describe_hook(const HookStatus& status) {
   if (status.state == HookStatus::State::awaiting_module) state = "idle";
   std::string line = fmt::format("  {:<26}{:<16}{}", status.hook->name, state, status.hook->shows);
   if (status.state == HookStatus::State::awaiting_module)
-    line += fmt::format(" (once {} loads)", status.hook->module);
+    line += fmt::format(" (once {} loads)", status.hook->module.name);
   return line + '\n';
 }
 
-std::string describe(const Options& options, AttachedNode& attached) {
+std::string describe(const Settings& settings, AttachedNode& attached) {
   const Tracer& tracer = *attached.tracer;
   const TcHooks* tc = tracer.tc();
   std::string text = row("kernel", kernel_release());
-  text += row("BTF", options.capture.btf_file.empty() ? "the kernel's own" : options.capture.btf_file);
-  text += row("node", describe_node(options.node_name, attached.node));
+  text += row("BTF", settings.capture.btf_file.empty() ? "the kernel's own" : settings.capture.btf_file);
+  text += row("node", describe_node(settings.node_name, attached.node));
   text += row("data path", join(detect_data_path(attached.node, monotonic_now()), ", "));
   text += row("pod names", counted(attached.node.pods().list().size(), "pod", "pods") +
                                " named; 'dnstrace pods' lists them");
@@ -79,13 +79,13 @@ std::string describe(const Options& options, AttachedNode& attached) {
 
 }  // namespace
 
-ExitStatus run_doctor(const Options& options) {
+ExitStatus run_doctor(const Options& /*options*/, const Settings& settings) {
   const StopSignals signals;
-  const auto node = LiveNode::open(options.node_netns, options.host_root);
+  const auto node = LiveNode::open(settings.node_netns, settings.host_root);
   if (!node) return fail(node.error(), kCannotTrace);
-  auto attached = AttachedNode::start(options, **node);
+  auto attached = AttachedNode::start(settings, **node);
   if (!attached) return fail(attached.error(), kCannotTrace);
-  std::fputs(describe(options, *attached).c_str(), stdout);
+  std::fputs(describe(settings, *attached).c_str(), stdout);
   std::fflush(stdout);
   return kDone;
 }

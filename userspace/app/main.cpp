@@ -4,6 +4,7 @@
 #include "app/stop_signals.h"
 #include "base/log.h"
 #include "capture/bpf_object.h"
+#include "options/reader.h"
 
 int main(int argc, char** argv) try {
   using namespace dnstrace;
@@ -14,17 +15,22 @@ int main(int argc, char** argv) try {
     return kBadUsage;
   }
   log::set_verbose(options->verbose);
+  // `trace` leaves its options for the library to read.
+  const auto with_settings = [&](auto run) {
+    const auto settings = settings_from(options->given);
+    return settings ? run(*options, *settings) : fail(settings.error(), kBadUsage);
+  };
   switch (options->command) {
     case Options::Command::trace:
       return run_trace(*options);
     case Options::Command::check:
-      return run_check(*options);
+      return with_settings(run_check);
     case Options::Command::report:
-      return run_report(*options);
+      return with_settings(run_report);
     case Options::Command::pods:
-      return run_pods(*options);
+      return with_settings(run_pods);
     case Options::Command::doctor:
-      return run_doctor(*options);
+      return with_settings(run_doctor);
     case Options::Command::idle:
       StopSignals().wait();
       break;

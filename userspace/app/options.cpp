@@ -11,8 +11,8 @@
 #include "base/lists.h"
 #include "base/version.h"
 #include "check/messages.h"
-#include "library/option_values.h"
-#include "library/settings.h"
+#include "options/reader.h"
+#include "options/values.h"
 
 namespace dnstrace {
 namespace {
@@ -70,9 +70,9 @@ class Parser {
     try {
       app_.parse(arguments);
     } catch (const CLI::CallForVersion& version) {
-      return Options{{}, Options::Command::print, std::string(version.what()) + '\n'};
+      return Options{Options::Command::print, std::string(version.what()) + '\n'};
     } catch (const CLI::Success&) {
-      return Options{{}, Options::Command::print, app_.help()};
+      return Options{Options::Command::print, app_.help()};
     } catch (const CLI::ExtrasError&) {
       return unknown_word(app_.remaining(true).at(0));
     } catch (const CLI::ParseError& error) {
@@ -116,7 +116,7 @@ class Parser {
     for (const std::string& name : names) {
       if (!is_valid_name(name)) return Error{fmt::format("'{}' is not a DNS name", name)};
     }
-    options_.analysis.all_exchanges = true;
+
     return {};
   }
 
@@ -124,7 +124,7 @@ class Parser {
     if (explain_->parsed() || completion_->parsed() || manual_->parsed()) {
       const auto text = help_text();
       if (!text) return text.error();
-      return Options{{}, Options::Command::print, *text};
+      return Options{Options::Command::print, *text};
     }
     using enum Options::Command;
     for (const auto& [command, id] :
@@ -144,10 +144,6 @@ class Parser {
                     : options_.fold                          ? "folded-json"
                                                              : "json";
     given_.shares_terminal = !options_.child.empty();
-    auto settings = settings_from(given_);
-    if (!settings) return settings.error();
-    settings->selection.namespace_names = recorded_namespaces_;
-    static_cast<SessionSettings&>(options_) = std::move(*settings);
     if (const Status status = check_->parsed() ? finish_check() : Status(); !status) return status.error();
     return options_;
   }
@@ -245,7 +241,7 @@ class Parser {
     group_ = "Filters (repeats and lists such as a,b are OR, different filters AND)";
     add_pod_options(command, "Either end is this pod", "Either end is a pod of this namespace");
     add(command, "--netns", "PATH", "Either end is in this network namespace",
-        &command == report_ ? recorded_namespaces_ : given_.netns);
+        &command == report_ ? options_.recorded_namespaces : given_.netns);
     if (&command != report_)
       add(command, "--not-netns", "PATH", "Neither end is in this network namespace", given_.not_netns);
     add(command, "--name", "GLOB", "The name asked for", given_.names);
@@ -254,8 +250,8 @@ class Parser {
     add_ignore_option(command);
   }
 
-  void add_verdict_options(CLI::App& command, const std::string& usual_timeout) {
-    add(command, "--timeout", "TIME", "How long an answer may take (" + usual_timeout + ")",
+  void add_verdict_options(CLI::App& command, const std::string& default_timeout) {
+    add(command, "--timeout", "TIME", "How long an answer may take (" + default_timeout + ")",
         duration_into(timeout_));
     add(command, "--slow", "TIME", "What counts as a slow answer (1s)", duration_into(given_.slow));
     add(command, "--dns-service", "ADDR", "The cluster's DNS address, in place of the kubelet's",
@@ -267,10 +263,7 @@ class Parser {
     group_ = "Tracing";
     add(command, "--duration", "TIME", "Stop after this long", duration_into(options_.duration));
     add_flag(command, "--until-eof", options_.until_eof, "Stop when standard input ends");
-    const auto parse_port = [](const std::string& text) {
-      const auto port = parse_number<uint16_t>(text);
-      return port == 0 ? std::nullopt : port;
-    };
+    const auto parse_port = [](const std::string& text) { return parse_number<uint16_t>(text); };
     add(command, "--port", "N", "A DNS port (53)",
         listed(parsed(parse_port, append_to(dns_ports_), "a port from 1 to 65535")));
     add(command, "--probe", "ADDR[:PORT]", "Follow TCP connections to it as probes", given_.probes);
@@ -342,7 +335,6 @@ class Parser {
   TraceOptions& given_ = options_.given;
   std::vector<uint16_t> dns_ports_;
   std::optional<Duration> timeout_;
-  std::vector<std::string> recorded_namespaces_;
 };
 
 }  // namespace

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "check/settings.h"
+#include "base/result.h"
 #include "dnstrace/trace.h"
-#include "session/settings.h"
+#include "model/settings.h"
 
 namespace dnstrace {
 
-// The settings are what `given` means.
-struct Options : SessionSettings {
+// The command line. What it shares with the library stays as text in `given`, for settings_from() to check.
+struct Options {
   enum class Command : uint8_t { trace, check, report, pods, doctor, idle, print };
   enum class Format : uint8_t { text, json, junit, html, pcapng };
 
@@ -20,6 +20,7 @@ struct Options : SessionSettings {
   std::vector<std::string> child;
 
   std::vector<std::string> recordings;
+  std::vector<std::string> recorded_namespaces;  // the --netns of a report, which are not here to be opened
   std::vector<uint64_t> sizes_in_input;
   Duration most_skew = 10s;
   bool state = false;

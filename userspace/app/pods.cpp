@@ -36,10 +36,10 @@ std::string table(std::vector<Row> rows) {
 
 }  // namespace
 
-ExitStatus run_pods(const Options& options) {
+ExitStatus run_pods(const Options& options, const Settings& settings) {
   if (geteuid() != 0 && !may_enter_namespaces())
     return fail({"finding pods needs root; run it with sudo"}, kCannotTrace);
-  const auto opened = LiveNode::open(options.node_netns, options.host_root);
+  const auto opened = LiveNode::open(settings.node_netns, settings.host_root);
   if (!opened) return fail(opened.error(), kCannotTrace);
   LiveNode& node = **opened;
   std::vector<Row> rows{{"POD", "ADDRESSES", "NAMESERVERS", "NETNS"}};
@@ -51,7 +51,7 @@ ExitStatus run_pods(const Options& options) {
     const std::string path = pod.on_host_network ? "" : node.name_of(pod.netns).path;
     rows.push_back({pod.name, listed(pod.addresses), listed(resolver.servers),
                     pod.on_host_network ? "the host's" : path});
-    json += JsonPrinter({options.node_name}).pod(pod, resolver, path, monotonic_now());
+    json += JsonPrinter({settings.node_name}).pod(pod, resolver, path, monotonic_now());
   }
   if (rows.size() == 1) log::info("no container runtime's files or cgroups name a pod on this node");
   for (const std::string& spot : node.blind_spots()) log::info("cannot see " + spot);

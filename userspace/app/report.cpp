@@ -3,14 +3,14 @@
 
 #include <utility>
 
+#include "api/totals.h"
 #include "app/commands.h"
 #include "app/results.h"
-#include "library/live_output.h"
-#include "library/settings.h"
 #include "model/pod.h"
 #include "output/html/html_printer.h"
 #include "output/json_printer.h"
 #include "output/junit.h"
+#include "output/live_output.h"
 #include "output/pcapng_printer.h"
 #include "replay/replay.h"
 #include "session/pod_filters.h"
@@ -77,7 +77,7 @@ std::string banner_of(const std::vector<Run>& runs) {
 }
 
 // Logs what the results lack. The error is a --pod that no recording has.
-Status explain_gaps(const Options& options, Replay& replay) {
+Status explain_gaps(const Options& options, const Selection& selection, Replay& replay) {
   const Summary& summary = replay.summary();
   for (const std::string& warning : replay.warnings()) log::warn(warning);
   // The other formats say so themselves.
@@ -88,7 +88,7 @@ Status explain_gaps(const Options& options, Replay& replay) {
     if (summary.command_status.value_or(0) != 0)
       log::warn("the command ended with status " + std::to_string(summary.command_status.value_or(0)));
   }
-  for (const IgnoredCause& ignored : options.selection.ignored) {
+  for (const IgnoredCause& ignored : selection.ignored) {
     const auto is_in_it = [&](const std::string& pod) {
       return namespace_of_pod(pod) == ignored.pod_namespace;
     };
@@ -96,17 +96,17 @@ Status explain_gaps(const Options& options, Replay& replay) {
       log::warn("--ignore: no recorded pod is in a namespace named " + ignored.pod_namespace);
   }
   if (summary.exchanges() > 0 || !replay.errors().empty()) return {};
-  Selection typed = options.selection;
+  Selection typed = selection;
   Status status = resolve_pod_filters(typed, {replay.pods().begin(), replay.pods().end()}, false);
   if (status && typed.has_filters()) log::warn("no recorded exchange fits the filters");
   return status;
 }
 
-ExitStatus play(const Options& options, const Gathered& gathered, int fd) {
+ExitStatus play(const Options& options, const Selection& selection, const Gathered& gathered, int fd) {
   const std::vector<Run>& runs = gathered.runs;
   const bool is_capture = options.format == Options::Format::pcapng;
-  ReplaySettings settings{options.selection, options.given.all || is_capture, is_capture, options.most_skew};
-  for (std::string& glob : settings.selection.pod_globs) glob = with_namespace(glob, options.selection);
+  ReplaySettings settings{selection, options.given.all || is_capture, is_capture, options.most_skew};
+  for (std::string& glob : settings.selection.pod_globs) glob = with_namespace(glob, selection);
   const std::unique_ptr<Printer> printer = make_printer(options, runs, fd);
   std::string text = options.format == Options::Format::text ? banner_of(runs) : "";
   bool is_written = true;
@@ -126,7 +126,8 @@ ExitStatus play(const Options& options, const Gathered& gathered, int fd) {
   while (is_written && replay.step()) continue;
   if (!is_written) return kBadUsage;
 
-  if (const Status status = explain_gaps(options, replay); !status) return fail(status.error(), kBadUsage);
+  if (const Status status = explain_gaps(options, selection, replay); !status)
+    return fail(status.error(), kBadUsage);
   Summary summary = replay.summary();
   summary.is_partial |= !gathered.unread.empty();
   for (const Error& error : gathered.unread)
@@ -143,7 +144,7 @@ ExitStatus play(const Options& options, const Gathered& gathered, int fd) {
 
 }  // namespace
 
-ExitStatus run_report(const Options& options) {
+ExitStatus run_report(const Options& options, const Settings& settings) {
   const auto inputs = open_inputs(options);
   if (!inputs) return fail(inputs.error(), kBadUsage);
   const auto gathered = gather_runs(*inputs);
@@ -159,7 +160,9 @@ ExitStatus run_report(const Options& options) {
   if (!output) return fail(output.error(), kBadUsage);
   if (options.format == Options::Format::pcapng && isatty(output->get()) != 0)
     return fail({"-o pcapng is not for a terminal; give --output-file"}, kBadUsage);
-  return play(options, *gathered, output->get());
+  Selection selection = settings.selection;
+  selection.namespace_names = options.recorded_namespaces;
+  return play(options, selection, *gathered, output->get());
 }
 
 }  // namespace dnstrace

@@ -1,7 +1,7 @@
 #include "app/results.h"
 
 #include "base/log.h"
-#include "library/live_output.h"
+#include "output/live_output.h"
 
 namespace dnstrace {
 

@@ -9,7 +9,7 @@
 
 namespace dnstrace {
 
-// Makes other people's text safe for a terminal: control characters, characters that reorder text, and
+// Makes untrusted text safe for a terminal: control characters, characters that reorder text, and
 // invalid UTF-8 become \xNN.
 std::string printable(std::string_view text);
 // One word for a shell, whatever it holds.

@@ -5,7 +5,7 @@
 namespace dnstrace {
 
 Time monotonic_now() {
-  return std::chrono::steady_clock::now().time_since_epoch();
+  return std::chrono::steady_clock::now();
 }
 
 Duration wall_clock_offset() {
@@ -13,7 +13,7 @@ Duration wall_clock_offset() {
   static thread_local Duration offset{};
   const auto measure = [] {
     const Time now = monotonic_now();
-    return std::chrono::system_clock::now().time_since_epoch() - now;
+    return std::chrono::system_clock::now().time_since_epoch() - now.time_since_epoch();
   };
   if (std::chrono::abs(measure() - offset) > 1ms) offset = std::min(measure(), measure());
   return offset;

@@ -12,8 +12,16 @@ namespace dnstrace {
 using namespace std::chrono_literals;
 
 using Duration = std::chrono::nanoseconds;
-// Since boot, on the monotonic clock that BPF programs read.
-using Time = std::chrono::nanoseconds;
+// A point on the monotonic clock that BPF programs read. A report shifts its times to count from the Unix
+// epoch.
+using Time = std::chrono::steady_clock::time_point;
+
+inline Time time_at(int64_t nanoseconds) {
+  return Time(Duration(nanoseconds));
+}
+inline int64_t nanoseconds_of(Time time) {
+  return time.time_since_epoch().count();
+}
 
 Time monotonic_now();
 // Add this to a Time to get the time since the Unix epoch.

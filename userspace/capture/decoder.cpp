@@ -6,40 +6,13 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "capture/hooks.h"
+
 namespace dnstrace {
 namespace {
 
 constexpr size_t kMostWaitingPayloads = 1024;
 constexpr size_t kMostJumps = 4096;
-
-struct Site {
-  Step step;
-  std::string_view function;
-  bool has_next_hop = false;
-  Handover handover = Handover::none;
-};
-
-constexpr std::array<Site, DT_SITE_COUNT> kSites{{
-    {Step::send, "__ip_local_out", true},
-    {Step::send, "ip6_local_out", true},
-    {Step::send, "ip6_xmit", true},
-    {Step::receive, "netif_receive_skb"},
-    {Step::tc_ingress, "sch_handle_ingress"},
-    {Step::forward, "ip_forward", true},
-    {Step::forward, "ip6_forward", true},
-    {Step::neighbour, "__neigh_event_send", true},
-    {Step::tc_egress, "sch_handle_egress"},
-    {Step::transmit, "dev_hard_start_xmit"},
-    {Step::transmit, "generic_xdp_tx"},
-    {Step::transmit, "xfrm_output", false, Handover::ipsec},
-    {Step::deliver, "sk_filter_trim_cap"},
-    {Step::reject, "__icmp_send"},
-    {Step::reject, "icmp6_send"},
-    {Step::drop, ""},
-    {Step::hook, ""},
-}};
-
-static_assert(std::ranges::is_sorted(kSites, {}, &Site::step));
 
 Address address_of(const dt_address& raw, bool ipv6) {
   return {raw.words[0], raw.words[1], ipv6};
@@ -58,7 +31,7 @@ Leg leg_of(uint8_t role) {
 }
 
 [[gnu::always_inline]] inline void read_place(const dt_packet_record& record, Hop& hop) {
-  hop.time = Time(record.time);
+  hop.time = time_at(record.time);
   hop.leg = leg_of(record.role);
   hop.conntrack = static_cast<Conntrack>(record.conntrack);
   hop.netns = record.netns;
@@ -84,7 +57,7 @@ SocketEvent socket_event(const dt_socket_record& record) {
   Tuple tuple;
   read_tuple(record.headers, tuple);
   return {.action = static_cast<SocketEvent::Action>(record.action),
-          .time = Time(record.time),
+          .time = time_at(record.time),
           .netns = record.netns,
           .leg = leg_of(record.role),
           .to_dns_port = (record.role & DT_ROLE_DNS) != 0,
@@ -110,8 +83,8 @@ IcmpEvent icmp_event(const dt_packet_record& record, const Hop& hop) {
 
 Decoder::Decoder(const std::map<uint32_t, std::string>& drop_reasons) {
   for (const auto& [number, name] : drop_reasons) reasons_.emplace(number, intern(name));
-  for (size_t site = 0; site < kSites.size(); site++)
-    datagrams_[site].hop = {.step = kSites[site].step, .function = kSites[site].function};
+  for (size_t site = 0; site < kHopHooks.size(); site++)
+    datagrams_[site].hop = {.step = kHopHooks[site].step, .function = kHopHooks[site].function()};
 }
 
 void Decoder::set_symbols(KernelSymbols symbols) {
@@ -152,7 +125,7 @@ void Decoder::decode_other(Bytes record, EventSink& sink) {
 void Decoder::on_detail(const dt_detail_record& record, EventSink& sink) {
   const size_t size = std::min<size_t>(record.size, DT_DETAIL_SIZE);
   DetailEvent event{.packet = record.packet,
-                    .time = Time(record.time),
+                    .time = time_at(record.time),
                     .ethernet = record.detail == DT_DETAIL_ETHERNET_HEADERS,
                     .payload_size = record.payload_size};
   if (record.detail != DT_DETAIL_STACK)
@@ -215,12 +188,12 @@ void Decoder::on_bytes(const dt_bytes_record& record) {
 // Sets all but what describe_end() does.
 inline void Decoder::fill_hop(const dt_packet_record& record, Hop& hop) {
   const dt_headers& headers = record.headers;
-  const Site& site = kSites[record.site];
+  const Hook& site = kHopHooks[record.site];
   read_place(record, hop);
   hop.step = site.step;
   hop.tunnel = static_cast<Tunnel>(headers.tunnel);
   read_tuple(headers, hop.tuple);
-  hop.function = site.function;
+  hop.function = site.function();
   hop.handover = site.handover;
   hop.fragment = (headers.flags & DT_FRAGMENT) != 0;
   hop.length = headers.payload_size;
@@ -246,6 +219,7 @@ void Decoder::describe_end(const dt_packet_record& record, Hop& hop) {
   hop.mac = {};
   if (hop.has(Note::other_host)) std::copy_n(details.mac, hop.mac.size(), hop.mac.begin());
   hop.reason = reason_name(record.drop.reason);
+  drops_.classify(hop);
   // IPv4 stores the error as a positive number, IPv6 as a negative one.
   hop.route_error = static_cast<int16_t>(std::abs(record.drop.route_error));
 }
@@ -278,7 +252,7 @@ inline void Decoder::on_datagram(const dt_packet_record& record, EventSink& sink
   const auto& fields = record.datagram.fields;
   PacketEvent& event = datagrams_[record.site];
   Hop& hop = event.hop;
-  latest_time_ = Time(record.time);
+  latest_time_ = time_at(record.time);
   read_place(record, hop);
   event.packet = record.packet;
   event.nat_path = record.details.nat_path;
@@ -301,13 +275,13 @@ void Decoder::decode(Bytes bytes, EventSink& sink) {
 }
 
 void Decoder::on_packet(const dt_packet_record& record, EventSink& sink) {
-  latest_time_ = Time(record.time);
-  const Step step = kSites[record.site].step;
-  // Clearing an event costs as much as filling it, so each step keeps one, in which it always sets the same
+  latest_time_ = time_at(record.time);
+  const Step step = kHopHooks[record.site].step;
+  // Clearing an event costs as much as filling it, so each site keeps one, in which it always sets the same
   // fields.
-  PacketEvent& event = events_[static_cast<size_t>(step)];
+  PacketEvent& event = events_[record.site];
   fill_hop(record, event.hop);
-  if (step >= Step::deliver) describe_end(record, event.hop);
+  if (ends_path(step) || step == Step::hook) describe_end(record, event.hop);
   if (step == Step::hook) return sink.on_detail({record.packet, event.hop.time, &event.hop});
   if (step != Step::send) {
     event.nat_path = record.details.nat_path;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "capture/drop_table.h"
 #include "dnstrace/event.h"
 #include "kernel/symbols.h"
 #include "model/event.h"
@@ -42,11 +43,12 @@ class Decoder {
   std::string_view reason_name(uint32_t reason);
 
   KernelSymbols symbols_;
+  DropClassifier drops_;
   std::unordered_map<uint64_t, std::string_view> functions_;
   std::unordered_map<uint32_t, std::string_view> reasons_;
   std::vector<Payload> payloads_;  // the first `waiting_` are in use
   size_t waiting_ = 0;
-  std::array<PacketEvent, static_cast<size_t>(Step::hook) + 1> events_;
+  std::array<PacketEvent, DT_SITE_COUNT> events_;
   std::array<PacketEvent, DT_SITE_COUNT> datagrams_;
   std::map<std::pair<RulePathId, uint8_t>, std::string> jumps_;
   Time latest_time_{};

@@ -56,7 +56,7 @@ void HookSet::detach_by(Time deadline) {
 bool HookSet::can_be_typed(const Hook& hook, const KernelTypes& types) {
   if (settings_.attach == AttachMode::kprobe || !settings_.btf_file.empty()) return false;
   if (hook.type == Hook::Type::tracepoint) return types.tracepoint_arity(std::string(hook.name)).has_value();
-  const auto function = types.function(std::string(hook.name), std::string(hook.module));
+  const auto function = types.function(std::string(hook.name), std::string(hook.module.name));
   if (!function) return false;
   plan_.functions[std::string(hook.name)] = *function;
   // Trampolines took only arguments in registers until Linux 6.6.
@@ -109,8 +109,8 @@ void HookSet::attach_available(const KernelTypes& types, const KernelSymbols& sy
   for (HookStatus& status : statuses_) {
     const Hook& hook = *status.hook;
     if (status.state != State::awaiting_module) continue;
-    const bool is_due = hook.module.empty() || modules.contains(std::string(hook.module)) ||
-                        symbols.has(witness_of(hook.module));
+    const bool is_due = hook.module.name.empty() || modules.contains(std::string(hook.module.name)) ||
+                        symbols.has(hook.module.symbol);
     // Without a symbol table the only way to know is to try.
     if (hook.type == Hook::Type::tracepoint || symbols.has(hook.name) || (!symbols.readable() && is_due)) {
       (can_be_typed(hook, types) ? typed : plain).push_back(&status);
@@ -128,7 +128,7 @@ void HookSet::attach_available(const KernelTypes& types, const KernelSymbols& sy
   attach_all(plain, State::plain);
 }
 
-Status HookSet::attach_chosen(const KernelTypes& types, const KernelSymbols& symbols) {
+Status HookSet::attach_extra_hooks(const KernelTypes& types, const KernelSymbols& symbols) {
   // The others are passed on the stack, or in a register that libbpf 1.1 has no name for.
   constexpr unsigned kMostArguments = 5;
   const auto refusal = [](const std::string& function, const std::string& why) {
@@ -136,14 +136,14 @@ Status HookSet::attach_chosen(const KernelTypes& types, const KernelSymbols& sym
   };
   std::map<std::string, std::string> program_of;
   std::set<std::string> programs;
-  for (const std::string& function : settings_.chosen_functions) {
+  for (const std::string& function : settings_.extra_hooks) {
     if (!symbols.has_addresses())
       return refusal(function, "/proc/kallsyms hides addresses (kernel.kptr_restrict)");
     const Result<unsigned> argument = types.packet_argument_of(function);
     if (!argument) return refusal(function, argument.error().message);
     if (*argument > kMostArguments)
       return refusal(function, "its sk_buff is not among its first five arguments");
-    programs.insert(program_of[function] = fmt::format("chosen_{}", *argument));
+    programs.insert(program_of[function] = fmt::format("extra_hook_{}", *argument));
   }
   if (programs.empty()) return {};
   auto loaded = BpfObject::load(plan_, programs, &first_);
@@ -159,7 +159,7 @@ Status HookSet::attach_chosen(const KernelTypes& types, const KernelSymbols& sym
 
 bool HookSet::awaits_any_of(const std::set<std::string>& modules) const {
   return std::any_of(statuses_.begin(), statuses_.end(), [&](const HookStatus& status) {
-    return status.state == State::awaiting_module && modules.contains(std::string(status.hook->module));
+    return status.state == State::awaiting_module && modules.contains(std::string(status.hook->module.name));
   });
 }
 

@@ -5,10 +5,10 @@
 
 #include "capture/bpf_object.h"
 #include "capture/hooks.h"
-#include "capture/settings.h"
 #include "kernel/btf.h"
 #include "kernel/symbols.h"
 #include "model/event.h"
+#include "model/settings.h"
 
 namespace dnstrace {
 
@@ -32,7 +32,7 @@ class HookSet {
   void attach_available(const KernelTypes& types, const KernelSymbols& symbols,
                         const std::set<std::string>& modules);
   // The functions that the user named.
-  Status attach_chosen(const KernelTypes& types, const KernelSymbols& symbols);
+  Status attach_extra_hooks(const KernelTypes& types, const KernelSymbols& symbols);
   bool awaits_any_of(const std::set<std::string>& modules) const;
   // The kernel takes a tenth of a second over each hook. A child process waits for those that miss the
   // deadline.

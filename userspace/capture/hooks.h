@@ -7,25 +7,42 @@
 #include <string_view>
 #include <vector>
 
+#include "dnstrace/event.h"
 #include "model/event.h"
 
 namespace dnstrace {
 
-struct Hook {
-  enum class Type : uint8_t { tracepoint, entry, exit };
+struct KernelModule {
   std::string_view name;
-  Type type = Type::entry;
-  HookRole role = HookRole::none;
-  std::string_view shows;
-  std::string_view module;  // empty if it is always in the kernel proper
-  unsigned arity = 0;       // of an exit hook, whose program finds the return value after the arguments
-  bool optional = false;    // nothing is missed on a kernel that lacks the function
+  std::string_view symbol;  // shows that it is built into the kernel, where no list of loaded modules has it
 };
 
+// A row of include/dnstrace/hooks.def.
+struct Hook {
+  enum class Type : uint8_t { entry, exit, tracepoint, attached_elsewhere };
+
+  std::string_view name;   // of the function or the tracepoint
+  std::string_view shows;  // what cannot be seen without it
+  Type type = Type::entry;
+  unsigned arity = 0;     // of an exit hook, whose program finds the return value after the arguments
+  KernelModule module;    // empty if it is always in the kernel proper
+  bool optional = false;  // nothing is missed on a kernel that lacks the function
+  HookRole role = HookRole::none;  // if a verdict may rest on its silence
+
+  // The rest describe the hop that it reports, if it reports one.
+  Step step = Step::hook;
+  bool has_next_hop = false;
+  Handover handover = Handover::none;
+  std::string_view caller;  // the function that a tracepoint is in
+
+  std::string_view function() const { return caller.empty() ? name : caller; }
+};
+
+// All but those that are attached elsewhere: the tc programs, and the functions named with --hook.
 std::span<const Hook> all_hooks();
 
-// A function that shows the module to be built into the kernel, where no list of loaded modules has it.
-std::string_view witness_of(std::string_view module);
+// By dt_site.
+extern const std::array<Hook, DT_SITE_COUNT> kHopHooks;
 
 // Not a hook, but --without takes it: reading payloads from page fragments outside tc.
 constexpr std::string_view kPageReading = "page-reading";

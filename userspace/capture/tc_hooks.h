@@ -4,8 +4,8 @@
 #include <map>
 
 #include "capture/clsact.h"
-#include "capture/settings.h"
 #include "model/node_state.h"
+#include "model/settings.h"
 
 namespace dnstrace {
 

@@ -25,7 +25,7 @@ const std::string kTcEgress = "dnstrace_out";
 
 KernelSymbols read_symbols() {
   std::set<std::string_view> wanted{kPageArray, kDirectMap};
-  for (const Hook& hook : all_hooks()) wanted.insert({hook.name, witness_of(hook.module)});
+  for (const Hook& hook : all_hooks()) wanted.insert({hook.name, hook.module.symbol});
   wanted.erase("");
   return KernelSymbols::read(wanted);
 }
@@ -75,14 +75,17 @@ Result<BpfObject> load_first(const CaptureSettings& settings, const KernelTypes&
 }
 
 void set_ports(dt_control& control, const std::vector<uint16_t>& dns_ports) {
-  const auto use = [&](uint16_t port, dt_port_use purpose) {
+  const auto use = [&](uint16_t port, uint8_t purpose) {
     control.port_uses[htons(port)] = purpose;
     control.watched_until[htons(port)] = UINT32_MAX;
   };
-  // The standard ports, and Linux's older default for VXLAN, which flannel uses.
-  use(4789, DT_PORT_VXLAN);
-  use(8472, DT_PORT_VXLAN);
-  use(6081, DT_PORT_GENEVE);
+  static_assert(kTunnelTypes.size() < 1 << DT_TUNNEL_BITS && Tunnel::ipip == Tunnel{DT_TUNNEL_IPIP});
+  for (const TunnelType& type : kTunnelTypes) {
+    const int options = type.header == TunnelType::Header::geneve ? DT_PORT_HAS_OPTIONS : 0;
+    for (const uint16_t port : type.ports) {
+      if (port != 0) use(port, static_cast<int>(type.tunnel) << DT_PORT_TUNNEL_SHIFT | options);
+    }
+  }
   for (const uint16_t port : dns_ports) use(port, DT_PORT_DNS);
 }
 
@@ -128,7 +131,8 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   if (!drain) return drain.error();
   tracer->drain_ = std::move(*drain);
 
-  if (const Status status = tracer->hooks_.attach_chosen(*types, symbols); !status) return status.error();
+  if (const Status status = tracer->hooks_.attach_extra_hooks(*types, symbols); !status)
+    return status.error();
   tracer->hooks_.attach_available(*types, symbols, modules);
   if (const Status status = tracer->check_hooks(); !status) {
     if (!tracer->reads_directly()) return status.error();

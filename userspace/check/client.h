@@ -5,8 +5,8 @@
 
 #include <stop_token>
 
-#include "analysis/untraced.h"
 #include "base/file.h"
+#include "diagnose/untraced.h"
 #include "kernel/netns.h"
 #include "model/check.h"
 

@@ -1,8 +1,8 @@
 // Decides what `dnstrace check` sends.
 #pragma once
 
-#include "analysis/services.h"
 #include "check/sources.h"
+#include "dataplane/services.h"
 
 namespace dnstrace {
 

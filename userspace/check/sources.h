@@ -1,9 +1,9 @@
 // Chooses the namespaces that test queries are sent from.
 #pragma once
 
-#include "analysis/selection.h"
-#include "check/settings.h"
 #include "model/check.h"
+#include "model/selection.h"
+#include "model/settings.h"
 #include "node/live_node.h"
 
 namespace dnstrace {

@@ -1,6 +1,5 @@
 #include "check/verdicts.h"
 
-#include "analysis/causes/catalogue.h"
 #include "base/lists.h"
 
 namespace dnstrace {
@@ -12,18 +11,18 @@ constexpr RecordId kFirstUntracedId = 1000000000;
 
 }  // namespace
 
-void CheckVerdicts::add(Exchange&& exchange) {
+void CheckVerdicts::add(const Exchange& exchange) {
   for (size_t i = 0; i < clients_.size(); i++) {
     const Check& check = clients_[i].check();
     if (exchange.client.netns != check.netns || exchange.client.endpoint.port != clients_[i].port() ||
         exchange.protocol != check.protocol || exchange.target.endpoint != check.target.endpoint)
       continue;
-    traced_[i].push_back(std::move(exchange));
+    traced_[i].push_back(exchange);
     return;
   }
   if (!exchange.failed()) return;
   if (other_failures_.size() >= kMostOthers) other_failures_.pop_front();
-  other_failures_.push_back(std::move(exchange));
+  other_failures_.push_back(exchange);
 }
 
 // A search list makes several, and a connection that never opened has no DNS id.
@@ -49,7 +48,7 @@ Exchange CheckVerdicts::conclude(size_t client) {
   // The network did its part. Only the client knows what the answer should have held, and the kernel's
   // clock is the better judge of slowness.
   Exchange exchange = *seen;
-  if (own.failed() && own.finding->cause != causes::kSlowAnswer.id) {
+  if (own.failed() && own.finding->cause != "slow-answer") {
     exchange.finding = std::move(own.finding);
     exchange.finding->confidence = Confidence::observed;
   }
@@ -64,9 +63,8 @@ void CheckVerdicts::fill(CheckReport& report) {
     Exchange exchange = conclude(i);
     exchange.client.pod = check.pod;
     if (exchange.target.service.empty()) exchange.target.service = check.target.service;
-    exchange.ignored |=
-        is_ignored(exchange, selection_.ignored) ||
-        (check.sampled && exchange.failed() && exchange.finding->cause == causes::kNetworkPolicy.id);
+    exchange.ignored |= is_ignored(exchange, selection_.ignored) ||
+                        (check.sampled && exchange.failed() && exchange.finding->cause == "network-policy");
     for (const RecordId id : exchange.caused_by) add_once(behind, id);
     report.summary.add(exchange);
     report.results.push_back({check, std::move(exchange), clients_[i].attempt().addresses});

@@ -3,8 +3,8 @@
 
 #include <deque>
 
-#include "analysis/selection.h"
 #include "check/client.h"
+#include "model/selection.h"
 
 namespace dnstrace {
 
@@ -14,7 +14,7 @@ class CheckVerdicts {
   CheckVerdicts(const std::vector<Client>& clients, const Selection& selection, Knowledge& knowledge)
       : clients_(clients), selection_(selection), knowledge_(knowledge), traced_(clients.size()) {}
 
-  void add(Exchange&& exchange);
+  void add(const Exchange& exchange);
   // These two are for when the clients have stopped.
   bool has_all() const;
   void fill(CheckReport& report);

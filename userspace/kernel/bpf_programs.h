@@ -1,4 +1,4 @@
-// Other people's BPF programs.
+// The BPF programs that other software has loaded.
 #pragma once
 
 #include <string>

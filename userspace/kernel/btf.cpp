@@ -12,7 +12,7 @@ namespace {
 
 const std::string kKernelFolder = "/sys/kernel/btf/";
 
-std::string path_of(const std::string& file) {
+std::string types_path_of(const std::string& file) {
   return file.empty() ? kKernelFolder + "vmlinux" : file;
 }
 
@@ -63,15 +63,15 @@ Result<UniqueFd> open_module_types(const std::string& module) {
 KernelTypes::KernelTypes() : types_(nullptr, btf__free) {}
 
 Status KernelTypes::are_present(const std::string& file) {
-  if (access(path_of(file).c_str(), R_OK) == 0) return {};
+  if (access(types_path_of(file).c_str(), R_OK) == 0) return {};
   if (!file.empty()) return system_error(file, errno);
-  return Error{"this kernel has no BTF (" + path_of(file) +
+  return Error{"this kernel has no BTF (" + types_path_of(file) +
                " is missing); pass a BTF file made for it with --btf"};
 }
 
 Result<KernelTypes> KernelTypes::load(const std::string& file) {
   if (const Status status = are_present(file); !status) return status.error();
-  const std::string path = path_of(file);
+  const std::string path = types_path_of(file);
   KernelTypes loaded;
   loaded.types_.reset(btf__parse(path.c_str(), nullptr));
   if (!loaded.types_ || !loaded.has_struct("sk_buff")) return Error{path + " does not hold a kernel's BTF"};

@@ -27,14 +27,14 @@ Result<Netns> Netns::open(const std::string& path) {
 Result<NetnsVisit> NetnsVisit::enter(const Netns& target) {
   auto home = Netns::current();
   if (!home) return home.error();
-  if (home->inode() == target.inode()) return NetnsVisit(std::nullopt);
+  if (home->inode() == target.inode()) return NetnsVisit(UniqueFd());
   if (setns(target.fd(), CLONE_NEWNET) != 0) return system_error("cannot enter a network namespace", errno);
-  return NetnsVisit(std::move(*home));
+  return NetnsVisit(std::move(home->fd_));
 }
 
 NetnsVisit::~NetnsVisit() {
   // Carrying on in the wrong namespace could attach to the wrong devices.
-  if (home_ && setns(home_->fd(), CLONE_NEWNET) != 0) {
+  if (home_ && setns(home_.get(), CLONE_NEWNET) != 0) {
     log::error(system_error("cannot return to the original network namespace", errno).message);
     std::abort();
   }

@@ -17,6 +17,8 @@ class Netns {
   int fd() const { return fd_.get(); }
 
  private:
+  friend class NetnsVisit;
+
   Netns(UniqueFd fd, uint32_t inode) : fd_(std::move(fd)), inode_(inode) {}
 
   UniqueFd fd_;
@@ -27,14 +29,14 @@ class Netns {
 class NetnsVisit {
  public:
   static Result<NetnsVisit> enter(const Netns& target);
-  NetnsVisit(NetnsVisit&& other) noexcept : home_(std::exchange(other.home_, std::nullopt)) {}
+  NetnsVisit(NetnsVisit&&) = default;
   NetnsVisit& operator=(NetnsVisit&&) = delete;
   ~NetnsVisit();
 
  private:
-  explicit NetnsVisit(std::optional<Netns> home) : home_(std::move(home)) {}
+  explicit NetnsVisit(UniqueFd home) : home_(std::move(home)) {}
 
-  std::optional<Netns> home_;
+  UniqueFd home_;  // empty if the thread was there already
 };
 
 }  // namespace dnstrace

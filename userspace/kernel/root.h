@@ -1,4 +1,4 @@
-// A tree of other people's files: a pod's, or the host's as a container sees it.
+// A tree of untrusted files: a pod's, or the host's as a container sees it.
 #pragma once
 
 #include <sys/stat.h>

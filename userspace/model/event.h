@@ -7,7 +7,9 @@
 
 #include "base/text.h"
 #include "base/time.h"
+#include "model/drop_kind.h"
 #include "model/rules.h"
+#include "model/tunnel.h"
 
 namespace dnstrace {
 
@@ -20,7 +22,7 @@ using Bytes = std::span<const uint8_t>;
 enum class Kind : uint8_t { dns, probe };
 enum class Leg : uint8_t { request, reply };
 
-// In the order of a packet's way through a namespace, and compared as such: `deliver` and later ones end it.
+// What the kernel was doing with a packet. The order has no meaning; recording/schema.h numbers them.
 enum class Step : uint8_t {
   send,
   receive,
@@ -35,7 +37,20 @@ enum class Step : uint8_t {
   hook,  // a function named with --hook; verdicts never rest on it
 };
 
-enum class Tunnel : uint8_t { none, ipip, vxlan, geneve };
+// Whether the packet has been handed to a neighbour or a device, after all of netfilter's IP hooks.
+inline bool is_outbound(Step step) {
+  return step == Step::neighbour || step == Step::tc_egress || step == Step::transmit;
+}
+
+inline bool is_refusal(Step step) {
+  return step == Step::reject || step == Step::drop;
+}
+inline bool ends_path(Step step) {
+  return step == Step::deliver || is_refusal(step);
+}
+
+// How long after a drop or a delivery another copy, a verdict or a refusal may still turn up.
+constexpr Duration kGrace = 100ms;
 
 // A device's or a process's name.
 struct ShortName {
@@ -111,6 +126,9 @@ struct Hop {
   uint16_t ip_id = 0;
   uint8_t node = 0;  // which of the exchange's nodes it is on
   Handover handover = Handover::none;
+  // What a drop's function and reason mean. Recordings keep only those two.
+  DropKind drop_kind = DropKind::other;
+  bool has_reason = false;  // the kernel said why; otherwise the kind rests on the function alone
   PacketId packet = 0;
 
   bool has(Note note) const { return (notes & static_cast<uint8_t>(note)) != 0; }

@@ -22,8 +22,31 @@ std::string_view name_of(Leg leg) {
 }
 
 std::string_view name_of(Step step) {
-  return pick(step, {"send", "receive", "tc-ingress", "forward", "neighbour", "tc-egress", "transmit",
-                     "deliver", "reject", "drop", "hook"});
+  switch (step) {
+    case Step::send:
+      return "send";
+    case Step::receive:
+      return "receive";
+    case Step::tc_ingress:
+      return "tc-ingress";
+    case Step::forward:
+      return "forward";
+    case Step::neighbour:
+      return "neighbour";
+    case Step::tc_egress:
+      return "tc-egress";
+    case Step::transmit:
+      return "transmit";
+    case Step::deliver:
+      return "deliver";
+    case Step::reject:
+      return "reject";
+    case Step::drop:
+      return "drop";
+    case Step::hook:
+      return "hook";
+  }
+  return {};
 }
 
 std::string_view name_of(Outcome outcome) {
@@ -65,7 +88,7 @@ std::string_view name_of(Conntrack state) {
 }
 
 std::string_view name_of(Tunnel tunnel) {
-  return pick(tunnel, {"", "ipip", "vxlan", "geneve"});
+  return type_of(tunnel).name;
 }
 
 std::string_view name_of(Doubt doubt) {

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 
+#include "base/lists.h"
+#include "model/tunnel.h"
+
 namespace dnstrace {
 
 bool Link::is_tunnel() const {
-  constexpr std::array<std::string_view, 6> kKinds{"vxlan", "geneve", "ipip", "ip6tnl", "sit", "wireguard"};
-  return std::find(kKinds.begin(), kKinds.end(), kind) != kKinds.end();
+  return holds(kTunnelDevices, kind);
 }
 
 bool Link::owns(const Address& address) const {

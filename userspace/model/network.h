@@ -43,10 +43,7 @@ constexpr uint32_t kMainTable = 254;
 constexpr uint32_t kLocalTable = 255;
 
 struct Route {
-  // Values of `protocol`.
-  static constexpr uint8_t kKernel = 2;
-  static constexpr uint8_t kBird = 12;
-  static constexpr uint8_t kFelix = 80;
+  static constexpr uint8_t kKernel = 2;  // the `protocol` of a route that came with an address
 
   enum class Type : uint8_t { unicast, blackhole, unreachable, prohibit, next_table, other };
   struct NextHop {

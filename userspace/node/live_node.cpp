@@ -8,6 +8,7 @@
 
 #include "base/lists.h"
 #include "base/log.h"
+#include "dataplane/data_plane.h"
 #include "kernel/host.h"
 #include "node/pods/kubelet_config.h"
 #include "node/rtnetlink.h"
@@ -196,6 +197,9 @@ std::optional<Pod> LiveNode::find_pod(NetnsId node, const Address& address, Time
       if (!lately || holds(*lately, address)) return pod;
     }
   }
+  for (const PodAddress& other : other_pods(*this, node, since)) {
+    if (other.address == address) return other.pod;
+  }
   return std::nullopt;
 }
 
@@ -207,6 +211,7 @@ std::vector<Address> LiveNode::pod_addresses(NetnsId node, Time since) {
       if (address.reaches_others()) all.push_back(address);
     }
   }
+  for (const PodAddress& other : other_pods(*this, node, since)) all.push_back(other.address);
   return all;
 }
 

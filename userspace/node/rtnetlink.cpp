@@ -1,5 +1,8 @@
 #include "node/rtnetlink.h"
 
+// The kernel's header leaves out what the C library's has defined, and not the other way round.
+#include <net/if.h>
+
 #include <linux/fib_rules.h>
 #include <linux/if.h>
 #include <linux/if_link.h>
@@ -49,7 +52,7 @@ std::optional<Duration> age_of(const Attributes& link) {
   const ByteSpan info = link.nested(IFLA_AF_SPEC).nested(AF_INET6).bytes(IFLA_INET6_CACHEINFO);
   const uint32_t centiseconds = read_as<ifla_cacheinfo>(info).tstamp;
   if (centiseconds == 0) return std::nullopt;
-  const auto now = static_cast<uint32_t>(monotonic_now() / 10ms);
+  const auto now = static_cast<uint32_t>(monotonic_now().time_since_epoch() / 10ms);
   return std::max(static_cast<int32_t>(now - centiseconds), 0) * 10ms;
 }
 

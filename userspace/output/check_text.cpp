@@ -5,12 +5,13 @@
 #include <span>
 
 #include "base/lists.h"
+#include "model/failure_key.h"
 #include "model/names.h"
 
 namespace dnstrace {
 namespace {
 
-using Status = CheckResult::Status;
+using CheckStatus = CheckResult::Status;
 using Results = std::span<const CheckResult>;
 
 constexpr size_t kCellWidth = 20;  // "udp FAIL  tcp FAIL", and a gap
@@ -37,13 +38,15 @@ std::string cell(Results row, const std::string& subject, size_t width, bool col
   std::string text;
   for (const CheckResult& result : row) {
     if (result.check.subject != subject) continue;
-    const Status status = result.status();
-    const std::string word = status == Status::passed ? "ok  " : status == Status::warning ? "warn" : "FAIL";
+    const CheckStatus status = result.status();
+    const std::string word = status == CheckStatus::passed    ? "ok  "
+                             : status == CheckStatus::warning ? "warn"
+                                                              : "FAIL";
     text += fmt::format("{} {}  ", name_of(result.check.protocol),
                         painted(colour,
-                                status == Status::passed    ? kGreen
-                                : status == Status::warning ? kYellow
-                                                            : kRed,
+                                status == CheckStatus::passed    ? kGreen
+                                : status == CheckStatus::warning ? kYellow
+                                                                 : kRed,
                                 word));
     width -= std::min(width, kCellWidth / 2);
   }
@@ -86,20 +89,17 @@ std::string table(Results results, bool colour) {
   return text;
 }
 
-// One fault fails many checks. They are taken for the same if the cause and the command that shows it are.
 std::string verdicts(const CheckReport& report, const TextPrinter& printer) {
   std::vector<std::pair<const Exchange*, size_t>> kinds;
   const auto add = [&](const Exchange& exchange) {
     for (auto& [first, count] : kinds) {
-      if (first->finding->cause != exchange.finding->cause || first->ignored != exchange.ignored ||
-          first->finding->confirm != exchange.finding->confirm)
-        continue;
+      if (FailureKey::of(*first) != FailureKey::of(exchange)) continue;
       count++;
       return;
     }
     kinds.emplace_back(&exchange, 0);
   };
-  for (const Status status : {Status::failed, Status::warning}) {
+  for (const CheckStatus status : {CheckStatus::failed, CheckStatus::warning}) {
     for (const CheckResult& result : report.results) {
       if (result.status() == status) add(result.exchange);
     }
@@ -124,20 +124,20 @@ std::string check_text(const CheckReport& report, const TextPrinter::Settings& s
   const TextPrinter printer(settings);
   text += table(report.results, settings.colour) + (all ? "\n" : "");
   for (const CheckResult& result : report.results) {
-    if (all && result.status() == Status::passed) text += printer.block(result.exchange);
+    if (all && result.status() == CheckStatus::passed) text += printer.block(result.exchange);
   }
   text += verdicts(report, printer);
 
   std::string totals =
       fmt::format("{}: {} passed, {} failed", counted(report.results.size(), "check", "checks"),
-                  report.count(Status::passed), report.count(Status::failed));
-  if (const size_t warnings = report.count(Status::warning))
+                  report.count(CheckStatus::passed), report.count(CheckStatus::failed));
+  if (const size_t warnings = report.count(CheckStatus::warning))
     totals += ", " + counted(warnings, "warning", "warnings");
   if (const uint64_t lost = report.summary.lost_events)
     totals += "; " + counted(lost, "event", "events") + " lost";
   text += '\n' + painted(settings.colour, kBold, totals) + '\n';
   if (any_of(report.results, [](const CheckResult& each) {
-        return each.check.sampled && each.status() == Status::warning &&
+        return each.check.sampled && each.status() == CheckStatus::warning &&
                each.exchange.finding->cause == "network-policy";
       }))
     text += "  a sampled pod's policy may be meant; name the pod with --pod to count it as a failure\n";

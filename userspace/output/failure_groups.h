@@ -1,9 +1,9 @@
-// Failures that have one cause and one command that shows it, for the outputs that list each kind once.
+// Counts failures by their FailureKey, for the outputs that list each once.
 #pragma once
 
 #include <map>
 
-#include "model/exchange.h"
+#include "model/failure_key.h"
 
 namespace dnstrace {
 
@@ -18,8 +18,8 @@ class FailureGroups {
   void add(const Exchange& exchange, const Finding& finding) {
     // Past this, only a new cause makes a new group.
     constexpr size_t kMostGroups = 100;
-    Key key{exchange.ignored, finding.cause, finding.confirm};
-    if (groups_.size() >= kMostGroups && !groups_.contains(key)) std::get<std::string>(key).clear();
+    FailureKey key = FailureKey::of(exchange);
+    if (groups_.size() >= kMostGroups && !groups_.contains(key)) key.confirm.clear();
     Group& group = groups_[key];
     if (group.count++ == 0) group = {exchange, finding, 1};
   }
@@ -36,9 +36,7 @@ class FailureGroups {
   }
 
  private:
-  using Key = std::tuple<bool, std::string_view, std::string>;
-
-  std::map<Key, Group> groups_;
+  std::map<FailureKey, Group> groups_;
 };
 
 }  // namespace dnstrace

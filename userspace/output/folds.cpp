@@ -17,13 +17,14 @@ constexpr Duration kRepeatInterval = 5s;
 constexpr Duration kFoldLifetime = 5min;
 constexpr Duration kSearchInterval = 250ms;
 
-// Failures are alike if they differ only in the name asked, the client's port and the time.
-std::string kind_of(const Exchange& exchange) {
+// A fold is one failure as one client meets it at one place. The name asked, the port and the time may
+// differ.
+std::string circumstances_of(const Exchange& exchange) {
   if (!exchange.finding) return {};
   const Finding& finding = *exchange.finding;
   std::string key = fmt::format(
-      "{} {} {} {} {} {} {} {} {} {} {}", exchange.ignored, finding.cause, name_of(exchange.outcome),
-      exchange.client.netns, exchange.client.pod + exchange.client.endpoint.address.to_string(),
+      "{} {} {} {} {} {} {} {} {}", name_of(exchange.outcome), exchange.client.netns,
+      exchange.client.pod + exchange.client.endpoint.address.to_string(),
       route_of(exchange) + join(exchange.nodes, " "), exchange.where.netns, name_of(exchange.where.leg),
       exchange.where.function, exchange.dns.rcode.value_or(0), exchange.probe.status.value_or(0));
   if (finding.evidence.empty()) return key;
@@ -55,7 +56,7 @@ Exchange identity_of(const Exchange& failure) {
 }  // namespace
 
 bool Folds::absorb(const Exchange& failure) {
-  const auto known = folds_.find(kind_of(failure));
+  const auto known = folds_.find({FailureKey::of(failure), circumstances_of(failure)});
   if (known == folds_.end()) return false;
   Repeats& repeats = known->second.repeats;
   repeats.first = repeats.count++ == 0 ? failure.start : std::min(repeats.first, failure.start);
@@ -67,7 +68,8 @@ std::vector<Folds::Repeats> Folds::begin(const Exchange& failure) {
   const bool is_full = folds_.size() >= kMostKinds;
   std::vector<Repeats> due = is_full ? take_all() : take_due(failure.start);
   if (is_full) folds_.clear();
-  folds_[kind_of(failure)] = {{identity_of(failure), 0, failure.start, failure.start}, failure.start};
+  folds_[{FailureKey::of(failure), circumstances_of(failure)}] = {
+      {identity_of(failure), 0, failure.start, failure.start}, failure.start};
   return due;
 }
 

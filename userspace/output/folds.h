@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "model/exchange.h"
+#include "model/failure_key.h"
 
 namespace dnstrace {
 
@@ -38,7 +38,7 @@ class Folds {
 
   static void take(Fold& fold, Time now, std::vector<Repeats>& taken);
 
-  std::map<std::string, Fold> folds_;
+  std::map<std::pair<FailureKey, std::string>, Fold> folds_;
   Time searched_at_{};
 };
 

@@ -82,7 +82,7 @@ std::string PcapngPrinter::exchange(const Exchange& exchange) {
                                           option(kTimeResolution, packed(kNanoseconds)));
     }
     const std::string data = frame.headers + frame.payload;
-    const auto time = static_cast<uint64_t>(hop.time.count());
+    const auto time = static_cast<uint64_t>(nanoseconds_of(hop.time));
     const uint32_t direction = hop.step == Step::receive ? 1 : hop.step == Step::transmit ? 2 : 0;
     const size_t whole = frame.headers.size() + std::max<size_t>(frame.payload_size, frame.payload.size());
     bytes += block(kPacketBlock,

@@ -58,7 +58,7 @@ std::string backend_lines(const Summary& summary) {
 }  // namespace
 
 std::string TextPrinter::clock(Time time) const {
-  const time_t seconds = (time + settings_.wall_offset()) / 1s;
+  const time_t seconds = (time + settings_.wall_offset()).time_since_epoch() / 1s;
   tm parts{};
   localtime_r(&seconds, &parts);
   return fmt::format("{:02}:{:02}:{:02}", parts.tm_hour, parts.tm_min, parts.tm_sec);

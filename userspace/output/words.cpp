@@ -69,7 +69,8 @@ std::string totals_of(const Summary& summary) {
   return text + fmt::format(", {} lost", counted(summary.lost_events, "event", "events"));
 }
 
-std::string rfc3339(Duration since_epoch) {
+std::string rfc3339(Time wall_time) {
+  const Duration since_epoch = wall_time.time_since_epoch();
   const time_t seconds = since_epoch / 1s;
   tm parts{};
   gmtime_r(&seconds, &parts);

@@ -32,6 +32,6 @@ std::string format_offset(Duration offset);
 // " (2 bad answers)", or nothing.
 std::string bad_answers_of(const BackendTotals& backend);
 std::string totals_of(const Summary& summary);
-std::string rfc3339(Duration since_epoch);
+std::string rfc3339(Time wall_time);
 
 }  // namespace dnstrace

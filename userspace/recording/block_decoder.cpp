@@ -26,6 +26,14 @@ template <typename T>
 constexpr bool kIsPartOfPath = std::is_same_v<T, Hop> || std::is_same_v<T, std::vector<Hop>> ||
                                std::is_same_v<T, std::vector<Place>> || std::is_same_v<T, std::vector<Frame>>;
 
+constexpr auto kStepsByNumber = [] {
+  std::array<std::optional<Step>, UINT8_MAX + 1> steps{};
+  for (size_t value = 0; value < steps.size(); value++) {
+    if (const auto number = number_of(static_cast<Step>(value))) steps[*number] = static_cast<Step>(value);
+  }
+  return steps;
+}();
+
 void require(bool condition, const char* otherwise) {
   if (!condition) throw std::runtime_error(otherwise);
 }
@@ -51,9 +59,9 @@ Number number_in(pbf_reader& in) {
   return static_cast<Number>(value);
 }
 
-Time time_of(int64_t nanoseconds) {
+Duration duration_of(int64_t nanoseconds) {
   require(-kLongestTime < nanoseconds && nanoseconds < kLongestTime, "a time is out of range");
-  return Time(nanoseconds);
+  return Duration(nanoseconds);
 }
 
 Address address_of(std::string_view bytes) {
@@ -147,7 +155,7 @@ class BlockDecoder::Fields {
         auto hop = hops.begin();
         for (const int64_t step : in.get_packed_sint64()) {
           require(hop != hops.end(), "a time has no hop");
-          (hop++)->time = time = time_of((time + time_of(step)).count());
+          (hop++)->time = time = Time(duration_of(nanoseconds_of(time + duration_of(step))));
         }
       } else {
         in.skip();
@@ -173,7 +181,14 @@ class BlockDecoder::Fields {
     value = static_cast<Enum>(number_in<uint8_t>(in));
     require(value == Enum{} || !name_of(value).empty(), "an enumerator is unknown");
   }
-  static void get(pbf_reader& in, Duration& value) { value = time_of(number_in<int64_t>(in)); }
+  static void get(pbf_reader& in, Step& step) {
+    const std::optional<Step> known = kStepsByNumber[number_in<uint8_t>(in)];
+    require(known.has_value(), "an enumerator is unknown");
+    step = *known;
+  }
+
+  static void get(pbf_reader& in, Duration& value) { value = duration_of(number_in<int64_t>(in)); }
+  static void get(pbf_reader& in, Time& value) { value = Time(duration_of(number_in<int64_t>(in))); }
   static void get(pbf_reader& in, std::string& text) { text = bytes_in(in); }
   static void get(pbf_reader& in, Mac& mac) {
     bytes_in(in).copy(reinterpret_cast<char*>(mac.data()), mac.size());

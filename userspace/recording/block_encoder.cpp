@@ -110,6 +110,8 @@ class BlockEncoder::Fields {
     std::is_signed_v<Number> ? out_.add_sint64(number, static_cast<int64_t>(value))
                              : out_.add_uint64(number, static_cast<uint64_t>(value));
   }
+  void put(uint32_t number, Step step) { put(number, number_of(step).value()); }
+  void put(uint32_t number, Time value) { put(number, value.time_since_epoch()); }
   void put(uint32_t number, Duration value) { out_.add_sint64(number, value.count()); }
   void put(uint32_t number, const std::string& text) { out_.add_bytes(number, text); }
   void put(uint32_t number, const Mac& mac) { put(number, bytes_of(mac)); }

@@ -1,6 +1,5 @@
 #include "recording/inflater.h"
 
-#define ZLIB_CONST
 #include <unistd.h>
 #include <zlib.h>
 
@@ -8,14 +7,15 @@
 #include <new>
 #include <utility>
 
+#include "recording/records.h"
+
 namespace dnstrace::recording {
 namespace {
 
 constexpr size_t kInputSize = 32 << 10;
 constexpr size_t kOutputSize = 256 << 10;
-constexpr int kGzipWindow = 15 + 16;
 
-void end_stream(z_stream* stream) {
+void end_inflating(z_stream* stream) {
   inflateEnd(stream);
   delete stream;
 }
@@ -23,7 +23,7 @@ void end_stream(z_stream* stream) {
 }  // namespace
 
 Inflater::Inflater(std::shared_ptr<UniqueFd> file)
-    : file_(std::move(file)), stream_(new z_stream(), end_stream) {
+    : file_(std::move(file)), stream_(new z_stream(), end_inflating) {
   if (inflateInit2(stream_.get(), kGzipWindow) != Z_OK) throw std::bad_alloc();
 }
 

@@ -1,6 +1,5 @@
 #include "recording/part_writer.h"
 
-#define ZLIB_CONST
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,10 +16,9 @@ namespace {
 constexpr mode_t kPrivate = 0600;
 // The last of zlib's fast levels. It is quicker to read back than the first.
 constexpr int kLevel = 3;
-constexpr int kGzipWindow = 15 + 16;
 constexpr int kMemoryLevel = 8;
 
-void end_stream(z_stream* stream) {
+void end_deflating(z_stream* stream) {
   deflateEnd(stream);
   delete stream;
 }
@@ -28,7 +26,7 @@ void end_stream(z_stream* stream) {
 }  // namespace
 
 PartWriter::PartWriter(std::string path, Header header)
-    : path_(std::move(path)), header_(std::move(header)), stream_(new z_stream(), end_stream) {}
+    : path_(std::move(path)), header_(std::move(header)), stream_(new z_stream(), end_deflating) {}
 
 Result<PartWriter> PartWriter::open(const std::string& path, uint64_t most_bytes, Header header) {
   PartWriter writer(path, std::move(header));

@@ -15,7 +15,7 @@ namespace {
 constexpr unsigned kBufferSize = 128 << 10;
 constexpr uint64_t kLargestCopy = 1 << 30;
 
-uint32_t little_endian(std::string_view bytes) {
+uint32_t from_little_endian(std::string_view bytes) {
   uint32_t number = 0;
   for (int i = 3; i >= 0; i--) number = number << 8 | static_cast<uint8_t>(bytes[i]);
   return number;
@@ -64,7 +64,7 @@ Result<Reader> Reader::open(const Input& input, bool healthy_paths) {
   if (input.is_empty()) return Error{input.name + " is empty"};
   if (!*whole || !reader.bytes_.starts_with(kMagic))
     return Error{input.name + " is not a dnstrace recording"};
-  if (const uint32_t version = little_endian(reader.bytes_.substr(kMagic.size())); version != kVersion) {
+  if (const uint32_t version = from_little_endian(reader.bytes_.substr(kMagic.size())); version != kVersion) {
     return version == 0 ? reader.damage("its version is 0")
                         : Error{fmt::format(
                               "{} has format version {}, and this dnstrace reads up to {}; use a newer one",
@@ -95,8 +95,8 @@ Result<bool> Reader::read(size_t size) {
 Result<bool> Reader::read_block(Visitor& visitor) {
   if (auto whole = read(2 * sizeof(uint32_t)); !whole || !*whole) return whole;
   if (bytes_ == kMagic) return Error{name_ + " holds several recordings; give each as a file of its own"};
-  const uint32_t size = little_endian(bytes_);
-  const uint32_t checksum = little_endian(bytes_.substr(sizeof(size)));
+  const uint32_t size = from_little_endian(bytes_);
+  const uint32_t checksum = from_little_endian(bytes_.substr(sizeof(size)));
   if (size == 0) return damage("a block is empty");
   if (size > kLargestBlock)
     return damage(fmt::format("a block claims {} bytes, and the limit is {}", with_commas(size),

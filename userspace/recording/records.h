@@ -13,6 +13,8 @@ constexpr size_t kLongestList = 8192;
 constexpr size_t kLongestName = 1024;
 // A capped recording is FILE, and the older FILE.1 to FILE.3.
 constexpr unsigned kMostParts = 4;
+// For zlib: the largest window, and a gzip header.
+constexpr int kGzipWindow = 15 + 16;
 
 inline std::string path_of_part(const std::string& path, unsigned age) {
   return age == 0 ? path : path + "." + std::to_string(age);

@@ -24,6 +24,36 @@ enum PathField : uint8_t { kPathItem = 1, kPathTimes };
 enum EvidenceField : uint8_t { kEvidenceKind = 1, kEvidenceItem };
 enum EvidenceItemField : uint8_t { kItemName = 1, kItemNumber, kItemText, kItemIsList, kItemListed };
 
+// A step's number in recordings, which has nothing to do with its place in `Step`. A new step takes the next
+// one.
+constexpr std::optional<uint8_t> number_of(Step step) {
+  switch (step) {
+    case Step::send:
+      return 0;
+    case Step::receive:
+      return 1;
+    case Step::tc_ingress:
+      return 2;
+    case Step::forward:
+      return 3;
+    case Step::neighbour:
+      return 4;
+    case Step::tc_egress:
+      return 5;
+    case Step::transmit:
+      return 6;
+    case Step::deliver:
+      return 7;
+    case Step::reject:
+      return 8;
+    case Step::drop:
+      return 9;
+    case Step::hook:
+      return 10;
+  }
+  return std::nullopt;
+}
+
 // A type's members, in the order of their field numbers, from 1. New ones go last.
 template <typename Message>
 inline constexpr auto kFields = nullptr;

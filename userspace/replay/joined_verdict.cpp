@@ -2,13 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "analysis/causes/catalogue.h"
 #include "model/names.h"
 
 namespace dnstrace {
 namespace {
-
-using namespace causes;
 
 bool is_request(const Hop& hop) {
   return hop.leg == Leg::request;
@@ -49,7 +46,7 @@ Finding lost_on_the_way(const Hop& exit, const std::string& from, const std::str
   const bool tunnelled = exit.tunnel != Tunnel::none;
   evidence.insert(evidence.begin(),
                   {"nodes", {{"from", from}, {"to", to}, {"leg", std::string(name_of(exit.leg))}}});
-  return {kLostBetweenNodes.id,
+  return {"lost-between-nodes",
           Confidence::inferred,
           std::move(explanation),
           to_run_on(from, "ip route get " + (tunnelled ? exit.via : exit.tuple.dst.address).to_string()),
@@ -107,13 +104,13 @@ bool take_verdict(Exchange& own, Exchange& other, bool replied_in_time, bool kno
   if (!own.finding) return false;
   const std::string& node = own.nodes.back();
   const bool was_answered_there = other.outcome == Outcome::answered;
-  if (own.finding->cause == kLostOutside.id && was_answered_there && replied_in_time &&
+  if (own.finding->cause == "lost-outside" && was_answered_there && replied_in_time &&
       is_request(own.where)) {
     blame_the_way_back(own, other, knows_clocks);
   } else if (other.finding && (ends_out_of_sight(own) || other.finding->cause == own.finding->cause)) {
     adopt_cause(own, other);
     return true;
-  } else if (own.finding->cause == kSlowAnswer.id && was_answered_there && !other.finding) {
+  } else if (own.finding->cause == "slow-answer" && was_answered_there && !other.finding) {
     own.finding->explanation +=
         fmt::format("; {} answered within {}, so the delay was not the server's", node,
                     format_duration(other.hops.back().time - other.hops.front().time));
@@ -142,8 +139,8 @@ bool ends_out_of_sight(const Exchange& exchange) {
   if (!exchange.finding) return false;
   const std::string_view cause = exchange.finding->cause;
   // Over TCP, an acknowledgement from afar is enough for the last.
-  return cause == kLostOutside.id || cause == kRejectedOutside.id ||
-         (cause == kServerSilent.id && exchange.where.node == 0);
+  return cause == "lost-outside" || cause == "rejected-outside" ||
+         (cause == "server-silent" && exchange.where.node == 0);
 }
 
 bool join(Exchange& own, Exchange&& other, const ClockOffset& to_other) {

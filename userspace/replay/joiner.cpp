@@ -4,7 +4,6 @@
 
 #include <utility>
 
-#include "analysis/causes/catalogue.h"
 #include "recording/outline.h"
 #include "replay/joined_verdict.h"
 
@@ -45,7 +44,7 @@ void Joiner::add(size_t run, Exchange&& exchange, bool counts) {
                                   Held{run, std::move(exchange), crossing, arrives, counts});
   if (arrives && crossing.protocol == Protocol::tcp &&
       !is_known(crossing.tuple.src.address, run, crossing.time))
-    strange_connections_.emplace(entry->first, run);
+    unmatched_connections_.emplace(entry->first, run);
   Held& held = entry->second;
   held.in_bucket = by_bucket_.emplace(Bucket(crossing.bucket, run, arrives), &held);
   held_bytes_ += held.size = sizeof(Held) + recording::size_of(held.exchange);
@@ -96,7 +95,8 @@ void Joiner::advance(Time now) {
   for (Queue* queue : {&resolved_, &arrivals_}) {
     while (!queue->empty() && queue->begin()->first < now - wait_ * 2) remove_first(*queue);
   }
-  strange_connections_.erase(strange_connections_.begin(), strange_connections_.lower_bound(now - wait_ * 2));
+  unmatched_connections_.erase(unmatched_connections_.begin(),
+                               unmatched_connections_.lower_bound(now - wait_ * 2));
 }
 
 // Those of a run that are in its bucket, the earliest first.
@@ -168,8 +168,8 @@ void Joiner::resolve(Held& own) {
         join(own.exchange, Exchange(side->exchange), clocks_[own.run][side->run]) || !side->exchange.failed();
   }
   const Exchange& exchange = own.exchange;
-  if (exchange.failed() && exchange.finding->cause == causes::kLostOutside.id &&
-      exchange.departure() != nullptr && exchange.where.leg == Leg::request)
+  if (exchange.failed() && exchange.finding->cause == "lost-outside" && exchange.departure() != nullptr &&
+      exchange.where.leg == Leg::request)
     judge_absence(own, last_run, last, next_hop);
   output_(own.run, std::move(own.exchange));
 }
@@ -179,9 +179,10 @@ bool Joiner::may_have_come(const Held& own, const Crossing& last, size_t run) {
   const Duration doubt = clocks_[own.run][run].doubt;
   const Duration reach = doubt + std::min<Duration>(runs_[own.run].header.timeout, 1h) * 2;
   const Time time = common_time(own.run, own.crossing.time);
-  const auto strangers = strange_connections_.lower_bound(time - reach);
-  if (last.protocol == Protocol::tcp && std::any_of(strangers, strange_connections_.upper_bound(time + reach),
-                                                    [&](const auto& entry) { return entry.second == run; }))
+  const auto unmatched = unmatched_connections_.lower_bound(time - reach);
+  if (last.protocol == Protocol::tcp &&
+      std::any_of(unmatched, unmatched_connections_.upper_bound(time + reach),
+                  [&](const auto& entry) { return entry.second == run; }))
     return true;
   const std::vector<Held*> tries = near(own.run, false, own.crossing);
   const std::vector<Held*> arrivals = near(run, true, last);

@@ -18,7 +18,8 @@ class Joiner {
   // `counts` is false for one that is there only to be joined.
   void add(size_t run, Exchange&& exchange, bool counts);
   // A run's time on the first run's clock.
-  Time common_time(size_t run, Time time) const { return time + clocks_[run][0].offset; }
+  Duration common_offset(size_t run) const { return clocks_[run][0].offset; }
+  Time common_time(size_t run, Time time) const { return time + common_offset(run); }
   // Every run has been read up to this common time.
   void advance(Time now);
   void finish() { advance(Time::max()); }
@@ -63,7 +64,7 @@ class Joiner {
   Buckets by_bucket_;
   size_t held_bytes_ = 0;
   // To which run, from an address that no recording has. NAT on the way leaves a SYN nothing to be known by.
-  std::multimap<Time, size_t> strange_connections_;
+  std::multimap<Time, size_t> unmatched_connections_;
   Time overflow_until_ = Time::min();  // the latest that had to be let go early
 };
 

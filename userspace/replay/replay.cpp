@@ -22,7 +22,7 @@ class Replay::Source final : public RunListener {
   // Several runs are all put on the first one's clock.
   Duration wall_offset() const {
     if (replay_.joiner_)
-      return replay_.joiner_->common_time(index_, replay_.sources_.front()->run.header.wall_offset);
+      return replay_.joiner_->common_offset(index_) + replay_.sources_.front()->run.header.wall_offset;
     return reader.progress().now == Time() ? run.header.wall_offset : reader.progress().wall_offset;
   }
 

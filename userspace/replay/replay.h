@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "analysis/selection.h"
+#include "model/selection.h"
 #include "replay/joiner.h"
 
 namespace dnstrace {

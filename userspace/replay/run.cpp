@@ -153,7 +153,9 @@ void RunReader::on_progress(recording::Progress&& progress) {
   if (first_.now == Time()) first_ = progress;
   // A connection that opened and then asked nothing is no exchange, but it shows that its SYN came.
   const Time oldest = progress.now - run_.header.timeout - run_.header.timeout - 1s;
-  for (auto entry = open_.begin(); progress.now / 1s != latest_.now / 1s && entry != open_.end();) {
+  const bool is_new_second =
+      floor<std::chrono::seconds>(progress.now) != floor<std::chrono::seconds>(latest_.now);
+  for (auto entry = open_.begin(); is_new_second && entry != open_.end();) {
     const auto own = entry++;
     if (own->second.start < oldest) listener_.on_exchange(take_open(own), false);
   }

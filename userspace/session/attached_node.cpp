@@ -4,7 +4,7 @@
 
 namespace dnstrace {
 
-Result<AttachedNode> AttachedNode::start(const SessionSettings& settings, LiveNode& node) {
+Result<AttachedNode> AttachedNode::start(const Settings& settings, LiveNode& node) {
   if (!may_load_tracing_programs()) return Error{"tracing needs root; run it with sudo"};
   auto tracer = Tracer::start(settings.capture, node.netns());
   if (!tracer) return tracer.error();
@@ -16,15 +16,15 @@ Result<AttachedNode> AttachedNode::start(const SessionSettings& settings, LiveNo
   return attached;
 }
 
-void AttachedNode::go_live(Correlator& sink) {
-  correlator = &sink;
+void AttachedNode::go_live(Pipeline& sink) {
+  pipeline = &sink;
   if (narrow) view = std::make_unique<ViewFilter>(node, sink);
   tracer->go_live(view ? static_cast<EventSink&>(*view) : sink);
 }
 
 bool AttachedNode::poll(Time now) {
   update_devices(now);
-  for (const NodeChange& change : changes.poll(now)) correlator->on_change(change);
+  for (const NodeChange& change : changes.poll(now)) pipeline->on_change(change);
   return tracer->poll();
 }
 
@@ -36,15 +36,15 @@ Time AttachedNode::drain() {
 }
 
 void AttachedNode::finish(Time drained_at, Summary& summary) {
-  correlator->finish(drained_at);
-  summary.lost_events = correlator->lost_events();
-  summary.advice = correlator->advice();
+  pipeline->finish(drained_at);
+  summary.lost_events = pipeline->lost_events();
+  summary.advice = pipeline->advice();
   summary.blind_spots = blind_spots();
 }
 
 std::vector<std::string> AttachedNode::blind_spots() const {
   std::vector<std::string> all;
-  for (const auto& spots : {tracer->blind_spots(), correlator->blind_spots(), node.blind_spots()})
+  for (const auto& spots : {tracer->blind_spots(), pipeline->blind_spots(), node.blind_spots()})
     all.insert(all.end(), spots.begin(), spots.end());
   return all;
 }

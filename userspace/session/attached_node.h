@@ -1,12 +1,12 @@
 #pragma once
 
-#include "analysis/correlator.h"
-#include "analysis/view_filter.h"
+#include "annotate/view_filter.h"
 #include "capture/tracer.h"
+#include "model/settings.h"
 #include "model/summary.h"
 #include "node/changes.h"
 #include "node/live_node.h"
-#include "session/settings.h"
+#include "session/pipeline.h"
 
 namespace dnstrace {
 
@@ -18,9 +18,9 @@ struct AttachedNode {
   bool narrow = false;
 
   // The error is one sentence on why tracing is not possible here.
-  static Result<AttachedNode> start(const SessionSettings& settings, LiveNode& node);
+  static Result<AttachedNode> start(const Settings& settings, LiveNode& node);
   // `sink` must last until finish().
-  void go_live(Correlator& sink);
+  void go_live(Pipeline& sink);
   // Passes on what has happened since the last call. Returns whether more is waiting.
   bool poll(Time now);
   // Stops the hooks and passes on their last events. Returns when they stopped.
@@ -31,7 +31,7 @@ struct AttachedNode {
   // Follows the devices and pods that came and went.
   void update_devices(Time now);
 
-  Correlator* correlator = nullptr;
+  Pipeline* pipeline = nullptr;
   std::unique_ptr<ViewFilter> view;
   Time devices_read_at = Time::min();
   Time devices_updated_at{};

@@ -3,16 +3,16 @@
 #include <random>
 #include <utility>
 
-#include "analysis/data_path.h"
 #include "base/version.h"
+#include "dataplane/data_plane.h"
 #include "kernel/host.h"
 
 namespace dnstrace {
 
 using recording::Recorder;
 
-Result<std::unique_ptr<LiveRecording>> LiveRecording::start(const SessionSettings& settings,
-                                                            AttachedNode& attached, ConsultedState& state) {
+Result<std::unique_ptr<LiveRecording>> LiveRecording::start(const Settings& settings, AttachedNode& attached,
+                                                            ConsultedState& state) {
   std::random_device random;
   const Time now = monotonic_now();
   auto writer = recording::PartWriter::open(settings.recording.path, settings.recording.most_bytes,
@@ -23,7 +23,7 @@ Result<std::unique_ptr<LiveRecording>> LiveRecording::start(const SessionSetting
                                              .kernel = kernel_release(),
                                              .program = program_version(),
                                              .wall_offset = wall_clock_offset(),
-                                             .timeout = settings.analysis.timeout,
+                                             .timeout = settings.verdicts.timeout,
                                              .dns_ports = settings.capture.dns_ports,
                                              .filtered = settings.selection.has_filters(),
                                              .failures_only = settings.recording.failures_only,
@@ -35,7 +35,7 @@ Result<std::unique_ptr<LiveRecording>> LiveRecording::start(const SessionSetting
       new LiveRecording(settings, attached, state, std::move(*writer), now));
 }
 
-LiveRecording::LiveRecording(const SessionSettings& settings, AttachedNode& attached, ConsultedState& state,
+LiveRecording::LiveRecording(const Settings& settings, AttachedNode& attached, ConsultedState& state,
                              recording::PartWriter writer, Time now)
     : settings_(settings),
       attached_(attached),
@@ -46,8 +46,8 @@ LiveRecording::LiveRecording(const SessionSettings& settings, AttachedNode& atta
 }
 
 recording::Progress LiveRecording::progress(Time now) const {
-  const Correlator& correlator = *attached_.correlator;
-  return {now, wall_clock_offset(), std::max(correlator.last_gap(), Time()), correlator.lost_events()};
+  const Pipeline& pipeline = *attached_.pipeline;
+  return {now, wall_clock_offset(), std::max(pipeline.last_gap(), Time()), pipeline.lost_events()};
 }
 
 void LiveRecording::take_inventory(Time now) {
@@ -75,7 +75,7 @@ void LiveRecording::add(const Exchange& exchange) {
 
 void LiveRecording::add_open(Time until) {
   for (const Exchange& exchange :
-       attached_.correlator->open_exchanges(std::exchange(open_until_, until), until)) {
+       attached_.pipeline->open_exchanges(std::exchange(open_until_, until), until)) {
     if (settings_.selection.includes(exchange)) recorder_.add(exchange, recording::Purpose::open);
   }
 }

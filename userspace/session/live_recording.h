@@ -10,7 +10,7 @@ namespace dnstrace {
 class LiveRecording {
  public:
   // All three must outlive it. Make it as the hooks go live.
-  static Result<std::unique_ptr<LiveRecording>> start(const SessionSettings& settings, AttachedNode& attached,
+  static Result<std::unique_ptr<LiveRecording>> start(const Settings& settings, AttachedNode& attached,
                                                       ConsultedState& state);
 
   void add(const Exchange& exchange);
@@ -24,13 +24,13 @@ class LiveRecording {
   uint64_t unrecorded() const { return recorder_.unrecorded(); }
 
  private:
-  LiveRecording(const SessionSettings& settings, AttachedNode& attached, ConsultedState& state,
+  LiveRecording(const Settings& settings, AttachedNode& attached, ConsultedState& state,
                 recording::PartWriter writer, Time now);
 
   recording::Progress progress(Time now) const;
   void take_inventory(Time now);
 
-  const SessionSettings& settings_;
+  const Settings& settings_;
   AttachedNode& attached_;
   ConsultedState& state_;
   recording::Recorder recorder_;

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "analysis/selection.h"
 #include "base/result.h"
 #include "model/pod.h"
+#include "model/selection.h"
 
 namespace dnstrace {
 

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <thread>
+
 #include <cerrno>
 
 #include "kernel/host.h"
@@ -18,42 +20,40 @@ Error callers_error(const std::string& prefix, const Error& error) {
 
 }  // namespace
 
-Session::Session(SessionSettings settings, std::unique_ptr<LiveNode> node)
+Session::Session(Settings settings, LiveNode& node)
     : settings_(std::move(settings)),
-      node_(std::move(node)),
-      correlator_(settings_.analysis,
-                  settings_.recording.path.empty() ? static_cast<NodeState&>(*node_) : consulted_,
-                  {[this](Exchange&& exchange) { report(std::move(exchange)); },
-                   [this](const NodeChange& change) {
-                     if (recording_) recording_->add(change);
-                     if (listener_.change) listener_.change(change);
-                   },
-                   [this](const Recovery& recovery) {
-                     if (recording_ && settings_.selection.includes(recovery.failure))
-                       recording_->add(recovery);
-                     if (listener_.recovery && settings_.selection.includes(recovery))
-                       listener_.recovery(recovery);
-                   }}) {}
+      consulted_(node),
+      pipeline_(settings_.verdicts,
+                settings_.recording.path.empty() ? static_cast<NodeState&>(node) : consulted_,
+                {[this](Exchange&& exchange) { report(std::move(exchange)); },
+                 [this](const NodeChange& change) {
+                   if (recording_) recording_->add(change);
+                   if (listener_.change) listener_.change(change);
+                 },
+                 [this](const Recovery& recovery) {
+                   if (recording_ && settings_.selection.includes(recovery.failure))
+                     recording_->add(recovery);
+                   if (listener_.recovery && settings_.selection.includes(recovery))
+                     listener_.recovery(recovery);
+                 }}) {}
 
-Result<std::unique_ptr<Session>> Session::attach(SessionSettings settings) {
+Result<std::unique_ptr<Session>> Session::attach(Settings settings, LiveNode& node) {
   // The file itself is made last, so that a trace that cannot start leaves an earlier one as it was.
   if (const std::string& path = settings.recording.path;
       contains(path, "/") && access(path.substr(0, path.rfind('/') + 1).c_str(), X_OK) != 0)
     return callers_error("--write: ", system_error(path, errno));
-  auto node = LiveNode::open(settings.node_netns, settings.host_root);
-  if (!node) return node.error();
   // Without root no pod can be found, and that is the better complaint.
-  if (settings.analysis.filters_by_pod && may_load_tracing_programs()) {
-    const Status status = resolve_pod_filters(settings.selection, names_of((*node)->pods().list()), true);
+  if (settings.verdicts.filters_by_pod && may_load_tracing_programs()) {
+    const Status status = resolve_pod_filters(settings.selection, names_of(node.pods().list()), true);
     if (!status) return callers_error("", status.error());
   }
-  std::unique_ptr<Session> session(new Session(std::move(settings), std::move(*node)));
+  std::unique_ptr<Session> session(new Session(std::move(settings), node));
   if (const std::optional<Endpoint>& address = session->settings_.metrics) {
     auto server = MetricsServer::start(*address);
     if (!server) return callers_error("--metrics: ", server.error());
     session->server_ = std::move(*server);
   }
-  auto attached = AttachedNode::start(session->settings_, *session->node_);
+  auto attached = AttachedNode::start(session->settings_, node);
   if (!attached) return attached.error();
   session->attached_ = std::make_unique<AttachedNode>(std::move(*attached));
   return session;
@@ -61,7 +61,7 @@ Result<std::unique_ptr<Session>> Session::attach(SessionSettings settings) {
 
 Status Session::go_live(Listener listener) {
   listener_ = std::move(listener);
-  attached_->go_live(correlator_);
+  attached_->go_live(pipeline_);
   started_ = monotonic_now();
   publish_metrics(started_);
   if (settings_.recording.path.empty()) return {};
@@ -85,16 +85,25 @@ void Session::publish_metrics(Time now) {
   if (!server_ || now - published_at_ < kMetricsInterval) return;
   published_at_ = now;
   server_->publish(metrics_.page(
-      {correlator_.lost_events(), recording_ ? recording_->unrecorded() : 0, tracer().blind_spots().size()}));
+      {pipeline_.lost_events(), recording_ ? recording_->unrecorded() : 0, tracer().blind_spots().size()}));
 }
 
 bool Session::poll(Time now) {
   const bool more = attached_->poll(now);
   summary_.elapsed = now - started_;
-  summary_.lost_events = correlator_.lost_events();
-  if (recording_) recording_->tick(correlator_.now());
+  summary_.lost_events = pipeline_.lost_events();
+  if (recording_) recording_->tick(pipeline_.now());
   publish_metrics(now);
   return more;
+}
+
+void Session::run_while(const std::function<bool(const Round&)>& is_wanted) {
+  Round round;
+  do {
+    if (!round.is_behind) std::this_thread::sleep_for(kPollInterval);
+    round.now = monotonic_now();
+    round.is_behind = poll(round.now);
+  } while (is_wanted(round));
 }
 
 Status Session::finish(std::optional<int> command_status) {

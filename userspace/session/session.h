@@ -1,4 +1,5 @@
-// A running trace, with its filters, totals, recording and metrics.
+// A running trace, with its filters, totals, recording and metrics. `trace`, `check` and the library all run
+// one.
 #pragma once
 
 #include "metrics/metrics.h"
@@ -9,7 +10,13 @@ namespace dnstrace {
 
 class Session {
  public:
-  static constexpr int kPollMilliseconds = 50;
+  static constexpr Duration kPollInterval = 50ms;
+
+  // One pass over the events that were waiting.
+  struct Round {
+    Time now{};              // when it began
+    bool is_behind = false;  // it left some for the next
+  };
 
   // Each gets what the filters let through. Any may be empty.
   struct Listener {
@@ -18,31 +25,32 @@ class Session {
     std::function<void(const Recovery&)> recovery;
   };
 
-  // The hooks are in place, and inert. `settings` must be complete.
-  static Result<std::unique_ptr<Session>> attach(SessionSettings settings);
+  // The hooks are in place, and inert. `node` must outlive the session.
+  static Result<std::unique_ptr<Session>> attach(Settings settings, LiveNode& node);
   Status go_live(Listener listener);
 
-  // Call it every kPollMilliseconds, and at once if it returns true, which means that more is waiting.
-  bool poll(Time now);
+  // The run loop. It passes events on in rounds, and asks after each whether to go on.
+  void run_while(const std::function<bool(const Round&)>& is_wanted);
   // Settles what is open. The error is the recording's; the summary is whole all the same.
   Status finish(std::optional<int> command_status);
 
-  bool has_pending_before(Time time) const { return correlator_.has_pending_before(time); }
+  bool has_pending_before(Time time) const { return pipeline_.has_pending_before(time); }
   const Summary& summary() const { return summary_; }
-  LiveNode& node() { return *node_; }
-  const Tracer& tracer() const { return *attached_->tracer; }
+
+  Tracer& tracer() const { return *attached_->tracer; }
 
  private:
-  Session(SessionSettings settings, std::unique_ptr<LiveNode> node);
+  Session(Settings settings, LiveNode& node);
+  bool poll(Time now);
 
   void report(Exchange&& exchange);
   void publish_metrics(Time now);
 
-  SessionSettings settings_;
-  std::unique_ptr<LiveNode> node_;
-  ConsultedState consulted_{*node_};
+  Settings settings_;
+
+  ConsultedState consulted_;
   Listener listener_;
-  Correlator correlator_;
+  Pipeline pipeline_;
   std::unique_ptr<AttachedNode> attached_;
   std::unique_ptr<LiveRecording> recording_;
   std::unique_ptr<MetricsServer> server_;

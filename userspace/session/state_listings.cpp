@@ -12,7 +12,7 @@ namespace {
 using Lines = std::vector<std::string>;
 
 // Old parts of a recording are deleted, and their listings with them.
-constexpr Duration kMemory = 5min;
+constexpr Duration kRelistAfter = 5min;
 
 std::string describe_link(const Link& link) {
   std::string line =
@@ -54,7 +54,7 @@ std::vector<StateListing> StateListings::news_for(const Exchange& failure, Consu
       news.push_back({now, place.netns, place.label, what, std::move(lines)});
     const auto known = looked_.find(place.netns);
     if (place.netns == 0 || (known != looked_.end() && now - known->second.last < kBetweenLooks)) continue;
-    std::erase_if(looked_, [&](const auto& entry) { return now - entry.second.first > kMemory; });
+    std::erase_if(looked_, [&](const auto& entry) { return now - entry.second.first > kRelistAfter; });
     Looked& looked = looked_.try_emplace(place.netns, Looked{now}).first->second;
     looked.last = now;
     for (auto& [what, lines] : list_state(node, place.netns, failure.start)) {

@@ -58,7 +58,7 @@ def check_text(lab: Lab) -> None:
     assert "firewall-rule" in text and "10 checks: 6 passed, 4 failed" in text, text
 
 
-@scripted("--netns with --server needs no Kubernetes, and JUnit keeps other people's text as text")
+@scripted("--netns with --server needs no Kubernetes, and JUnit keeps untrusted text as text")
 def check_junit(lab: Lab) -> None:
     with DROP_UDP():
         text = run_check(lab, "--netns", netns_path(CLIENT.name), "--server", SERVICE, "--server", SERVICE6, "-o", "junit",

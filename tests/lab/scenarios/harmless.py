@@ -8,7 +8,7 @@ from pathlib import Path
 from ..cluster import CLIENT, LOCAL_SERVICE, Pod, add_pod
 from ..expect import answered, check_record, failed
 from ..faults import iptables
-from ..libbpf import strangers
+from ..libbpf import third_party
 from ..node_state import Snapshot
 from ..scenario import Lab, scripted
 from ..system import Skip, ip, kernel_has_tcx, resident_mib, run, wait_for
@@ -56,7 +56,7 @@ def harmless_two_tracers(lab: Lab) -> None:
 def harmless_to_tcx(lab: Lab) -> None:
     if not kernel_has_tcx():
         raise Skip("this kernel has no tcx")
-    link = strangers().attach_tcx("node1", CLIENT.veth, "tc_drop_query")
+    link = third_party().attach_tcx("node1", CLIENT.veth, "tc_drop_query")
     try:
         before = Snapshot()
         with lab.trace() as tracer:

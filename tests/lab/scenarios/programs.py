@@ -1,4 +1,4 @@
-"""Other people's XDP and tc programs, and Mizar's data path."""
+"""Third-party XDP and tc programs, and Mizar's data path."""
 
 import os
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from .. import mizar
 from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, Layout
 from ..expect import answered, failed, has, netns
 from ..faults import NOTHING, Fault, change, commands, forget_neighbours, iptables, together
-from ..libbpf import XDP_GENERIC, XDP_NATIVE, path_of, strangers
+from ..libbpf import XDP_GENERIC, XDP_NATIVE, path_of, third_party
 from ..scenario import Lab, Setup, broken, healthy, scripted, seen_from
 from ..system import Skip, kernel_has_tcx, run
 from ..traffic import dig, getaddrinfo, probe, query
@@ -18,8 +18,8 @@ MIZAR_NODE1 = seen_from("node1", MIZAR.layout)
 
 
 def xdp(program: str, mode: int) -> Fault:
-    return change(lambda: strangers().attach_xdp("node1", CLIENT.veth, program, mode),
-                  lambda: strangers().attach_xdp("node1", CLIENT.veth, None, mode))
+    return change(lambda: third_party().attach_xdp("node1", CLIENT.veth, program, mode),
+                  lambda: third_party().attach_xdp("node1", CLIENT.veth, None, mode))
 
 
 def tc_filter(way: str, words: str) -> Fault:
@@ -49,7 +49,7 @@ for name, mode in (("generic", XDP_GENERIC), ("native", XDP_NATIVE)):
            expect=failed("dropped", "firewall-rule", confidence="observed", evidence__chain="FORWARD"))
 
 broken("tc-drop", "a tc program drops queries as they come from the pod",
-       tc_filter("ingress", f"bpf da obj {path_of('strangers')} sec tc"),
+       tc_filter("ingress", f"bpf da obj {path_of('third_party')} sec tc"),
        query(), core=True, expect=failed("dropped", "tc-drop", evidence__device=CLIENT.veth, evidence__hook="tc-ingress",
                                          evidence__program="tc_drop_query"))
 
@@ -63,7 +63,7 @@ def tc_drop_tcx(lab: Lab) -> None:
     if not kernel_has_tcx():
         raise Skip("this kernel has no tcx")
     lab.observe(query(), [answered()], True)
-    link = strangers().attach_tcx("node1", CLIENT.veth, "tc_drop_query")
+    link = third_party().attach_tcx("node1", CLIENT.veth, "tc_drop_query")
     try:
         lab.observe(query(), [failed("dropped", "tc-drop", evidence__program="tc_drop_query")], False)
     finally:

@@ -99,7 +99,7 @@ broken("kernel-drop", "the query's time to live runs out", sysctl("client", "net
                      where__reason=drop_reason("IP_INHDR")))
 
 
-@scripted("a failed connect to port 53 of a stranger, as Go makes to sort addresses, is no failure", Setup())
+@scripted("a failed connect to port 53 of a host that is no resolver, as Go makes to sort addresses, is no failure", Setup())
 def address_sorting_is_quiet(lab: Lab) -> None:
     with NO_DEFAULT_ROUTE():
         lab.observe(query(server="203.0.113.77"), [], works=False)

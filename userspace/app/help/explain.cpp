@@ -4,7 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "analysis/causes/catalogue.h"
+#include "dataplane/data_plane.h"
+#include "diagnose/catalogue.h"
 
 namespace dnstrace {
 namespace {
@@ -17,29 +18,30 @@ std::string first_sentence(std::string_view text) {
 }  // namespace
 
 Result<std::string> explain(const std::string& id, bool json) {
-  std::vector<const CauseRule*> rules(cause_catalogue().begin(), cause_catalogue().end());
+  std::vector<const Cause*> causes;
+  for (const Cause& each : cause_catalogue()) causes.push_back(&each);
   if (!id.empty()) {
-    const auto rule = cause_named(id);
-    if (!rule) return rule.error();
-    rules = {*rule};
+    const auto cause = cause_named(id);
+    if (!cause) return cause.error();
+    causes = {*cause};
   }
-  std::sort(rules.begin(), rules.end(),
-            [](const CauseRule* left, const CauseRule* right) { return left->id < right->id; });
+  std::sort(causes.begin(), causes.end(),
+            [](const Cause* left, const Cause* right) { return left->id < right->id; });
 
   std::string text;
-  for (const CauseRule* rule : rules) {
+  for (const Cause* cause : causes) {
+    const std::string meaning = std::string(cause->meaning) + notes_on(cause->id);
     if (json) {
-      text += nlohmann::ordered_json{{"cause", rule->id},
-                                     {"meaning", rule->meaning},
-                                     {"names", rule->names},
-                                     {"fix", rule->usual_fix}}
-                  .dump() +
-              '\n';
+      text +=
+          nlohmann::ordered_json{
+              {"cause", cause->id}, {"meaning", meaning}, {"names", cause->names}, {"fix", cause->usual_fix}}
+              .dump() +
+          '\n';
     } else if (id.empty()) {
-      text += fmt::format("{:<22}{}\n", rule->id, first_sentence(rule->meaning));
+      text += fmt::format("{:<22}{}\n", cause->id, first_sentence(cause->meaning));
     } else {
-      text += fmt::format("{}\n\n{}\n\nThe verdict names {}.\n\nFix: {}\n", rule->id, rule->meaning,
-                          rule->names, rule->usual_fix);
+      text += fmt::format("{}\n\n{}\n\nThe verdict names {}.\n\nFix: {}\n", cause->id, meaning, cause->names,
+                          cause->usual_fix);
     }
   }
   return text;

@@ -2,9 +2,9 @@
 
 #include <CLI/App.hpp>
 
-#include "analysis/causes/catalogue.h"
 #include "base/text.h"
 #include "capture/hooks.h"
+#include "diagnose/catalogue.h"
 
 namespace dnstrace {
 namespace {
@@ -14,14 +14,14 @@ std::vector<std::string> choices_for(const std::string& value) {
   if (contains(value, "|")) {
     for (const std::string_view choice : split(value, "|")) choices.emplace_back(choice);
   } else if (value.starts_with("CAUSE")) {
-    for (const CauseRule* rule : cause_catalogue()) choices.emplace_back(rule->id);
+    for (const Cause& cause : cause_catalogue()) choices.emplace_back(cause.id);
   } else if (value == "HOOK") {
     choices = removable_hooks();
   }
   return choices;
 }
 
-OptionOutline outline_of(const CLI::Option& option) {
+OptionOutline outline_of_option(const CLI::Option& option) {
   OptionOutline outline{.help = option.get_description(), .group = option.get_group()};
   for (const std::string& name : option.get_snames()) outline.flags.push_back("-" + name);
   for (const std::string& name : option.get_lnames()) outline.flags.push_back("--" + name);
@@ -41,7 +41,7 @@ std::vector<CommandOutline> outline_of(const CLI::App& app) {
     CommandOutline& outline =
         commands.emplace_back(CommandOutline{command->get_name(), command->get_description()});
     for (const CLI::Option* option : command->get_options())
-      (option->get_positional() ? outline.arguments : outline.options).push_back(outline_of(*option));
+      (option->get_positional() ? outline.arguments : outline.options).push_back(outline_of_option(*option));
   }
   return commands;
 }

@@ -48,8 +48,8 @@ std::vector<Address> addresses_in(const Namespaces::Entry& entry) {
   return *addresses;
 }
 
-// It asks nothing but the scan: a pod that dies during a look must not seem to have left its number to a
-// stranger.
+// It asks nothing but the scan: a pod that dies during a look must not seem to have left its number to
+// another namespace.
 bool is_still_there(const LocalPod& pod, const Namespaces::Entry& entry) {
   if (!pod.netns_file.empty()) return entry.made == pod.netns_made;
   return any_of(pod.pids, [&](uint32_t pid) { return holds(entry.pids, pid); });
@@ -68,7 +68,7 @@ std::optional<LocalPod> PodDirectory::identify(NetnsId netns, const Namespaces::
   const Sandbox owner = owner_of_oldest(entry.pids);
   LocalPod pod{.netns = netns};
   for (const Sandbox& sandbox : sandboxes_.all(now)) {
-    // A path through /proc outlives its process, and then leads to a stranger.
+    // A path through /proc outlives its process, and then leads to another process.
     if (sandbox.netns.empty() || sandbox.netns.starts_with("/proc/") ||
         namespaces_.bound_at(sandbox.netns).netns != netns)
       continue;
@@ -95,7 +95,7 @@ void PodDirectory::look() {
   for (const auto& [netns, entry] : namespaces_.all(now)) {
     present.insert(netns);
     if (netns == node_) continue;
-    const LocalPod* known = tenancies_.in(netns, now);
+    const LocalPod* known = history_.in(netns, now);
     auto pod = known != nullptr && is_still_there(*known, entry) ? *known : identify(netns, entry, now);
     if (!pod) {
       unnamed.insert(netns);
@@ -108,7 +108,7 @@ void PodDirectory::look() {
   if (!never_pods_) never_pods_ = unnamed;
   std::erase_if(*never_pods_, [&](NetnsId netns) { return !unnamed.contains(netns); });
   awaits_names_ = unnamed.size() > never_pods_->size();
-  tenancies_.update(now, std::move(pods), present, wall_clock_offset());
+  history_.update(now, std::move(pods), present, wall_clock_offset());
 }
 
 bool PodDirectory::is_starting(Time now) const {
@@ -117,7 +117,7 @@ bool PodDirectory::is_starting(Time now) const {
 
 void PodDirectory::watch(Time now, Time links_changed_at) {
   follow_links(links_changed_at);
-  if (is_starting(now) && now - tenancies_.looked_at() > kWhileStarting) look();
+  if (is_starting(now) && now - history_.looked_at() > kWhileStarting) look();
 }
 
 void PodDirectory::follow_links(Time changed_at) {
@@ -126,19 +126,19 @@ void PodDirectory::follow_links(Time changed_at) {
 
 std::string PodDirectory::in(NetnsId netns, Time time) {
   if (netns == 0 || netns == node_) return {};
-  if (tenancies_.looked_at() < time - (tenancies_.has_seen(netns) ? kWhileQuiet : kWhileUnknown)) look();
-  const LocalPod* pod = tenancies_.in(netns, time);
+  if (history_.looked_at() < time - (history_.has_seen(netns) ? kWhileQuiet : kWhileUnknown)) look();
+  const LocalPod* pod = history_.in(netns, time);
   // Its files may have been written since the last look.
-  if (pod == nullptr && is_starting(time) && tenancies_.looked_at() < time && !never_pods_->contains(netns)) {
+  if (pod == nullptr && is_starting(time) && history_.looked_at() < time && !never_pods_->contains(netns)) {
     look();
-    pod = tenancies_.in(netns, time);
+    pod = history_.in(netns, time);
   }
   return pod != nullptr ? pod->name : std::string();
 }
 
 std::string PodDirectory::at(const Address& address, Time time) {
-  if (tenancies_.looked_at() < time - kWhileQuiet) look();
-  const LocalPod* pod = tenancies_.at(address, time);
+  if (history_.looked_at() < time - kWhileQuiet) look();
+  const LocalPod* pod = history_.at(address, time);
   return pod != nullptr && in_view_(pod->netns) ? pod->name : std::string();
 }
 
@@ -186,7 +186,7 @@ std::vector<LocalPod> PodDirectory::list() {
   std::map<std::string, LocalPod> by_name;
   if (const Namespaces::Entry* node = namespaces_.find(node_)) {
     for (const uint32_t pid : node->pids) {
-      const std::string name = pod_of_process(pid, tenancies_.looked_at());
+      const std::string name = pod_of_process(pid, history_.looked_at());
       if (!name.empty())
         by_name.try_emplace(name, LocalPod{name, node_, true}).first->second.pids.push_back(pid);
     }
@@ -196,7 +196,7 @@ std::vector<LocalPod> PodDirectory::list() {
   const auto claim = [](const LocalPod& pod) {
     return std::pair(!pod.netns_file.empty(), oldest_of(pod.pids).first);
   };
-  for (LocalPod& pod : tenancies_.living()) {
+  for (LocalPod& pod : history_.living()) {
     if (!in_view_(pod.netns)) continue;
     const auto [other, added] = by_name.try_emplace(pod.name, pod);
     if (!added && claim(pod) > claim(other->second)) other->second = std::move(pod);
@@ -230,7 +230,7 @@ std::optional<ResolvConf> PodDirectory::resolv_conf_of(const LocalPod& pod) {
     if (!unusable) unusable = std::move(conf);
   }
   if (unusable) return unusable;
-  const LocalPod* known = tenancies_.in(pod.netns, monotonic_now());
+  const LocalPod* known = history_.in(pod.netns, monotonic_now());
   // `ip netns exec` puts the second in place.
   for (const std::string& file :
        {known != nullptr ? known->resolv_conf_file : "",

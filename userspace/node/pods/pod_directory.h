@@ -5,8 +5,8 @@
 
 #include "model/resolv_conf.h"
 #include "node/namespaces.h"
+#include "node/pods/pod_history.h"
 #include "node/pods/sandboxes.h"
-#include "node/pods/tenancies.h"
 
 namespace dnstrace {
 
@@ -46,7 +46,7 @@ class PodDirectory {
   NetnsId node_;
   std::function<bool(NetnsId)> in_view_;  // other nodes may share the kernel
   Sandboxes sandboxes_;
-  Tenancies tenancies_;
+  PodHistory history_;
   Time links_changed_at_ = Time::min();
   bool awaits_names_ = false;
   std::optional<std::set<NetnsId>> never_pods_;  // those that had no name at the first look

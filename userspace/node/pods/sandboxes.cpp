@@ -31,8 +31,8 @@ void Sandboxes::read(const std::string& path, Result<Sandbox> (*parse)(std::stri
   } else if (file.sandbox = parse(*text); !file.sandbox) {
     file.sandbox = Error{fmt::format("{}{}: {}", host_.prefix(), path, file.sandbox.error().message)};
   }
-  const bool is_settled =
-      read_at_ == Time::min() || monotonic_now() + wall_clock_offset() - file.changed > kTimeToWrite;
+  const bool is_settled = read_at_ == Time::min() ||
+                          std::chrono::system_clock::now().time_since_epoch() - file.changed > kTimeToWrite;
   if (!file.sandbox && file.sandbox.error().code != ENOENT && is_settled)
     log::warn_once(file.sandbox.error().message + "; no pod is named from it");
   files_.emplace(path, std::move(file));

@@ -24,7 +24,7 @@ std::string time_of_day(Time time) {
 }
 
 void TimelineChart::add_failure(Time time) {
-  failures_[time / step_]++;
+  failures_[time.time_since_epoch() / step_]++;
   if (failures_.size() <= kMostSteps) return;
   step_ *= 2;
   for (const auto& [step, count] : std::exchange(failures_, {})) failures_[step / 2] += count;
@@ -45,7 +45,7 @@ Markup TimelineChart::draw(Time from, Time until) const {
   };
   std::array<uint64_t, kBars> bars{};
   for (const auto& [step, count] : failures_)
-    bars.at(static_cast<size_t>(share(step * step_) * kBars)) += count;
+    bars.at(static_cast<size_t>(share(Time(step * step_)) * kBars)) += count;
   const uint64_t tallest = *std::max_element(bars.begin(), bars.end());
 
   Markup chart = html(R"(<line x1="0" x2="{0}" y1="{1}" y2="{1}"/>)", kWidth, kBase);

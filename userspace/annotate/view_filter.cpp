@@ -1,0 +1,69 @@
+#include "annotate/view_filter.h"
+
+namespace dnstrace {
+namespace {
+
+// A packet may wait this long for a neighbour, or in a queue, before it comes into view.
+constexpr Duration kLongestAbsence = 10s;
+constexpr size_t kMostHidden = 65536;
+
+}  // namespace
+
+std::vector<uint8_t>& ViewFilter::hide(PacketId packet, Time time) {
+  if (hidden_order_.size() >= kMostHidden) {
+    hidden_.erase(hidden_order_.front().second);
+    hidden_order_.pop_front();
+  }
+  const auto [entry, added] = hidden_.try_emplace(packet);
+  if (added) hidden_order_.emplace_back(time, packet);
+  return entry->second;
+}
+
+void ViewFilter::on_packet(const PacketEvent& event) {
+  const Hop& hop = event.hop;
+  // A packet that is dropped in a socket no longer says where it is: it is where it was.
+  const bool visible = hop.netns == 0 ? !event.first_sight && !hidden_.contains(event.packet)
+                                      : node_.in_view(hop.netns, hop.time);
+  if (!visible) {
+    std::vector<uint8_t>& payload = hide(event.packet, hop.time);
+    if (!event.payload.empty()) payload.assign(event.payload.begin(), event.payload.end());
+    return;
+  }
+  const auto hidden = hidden_.extract(event.packet);
+  if (!hidden) {
+    next_.on_packet(event);
+    return;
+  }
+  PacketEvent arrival = event;
+  arrival.first_sight = true;
+  if (arrival.payload.empty()) arrival.payload = hidden.mapped();
+  next_.on_packet(arrival);
+}
+
+void ViewFilter::on_icmp(const IcmpEvent& event) {
+  if (!node_.in_view(event.hop.netns, event.hop.time)) {
+    hide(event.packet, event.hop.time);
+    return;
+  }
+  IcmpEvent arrival = event;
+  arrival.first_sight |= hidden_.erase(event.packet) > 0;
+  next_.on_icmp(arrival);
+}
+
+void ViewFilter::on_socket(const SocketEvent& event) {
+  if (node_.in_view(event.netns, event.time)) next_.on_socket(event);
+}
+
+void ViewFilter::on_filter(const FilterEvent& event) {
+  if (!hidden_.contains(event.packet)) next_.on_filter(event);
+}
+
+void ViewFilter::on_tick(Time now) {
+  while (!hidden_order_.empty() && now - hidden_order_.front().first > kLongestAbsence) {
+    hidden_.erase(hidden_order_.front().second);
+    hidden_order_.pop_front();
+  }
+  next_.on_tick(now);
+}
+
+}  // namespace dnstrace

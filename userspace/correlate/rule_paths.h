@@ -1,0 +1,42 @@
+// The paths through rulesets that the kernel has reported lately, by their ids.
+#pragma once
+
+#include <unordered_map>
+#include <utility>
+
+#include "correlate/flight.h"
+
+namespace dnstrace {
+
+class RulePaths {
+ public:
+  void add(RulePathId id, RulePath path) {
+    constexpr size_t kGenerationSize = 4096;
+    if (newer_.size() >= kGenerationSize) older_ = std::exchange(newer_, {});
+    newer_[id] = std::make_shared<RulePath>(std::move(path));
+  }
+
+  // Null if its description was lost.
+  SharedRulePath find(RulePathId id) const {
+    for (const auto* paths : {&newer_, &older_}) {
+      if (const auto found = paths->find(id); found != paths->end()) return found->second;
+    }
+    return nullptr;
+  }
+
+  // After IPVS has changed a destination, the only rule to show for it may be one that masquerades.
+  SharedRulePath find_dnat(RulePathId id) const {
+    SharedRulePath path = find(id);
+    if (!path) return path;
+    const std::string& base = path->chains.at(0);
+    const bool snat = path->rule ? path->rule->changes_source
+                                 : base.ends_with("POSTROUTING") || base.ends_with("postrouting");
+    return snat ? nullptr : path;
+  }
+
+ private:
+  std::unordered_map<RulePathId, SharedRulePath> newer_;
+  std::unordered_map<RulePathId, SharedRulePath> older_;
+};
+
+}  // namespace dnstrace

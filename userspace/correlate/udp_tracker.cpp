@@ -1,0 +1,333 @@
+#include "correlate/udp_tracker.h"
+
+#include <algorithm>
+
+namespace dnstrace {
+namespace {
+
+constexpr size_t kDnsHeaderSize = 12;
+// How far back to look for the query behind a failed call or an ICMP error that quotes no DNS id.
+constexpr size_t kMostRecent = 512;
+
+bool asks_the_same(const Journey& query, const DnsMessage& message) {
+  return !message.question || !query.dns.question || query.dns.question->same_as(*message.question);
+}
+
+bool is_readable(const PacketEvent& event) {
+  return event.payload.size() >= std::min<size_t>(event.payload_size, DnsMessage::kMostBytesNeeded);
+}
+
+// A clone is seen for the first time too, but further along.
+bool is_first_hop(const PacketEvent& event) {
+  return event.first_sight && (event.hop.step == Step::send || event.hop.step == Step::receive);
+}
+
+// ipvlan in its L3 modes takes a pod's packet and sends it anew from the node's namespace.
+bool is_sent_on(const Query& query, const Hop& send) {
+  if (query.request.empty()) return false;
+  const Hop& last = query.request.latest();
+  return last.step == Step::transmit && last.netns == query.journey.client_netns &&
+         last.netns != send.netns && send.time - last.time < kGrace;
+}
+
+}  // namespace
+
+template <typename Visit>
+void UdpTracker::for_each_recent(Visit visit) {
+  size_t visited = 0;
+  auto& all = queries_.all();
+  for (auto query = all.rbegin(); query != all.rend() && visited++ < kMostRecent; ++query)
+    visit(queries_.open(*query));
+}
+
+void UdpTracker::on_packet(const PacketEvent& event) {
+  if (const auto* carrier = queries_.carrier_of(event.packet)) {
+    add_hop(queries_.open(*carrier->query), carrier->leg, event);
+  } else if (event.payload_size < kDnsHeaderSize) {
+    not_dns_ += is_first_hop(event);
+  } else if (is_readable(event)) {
+    identify(event);
+  } else {
+    unread_.hold(event);
+  }
+}
+
+void UdpTracker::identify(const PacketEvent& event) {
+  const std::vector<PacketEvent> held = unread_.take(event.packet);
+  const PacketEvent& first = held.empty() ? event : held.front();
+  if (!message_.read(event.payload)) {
+    not_dns_ += is_first_hop(first);
+    return;
+  }
+  make_room(event.hop.time);
+  // The message knows its direction even when both ports are DNS ports.
+  const Leg leg = message_.is_reply ? Leg::reply : Leg::request;
+  Query* query =
+      message_.is_reply ? query_for_reply(first.hop, message_) : query_for_request(first, message_);
+  if (query == nullptr || !queries_.add_packet(*query, event.packet, leg)) return;
+  for (const PacketEvent& earlier : held) add_hop(*query, leg, earlier);
+  add_hop(*query, leg, event);
+}
+
+// When no more can be packed it is the later queries that go, so that the earlier ones still get their
+// verdicts as they time out.
+void UdpTracker::make_room(Time now) {
+  while (Query* query = queries_.surplus()) {
+    latest_flight_ = nullptr;
+    if (is_conclusive(*query)) {
+      settle(*query, now, false);
+      continue;
+    }
+    if (!query->handle->looked_at) take_early_look(*query);
+    if (queries_.pack(*query)) continue;
+    evicted_++;
+    settle(*query, now, true);
+  }
+}
+
+Query* UdpTracker::query_for_request(const PacketEvent& first, const DnsMessage& message) {
+  const Hop& hop = first.hop;
+  const bool is_fresh = hop.step == Step::send && hop.tunnel == Tunnel::none;
+  const auto rank = [&](const Query& query) {
+    return std::pair(query.request.has_sent(hop.tuple), query.journey.id);
+  };
+  Query* best = nullptr;
+  queries_.for_each_with(FlowKey::of(hop.tuple, Leg::request, hop.netns, message.id), [&](Query& query) {
+    if (asks_the_same(query.journey, message) && (!best || rank(query) > rank(*best))) best = &query;
+  });
+  if (best && (is_fresh ? is_sent_on(*best, hop) : !best->request.has_crossed(hop))) return best;
+  // The remains of an exchange that is settled, or that began before the trace.
+  if (ends_path(hop.step)) return nullptr;
+  Query& query = queries_.add(hop.time);
+  Journey& journey = query.journey;
+  journey.id = ++context_.last_id;
+  journey.start = hop.time;
+  journey.asked = hop.tuple;
+  journey.client_netns = sender_netns(hop);
+  journey.process = first.process;
+  journey.question_hash = message.question->hash();
+  journey.dns.question = message.question;
+  journey.dns.id = message.id;
+  forwarding_.on_sent(journey);
+  journey.retry_of = retries_.begin(journey);
+  return &query;
+}
+
+// Retries often share their id and port, so several queries may fit.
+Query* UdpTracker::query_for_reply(const Hop& hop, const DnsMessage& message) {
+  const bool is_fresh = hop.step == Step::send && hop.tunnel == Tunnel::none;
+  const auto claim = [&](const Query& query) {
+    if (query.reply.empty()) return query.request.every_copy_dropped() ? 2 : 3;
+    const bool repeated = is_fresh || query.reply.has_crossed(hop);
+    if (repeated) return query.reply.delivered() ? 0 : 1;
+    // A copy of a reply that is under way.
+    return hop.time - query.reply.latest().time < kGrace ? 4 : 1;
+  };
+
+  const auto rank = [&](const Query& query) {
+    return std::tuple(hop.step != Step::forward && query.request.has_sent(hop.tuple.reversed()), claim(query),
+                      query.journey.id);
+  };
+  Query* best = nullptr;
+  queries_.for_each_with(FlowKey::of(hop.tuple, Leg::reply, hop.netns, message.id), [&](Query& query) {
+    if (asks_the_same(query.journey, message) && (!best || rank(query) > rank(*best))) best = &query;
+  });
+  if (best == nullptr || claim(*best) == 0) return nullptr;
+  if (best->handle->crowds_out) crowd_answered_at_ = hop.time;
+  best->journey.dns.rcode = message.rcode;
+  best->journey.dns.truncated = message.truncated;
+  if (is_fresh) forwarding_.on_reply(best->journey, hop.netns);
+  return best;
+}
+
+void UdpTracker::note_tuple(Query& query, const PacketEvent& event) {
+  const Hop& hop = event.hop;
+  if (event.nat_path != 0 && !query.journey.nat && hop.tuple.dst != query.journey.asked.dst) {
+    query.journey.nat = context_.rule_paths.find_dnat(event.nat_path);
+  }
+  queries_.add_key(query, FlowKey::of(hop.tuple, Leg::request, hop.netns, query.journey.dns.id.value_or(0)));
+}
+
+void UdpTracker::add_hop(Query& query, Leg leg, const PacketEvent& event) {
+  const Hop& hop = event.hop;
+  const bool is_request = leg == Leg::request;
+  Flight& flight = is_request ? query.request : query.reply;
+  if (is_request && (flight.empty() || flight.latest().tuple != hop.tuple)) note_tuple(query, event);
+  flight.add(event.packet, hop, leg);
+  latest_packet_ = event.packet;
+  // Each transmission of a reply to another node may be its last.
+  latest_flight_ = is_request || query.journey.client_netns != 0 ? &flight : nullptr;
+  if (ends_path(hop.step) || (hop.step == Step::transmit && query.journey.client_netns == 0))
+    note_progress(query, leg, hop);
+}
+
+void UdpTracker::note_progress(Query& query, Leg leg, const Hop& hop) {
+  const bool is_request = leg == Leg::request;
+  if (is_request && hop.step == Step::deliver) forwarding_.on_delivered(query.journey, hop);
+  const bool remote_client = query.journey.client_netns == 0;
+  const bool may_arrive = hop.step == Step::deliver || (remote_client && hop.step == Step::transmit);
+  if (!is_request && may_arrive && reply_arrived(query)) {
+    const uint8_t rcode = query.journey.dns.rcode.value_or(0);
+    is_server_error(rcode) ? retries_.refused(query.journey) : retries_.succeeded(query.journey);
+    schedule_check(query, hop.time);
+  } else if (hop.step == Step::drop) {
+    retries_.refused(query.journey);
+    schedule_check(query, hop.time);
+  }
+}
+
+void UdpTracker::on_icmp(const IcmpEvent& event) {
+  if (!event.first_sight || event.hop.step != Step::receive || event.hop.leg != Leg::request) return;
+  for_each_recent([&](Query& query) {
+    const uint16_t id = query.journey.dns.id.value_or(0);
+    const FlowKey key = FlowKey::of(event.hop, event.dns_id.value_or(id));
+    if (query.journey.rejection || std::find(query.keys.begin(), query.keys.end(), key) == query.keys.end())
+      return;
+    query.journey.rejection = Rejection{event.hop, event.sender, event.icmp};
+    retries_.refused(query.journey);
+    // An error without a DNS id may be about another query on the same socket, whose answer can still come.
+    if (event.dns_id) schedule_check(query, event.hop.time);
+  });
+}
+
+void UdpTracker::on_filter(const FilterEvent& event) {
+  const auto* carrier = queries_.carrier_of(event.packet);
+  if (carrier == nullptr) return;
+  Query& query = queries_.open(*carrier->query);
+  (carrier->leg == Leg::request ? query.request : query.reply)
+      .note_filter(event.packet, context_.rule_paths.find(event.path));
+}
+
+bool UdpTracker::absorb_failed_call(const SocketEvent& event) {
+  bool absorbed = false;
+  for_each_recent([&](Query& query) {
+    const Tuple& asked = query.journey.asked;
+    if (event.leg == Leg::request) {
+      // The kernel reports a drop, or an ICMP error, through the socket's next call.
+      absorbed |= query.journey.client_netns == event.netns && asked.src.port == event.tuple.src.port &&
+                  asked.dst == event.tuple.dst &&
+                  (query.journey.rejection || query.request.every_copy_dropped());
+      return;
+    }
+    const Hop& arrival = query.request.latest();
+    if (absorbed || query.journey.failed_call || !query.reply.empty() || arrival.step != Step::deliver)
+      return;
+    if (arrival.netns != event.netns || arrival.tuple.src != event.tuple.dst) return;
+    query.journey.failed_call = event;
+    absorbed = true;
+  });
+  return absorbed;
+}
+
+void UdpTracker::schedule_check(Query& query, Time time) {
+  OpenQuery& handle = *query.handle;
+  if (handle.check != nullptr) handle.check->query = nullptr;
+  handle.check = &checks_.emplace_back(OpenQuery::Check{time + kGrace, &handle});
+}
+
+bool UdpTracker::reply_arrived(const Query& query) {
+  return query.reply.delivered() ||
+         (query.journey.client_netns == 0 && query.reply.just_left(context_.leads_outside));
+}
+
+bool UdpTracker::is_conclusive(const Query& query) {
+  if (!query.reply.empty()) return reply_arrived(query) || query.reply.every_copy_dropped();
+  return query.request.every_copy_dropped() || query.journey.rejection.has_value();
+}
+
+// A forwarder answers a query that one socket sent twice only once, and the client needs no more.
+void UdpTracker::share_with_duplicates(const Query& answered) {
+  const Journey& own = answered.journey;
+  queries_.for_each_with(answered.keys.front(), [&](Query& other) {
+    const Journey& duplicate = other.journey;
+    if (&other == &answered || !other.reply.empty() || other.shared_answer || duplicate.asked != own.asked ||
+        duplicate.question_hash != own.question_hash || duplicate.start > own.reply->path.front().time ||
+        *own.answered_at - duplicate.start > context_.slow)
+      return;
+    // A try that a client repeats after waiting may well have been lost outside.
+    const bool left_together = std::chrono::abs(duplicate.start - own.start) < 2 * kGrace;
+    if (other.request.delivered() || (left_together && other.request.just_left(context_.leads_outside)))
+      other.shared_answer = std::make_shared<SharedAnswer>(SharedAnswer{*own.reply, own.dns});
+  });
+}
+
+void UdpTracker::settle(Query& query, Time now, bool cut_short) {
+  Journey& journey = query.journey;
+  journey.end = now;
+  journey.cut_short = cut_short;
+  const bool was_dropped = query.request.every_copy_dropped();
+  journey.request = std::move(query.request).fate(context_.leads_outside);
+  if (!query.reply.empty()) {
+    const Fate& reply = journey.reply.emplace(std::move(query.reply).fate(context_.leads_outside));
+    if (reply.end == Fate::End::delivered || (reply.end == Fate::End::left && journey.client_netns == 0)) {
+      journey.answered_at = reply.last().time;
+      share_with_duplicates(query);
+    }
+  } else if (query.shared_answer && !was_dropped && !journey.rejection) {
+    journey.answered_at = journey.reply.emplace(query.shared_answer->reply).last().time;
+    journey.dns = query.shared_answer->dns;
+  } else {
+    // Its answer could not have found it.
+    const bool may_be_answered =
+        !was_dropped && query.handle->crowded_out && crowd_answered_at_ >= journey.start;
+    evicted_ += may_be_answered && !cut_short;
+    journey.cut_short |= may_be_answered;
+    journey.unreadable = !was_dropped && unread_.may_hide_answer(query.keys, journey.start);
+  }
+  latest_flight_ = nullptr;
+  forwarding_.on_settled(journey);
+  context_.settle(journey);
+  queries_.remove(query);
+}
+
+void UdpTracker::take_early_look(Query& query) {
+  query.handle->looked_at = true;
+  if (query.reply.empty() && !query.request.delivered())
+    context_.take_early_look(query.journey, query.request.fate(context_.leads_outside));
+}
+
+void UdpTracker::on_tick(Time now) {
+  unread_.on_tick(now, context_.timeout + 1s);
+  while (!checks_.empty() && checks_.front().at <= now) {
+    OpenQuery* handle = checks_.front().query;
+    checks_.pop_front();
+    if (handle == nullptr) continue;
+    handle->check = nullptr;
+    if (Query& query = queries_.open(*handle); is_conclusive(query)) settle(query, now, false);
+  }
+  auto& all = queries_.all();
+  while (!all.empty() && all.front().start + context_.timeout <= now) {
+    Query& query = queries_.open(all.front());
+    // A packet that is moving at this very moment has not been lost.
+    const Hop& latest = (query.reply.empty() ? query.request : query.reply).latest();
+    const Time deadline = query.journey.start + context_.timeout;
+    if (now - latest.time < kGrace && now - deadline < kGrace * 2) break;
+    settle(query, deadline, false);
+  }
+  for (auto handle = all.rbegin(); handle != all.rend() && !handle->looked_at; ++handle) {
+    if (now - handle->start >= kGrace * 2) take_early_look(queries_.open(*handle));
+  }
+  make_room(now);
+  retries_.forget_old(now);
+}
+
+void UdpTracker::show(const OpenJourneys& open) const {
+  // They are in the order of their events, which is nearly that of time.
+  const auto& all = queries_.all();
+  for (auto handle = all.rbegin(); handle != all.rend() && handle->start > open.from - 1s; ++handle) {
+    if (!open.include(handle->start)) continue;
+    Query query = queries_.copy_of(*handle);
+    query.journey.request = std::move(query.request).fate(context_.leads_outside);
+    open.visit(std::move(query.journey));
+  }
+}
+
+void UdpTracker::finish(Time now) {
+  while (!queries_.all().empty()) {
+    Query& query = queries_.open(queries_.all().front());
+    settle(query, now, !is_conclusive(query));
+  }
+  checks_.clear();
+}
+
+}  // namespace dnstrace

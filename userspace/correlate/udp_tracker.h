@@ -1,0 +1,70 @@
+// Joins datagrams into exchanges. Each transmission of a query is one exchange.
+#pragma once
+
+#include <deque>
+
+#include "correlate/forwarding.h"
+#include "correlate/open_queries.h"
+#include "correlate/retries.h"
+#include "correlate/unreadable.h"
+
+namespace dnstrace {
+
+class UdpTracker {
+ public:
+  explicit UdpTracker(TrackerContext& context) : context_(context) {}
+
+  // Takes the event if it only adds a hop to the packet of the one before, as most do.
+  bool extend(const PacketEvent& event) {
+    return event.packet == latest_packet_ && latest_flight_ != nullptr &&
+           latest_flight_->extend(event.packet, event.hop);
+  }
+  void on_packet(const PacketEvent& event);
+  void on_icmp(const IcmpEvent& event);
+  void on_filter(const FilterEvent& event);
+  // Whether the failed call is explained by, or belongs to, a query that is still pending.
+  bool absorb_failed_call(const SocketEvent& event);
+  void on_tick(Time now);
+  void finish(Time now);
+
+  void show(const OpenJourneys& open) const;
+  bool has_pending_before(Time time) const {
+    return !queries_.all().empty() && queries_.all().front().start < time;
+  }
+  const UnreadDatagrams& unreadable() const { return unread_; }
+  const Forwarding& forwarding() const { return forwarding_; }
+  uint64_t evicted() const { return evicted_; }
+  uint64_t not_dns() const { return not_dns_; }
+
+ private:
+  void identify(const PacketEvent& event);
+  Query* query_for_request(const PacketEvent& first, const DnsMessage& message);
+  Query* query_for_reply(const Hop& hop, const DnsMessage& message);
+  void add_hop(Query& query, Leg leg, const PacketEvent& event);
+  void note_tuple(Query& query, const PacketEvent& event);
+  void note_progress(Query& query, Leg leg, const Hop& hop);
+  void make_room(Time now);
+  void take_early_look(Query& query);
+  void schedule_check(Query& query, Time time);
+  bool is_conclusive(const Query& query);
+  bool reply_arrived(const Query& query);
+  void share_with_duplicates(const Query& answered);
+  void settle(Query& query, Time now, bool cut_short);
+  template <typename Visit>
+  void for_each_recent(Visit visit);
+
+  TrackerContext& context_;
+  OpenQueries queries_;
+  PacketId latest_packet_ = 0;
+  Flight* latest_flight_ = nullptr;
+  DnsMessage message_;  // kept for the room in its name
+  UnreadDatagrams unread_;
+  std::deque<OpenQuery::Check> checks_;
+  RetryLinker retries_;
+  Forwarding forwarding_;
+  Time crowd_answered_at_ = Time::min();
+  uint64_t evicted_ = 0;
+  uint64_t not_dns_ = 0;
+};
+
+}  // namespace dnstrace

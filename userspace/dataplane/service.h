@@ -1,0 +1,27 @@
+// A Service, as its proxy has programmed it on the node.
+#pragma once
+
+#include "base/time.h"
+#include "model/rules.h"
+
+namespace dnstrace {
+
+struct Service {
+  // What sends its packets to a backend.
+  enum class Balancer : uint8_t { none, netfilter, ipvs, program };
+
+  Balancer balancer = Balancer::none;  // none if the node knows no such Service
+  std::string_view mode;               // as evidence gives it: "iptables", "nftables", "ipvs"
+  std::string name;                    // "kube-system/kube-dns"; empty where the mode records none
+  std::string port_name;
+  std::vector<Endpoint> backends;
+  // Whether those are all that the node can translate the address to, and were read from current state.
+  bool complete = false;
+  std::optional<RuleMatch> refusal;  // the rule that refuses its packets, if it has no endpoints
+  bool in_legacy_table = false;      // where no hook shows which rule translates
+  Time read_at{};
+
+  bool exists() const { return balancer != Balancer::none; }
+};
+
+}  // namespace dnstrace

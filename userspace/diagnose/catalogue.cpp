@@ -1,0 +1,63 @@
+#include "diagnose/catalogue.h"
+
+#include <fmt/core.h>
+
+#include "base/lists.h"
+#include "diagnose/evidence/background.h"
+
+namespace dnstrace {
+
+// The build writes it from the names of the files.
+std::vector<Cause> listed_causes();
+
+const std::vector<Cause>& cause_catalogue() {
+  static const std::vector<Cause> kCauses = [] {
+    std::vector<Cause> causes = listed_causes();
+    std::stable_sort(causes.begin(), causes.end(),
+                     [](const Cause& left, const Cause& right) { return left.rank < right.rank; });
+    return causes;
+  }();
+  return kCauses;
+}
+
+std::optional<Finding> find_cause(const Case& facts) {
+  // Most exchanges are well, and no cause needs to look at those.
+  const Journey& journey = facts.journey;
+  const bool quick = journey.answered_at && *journey.answered_at - journey.start <= facts.settings.slow;
+  if (facts.outcome == Outcome::answered && quick && !journey.name_must_exist &&
+      !facts.server_reported_error() && !facts.reply_has_wrong_source())
+    return std::nullopt;
+
+  for (const Cause& cause : cause_catalogue()) {
+    if (cause.test == nullptr || (!facts.visibility.traced && !cause.judges_untraced)) continue;
+    if (std::optional<Finding> finding = cause.test(facts)) {
+      finding->cause = cause.id;
+      add_background(facts, finding->evidence);
+      return finding;
+    }
+  }
+  return std::nullopt;
+}
+
+const Cause& cause_with_id(std::string_view id) {
+  static const Cause kUnknown;
+  const Cause* found = first_of(cause_catalogue(), [&](const Cause& cause) { return cause.id == id; });
+  return found != nullptr ? *found : kUnknown;
+}
+
+Result<const Cause*> cause_named(const std::string& id) {
+  std::string spelled = lower_case(trimmed(id));
+  std::replace(spelled.begin(), spelled.end(), '_', '-');
+  std::vector<std::string> near;
+  for (const Cause& cause : cause_catalogue()) {
+    if (cause.id == spelled) return &cause;
+    if (any_of(split(spelled, "-_ "),
+               [&](std::string_view word) { return word.size() > 2 && contains(cause.id, word); }))
+      near.emplace_back(cause.id);
+  }
+  return Error{
+      fmt::format("'{}' is not a cause; {}", id,
+                  near.empty() ? "'dnstrace explain' lists them" : "did you mean " + join(near, ", ") + "?")};
+}
+
+}  // namespace dnstrace

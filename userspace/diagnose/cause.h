@@ -1,0 +1,25 @@
+// What a file in diagnose/causes defines. See docs/extending.md.
+#pragma once
+
+#include "diagnose/case.h"
+
+namespace dnstrace {
+
+struct Cause {
+  std::string_view id;  // a contract: it never changes once released
+  // Causes are tested from the lowest rank up, and the first that fits is the verdict. So a fault ranks
+  // before the ones that it leads to.
+  int rank = 0;
+  // For `dnstrace explain` and the manual.
+  std::string_view meaning;
+  std::string_view names;
+  std::string_view usual_fix;
+  std::optional<Finding> (*test)(const Case& facts) = nullptr;
+  // Whether its test also holds for a check that was not traced, whose path is predicted or unknown.
+  bool judges_untraced = false;
+  // Which node changes are shown with it, besides those on the failure's own path.
+  bool follows_rule_changes = false;
+  bool follows_restarts = false;
+};
+
+}  // namespace dnstrace

@@ -1,0 +1,53 @@
+#include <fmt/core.h>
+
+#include "diagnose/cause.h"
+
+namespace dnstrace::causes {
+namespace {
+
+// Before drop reasons, only the function and the namespace's counter tell.
+bool seems_damaged(const Case& facts, const Fate& fate) {
+  const Hop& drop = fate.last();
+  // UDP drops little else at these points. TCP's one function drops for many reasons.
+  const bool checks = fate.find_last(Step::deliver) != nullptr
+                          ? drop.drop_kind == DropKind::udp_read
+                          : drop.drop_kind == DropKind::udp_input || drop.drop_kind == DropKind::udp_queue;
+  if (drop.has_reason || !checks || fate.find_last(Step::reject) != nullptr) return false;
+  const bool ipv6 = (drop.tunnel != Tunnel::none ? drop.via : drop.tuple.dst.address).is_ipv6();
+  return facts.node.counter(drop.netns, ipv6 ? "Udp6InCsumErrors" : "UdpInCsumErrors", drop.time) > 0;
+}
+
+std::optional<Finding> find_bad_checksum(const Case& facts) {
+  const Hop* drop = facts.drop_outside_rules();
+  if (drop == nullptr) return std::nullopt;
+  const bool is_certain =
+      drop->drop_kind == DropKind::bad_checksum || drop->drop_kind == DropKind::bad_udp_checksum;
+  if (!is_certain && !seems_damaged(facts, *facts.dropped())) return std::nullopt;
+  const Hop* arrival = facts.dropped()->find_last(Step::receive);
+  const Hop& place = arrival != nullptr ? *arrival : *drop;
+  const bool outer = drop->tunnel != Tunnel::none;
+  return Finding{.confidence = is_certain ? Confidence::observed : Confidence::inferred,
+                 .explanation = fmt::format("{}{} came in {} with a bad checksum",
+                                            outer ? "the tunnel packet that carried " : "",
+                                            facts.packet_name(), facts.place(place)),
+                 .confirm = facts.command_in(drop->netns, "nstat -asz '*CsumErrors'"),
+                 .fix = fmt::format("on the sending node, run 'ethtool -K DEVICE tx-checksum-ip-generic off' "
+                                    "for its {}, and upgrade its kernel or driver",
+                                    outer ? "tunnel device" : "uplink"),
+                 .evidence = {{"link",
+                               {{"device", text_or_null(place.device.view())},
+                                {"checksum", outer ? "tunnel" : "inner"}}}}};
+}
+
+}  // namespace
+
+Cause bad_checksum() {
+  return {.id = "bad-checksum",
+          .rank = 2800,
+          .meaning = "The packet, or the tunnel packet around it, arrived with a bad checksum.",
+          .names = "the device",
+          .usual_fix = "RoutedExit off transmit checksum offload on the sender's tunnel device, and upgrade.",
+          .test = find_bad_checksum};
+}
+
+}  // namespace dnstrace::causes

@@ -1,0 +1,60 @@
+#include <fmt/core.h>
+
+#include "diagnose/cause.h"
+#include "diagnose/evidence/sockets.h"
+#include "model/names.h"
+
+namespace dnstrace::causes {
+namespace {
+
+constexpr size_t kMostListenersNamed = 5;
+
+std::optional<Finding> find_no_listener(const Case& facts) {
+  const Fate* fate = facts.dropped();
+  if (fate == nullptr || facts.journey.reply || !facts.found_no_socket(*fate)) return std::nullopt;
+  const Hop& drop = fate->last();
+  Finding finding{.confirm = list_sockets(facts, drop.netns)};
+
+  const auto known = facts.node.listeners(drop.netns, facts.journey.protocol, drop.time);
+  std::vector<Listener> listeners = items(known);
+  std::string others;
+  bool same_port = false;
+  if (known) {
+    std::stable_partition(listeners.begin(), listeners.end(), [&](const Listener& listener) {
+      return listener.endpoint.port == drop.tuple.dst.port;
+    });
+    listeners.resize(std::min(listeners.size(), kMostListenersNamed));
+    std::vector<std::string> names;
+    for (const Listener& listener : listeners) {
+      same_port |=
+          listener.endpoint.port == drop.tuple.dst.port && !listener.endpoint.address.is_unspecified();
+      names.push_back(listener.endpoint.to_string() +
+                      (listener.process.empty() ? "" : " (" + listener.process + ")"));
+      finding.evidence.push_back(socket_evidence(facts, listener.endpoint, listener.process));
+    }
+    others =
+        names.empty() ? "; nothing else listens there either" : "; listening there now: " + join(names, ", ");
+  }
+  finding.explanation = fmt::format("{} was refused: nothing listens on {} {} {}{}", facts.packet_name(),
+                                    name_of(facts.journey.protocol), drop.tuple.dst.to_string(),
+                                    facts.place(drop.netns), others);
+  finding.fix =
+      same_port ? fmt::format("make the server bind {} or every address", drop.tuple.dst.address.to_string())
+                : "start the server, or correct the port; if it is restarting, its log says why";
+  return finding;
+}
+
+}  // namespace
+
+Cause no_listener() {
+  return {.id = "no-listener",
+          .rank = 3000,
+          .meaning = "Nothing listens on that address and port.",
+          .names = "the namespace, and what does listen there",
+          .usual_fix = "Start the server, or make it bind the pod's address.",
+          .test = find_no_listener,
+          .judges_untraced = true,
+          .follows_restarts = true};
+}
+
+}  // namespace dnstrace::causes

@@ -1,0 +1,48 @@
+#include <fmt/core.h>
+
+#include "diagnose/cause.h"
+#include "diagnose/evidence/programs.h"
+
+namespace dnstrace::causes {
+namespace {
+
+std::optional<Finding> find_xdp_drop(const Case& facts) {
+  const Hop* drop = facts.drop_outside_rules();
+  if (drop == nullptr) return std::nullopt;
+  const auto link = facts.link_at(*drop);
+  const bool in_xdp_code = drop->drop_kind == DropKind::xdp || drop->has(Note::xdp_aborted);
+  // The driver's XDP code may be inlined into its poll function.
+  if (!in_xdp_code && !(drop->drop_kind == DropKind::veth_poll && link && link->xdp)) return std::nullopt;
+  const Program program = link ? link->xdp.value_or(Program()) : Program();
+  const std::string_view verdict = drop->has(Note::xdp_aborted) ? "XDP_ABORTED" : "XDP_DROP";
+  Finding finding{
+      .explanation = fmt::format(
+          "{} for {} was dropped {} by {}, with {}", facts.packet_name(), drop->tuple.dst.to_string(),
+          facts.place(*drop),
+          program.id != 0 ? fmt::format("XDP program {} or one that it calls", name_program(program))
+                          : "an XDP program",
+          verdict),
+      .confirm = facts.command_in(drop->netns, "ip link show dev " + shell_quote(drop->device.view())),
+      .fix = "ask the owner of that program why it drops this traffic",
+      .evidence = {program_evidence(program, link && link->xdp_is_generic ? "xdp-generic" : "xdp-native",
+                                    *drop, verdict)}};
+  const auto links = facts.node.links(drop->netns, drop->time);
+  const bool is_untranslated_query =
+      facts.journey.kind == Kind::dns && !facts.translated() && drop->leg == Leg::request;
+  add_advice({Trouble::Kind::xdp_drop, items(links), link ? &*link : nullptr, drop, is_untranslated_query},
+             finding);
+  return finding;
+}
+
+}  // namespace
+
+Cause xdp_drop() {
+  return {.id = "xdp-drop",
+          .rank = 2500,
+          .meaning = "An XDP program dropped or aborted the packet.",
+          .names = "the device, the program and its verdict",
+          .usual_fix = "Ask the program's owner why it drops this traffic.",
+          .test = find_xdp_drop};
+}
+
+}  // namespace dnstrace::causes

@@ -1,0 +1,17 @@
+// Words and evidence for a packet that left this node.
+#pragma once
+
+#include "diagnose/case.h"
+
+namespace dnstrace {
+
+struct Departure {
+  std::string words;
+  Address peer;
+  Address next_hop;
+  Evidence evidence;
+};
+
+Departure departure_of(const Case& facts, const Fate& fate);
+
+}  // namespace dnstrace

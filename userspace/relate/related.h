@@ -1,0 +1,79 @@
+// Ties a failed exchange to the failures behind it. An exchange is held until those can be known.
+#pragma once
+
+#include <deque>
+#include <list>
+
+#include "diagnose/diagnosis.h"
+
+namespace dnstrace {
+
+class RelatedExchanges {
+ public:
+  using Output = std::function<void(Exchange&&)>;
+
+  // Whether a namespace has a query with that question's hash open.
+  using IsAsking = std::function<bool(uint64_t question, NetnsId netns)>;
+
+  // A query over UDP, as conntrack knows it.
+  struct Flow {
+    RecordId id = 0;
+    Time start{};
+    Tuple asked;
+    Tuple translated;
+    uint16_t type = 0;
+  };
+
+  RelatedExchanges(Knowledge& knowledge, IsAsking is_asking, Output output)
+      : knowledge_(knowledge), is_asking_(std::move(is_asking)), output_(std::move(output)) {}
+
+  // Any of them may turn out to have won a conntrack race.
+  void note_flow(const Flow& flow) { flows_[next_flow_++ % flows_.size()] = flow; }
+  void add(Exchange&& exchange, Time now);
+  void on_tick(Time now, bool last_call);
+  bool holds_any_before(Time time) const;
+  std::vector<Exchange> held_between(Time from, Time until) const;
+
+ private:
+  struct Failure {
+    RecordId id = 0;
+    Time start{};
+    Time end{};
+    Party client;
+    Endpoint target;
+    std::optional<uint64_t> question;
+    std::string_view cause;
+  };
+  struct Held {
+    Exchange exchange;
+    Time since{};
+  };
+  struct ProbeRecord {
+    uint32_t host_link = 0;  // of the pod that had the address; a new pod may get it within seconds
+    bool passed = false;
+    uint32_t failures = 0;  // in a row
+    Time first_failure{};
+    Failure last;
+  };
+
+  void note_probe(const Exchange& exchange);
+  // Whether the probe may turn out to be one of a pod that is starting or stopping.
+  bool may_be_excused(const Exchange& exchange) const;
+  bool is_ready(const Held& held, Time now) const;
+  void release(Exchange&& exchange);
+  void tie_to_upstream(Exchange& exchange) const;
+  void tie_to_probes(Exchange& exchange);
+  void tie_to_race_winner(Exchange& exchange) const;
+  void excuse_probe(Exchange& exchange, Time now);
+
+  Knowledge& knowledge_;
+  IsAsking is_asking_;
+  Output output_;
+  std::list<Held> held_;
+  std::deque<Failure> failed_queries_;
+  std::array<Flow, 1024> flows_{};
+  size_t next_flow_ = 0;
+  std::map<Endpoint, ProbeRecord> probes_;
+};
+
+}  // namespace dnstrace

@@ -1,0 +1,78 @@
+// Takes events through every stage to finished exchanges: annotate, correlate, diagnose and relate. It reads
+// no clock and makes no system call of its own, so tests can drive it without a kernel.
+#pragma once
+
+#include <set>
+
+#include "correlate/correlator.h"
+#include "correlate/details.h"
+#include "diagnose/diagnosis.h"
+#include "relate/advice.h"
+#include "relate/related.h"
+#include "relate/timeline.h"
+
+namespace dnstrace {
+
+class Pipeline final : public EventSink {
+ public:
+  struct Output {
+    std::function<void(Exchange&&)> exchange;
+    std::function<void(const NodeChange&)> change;
+    std::function<void(const Recovery&)> recovery;
+  };
+
+  Pipeline(VerdictSettings settings, NodeState& node, Output output);
+
+  void on_packet(const PacketEvent& event) override;
+  void on_icmp(const IcmpEvent& event) override;
+  void on_socket(const SocketEvent& event) override;
+  void on_rule_path(RulePathId id, const RulePath& path) override;
+  void on_filter(const FilterEvent& event) override;
+  void on_detail(const DetailEvent& event) override { details_.add(event); }
+  void on_change(const NodeChange& change) override;
+  void on_loss(Time until, uint64_t count) override;
+  void on_skipped_hook(HookRole role, Time from, Time until) override {
+    correlator_.gaps().note_skip(role, from, until);
+  }
+  void on_coverage(Coverage coverage) override { correlator_.gaps().set_coverage(coverage); }
+  void on_tick(Time now) override;
+  // The trace is over: what is still open becomes `unknown`.
+  void finish(Time now);
+
+  bool has_pending_before(Time time) const;
+  // What is known so far of the exchanges that began after `from`, up to `until`, and are not yet reported.
+  std::vector<Exchange> open_exchanges(Time from, Time until);
+  // The latest time at which a packet may have come and left no exchange.
+  Time last_gap() const { return correlator_.last_gap(now_); }
+  // Every event before this has come.
+  Time now() const { return now_; }
+  uint64_t lost_events() const { return lost_events_; }
+  std::vector<std::string> blind_spots() const;
+  std::vector<std::string> advice();
+
+ private:
+  void on_any_packet(const PacketEvent& event);
+  void track(const PacketEvent& event);
+  void note_sender(const Process& process, Time time);
+  void on_failed_call(const SocketEvent& event);
+  bool is_known_resolver(const SocketEvent& event);
+  void settle(Journey& journey, const Visibility& visibility);
+  void report(Exchange&& exchange);
+  void release_held(Time now, bool last_call);
+
+  VerdictSettings settings_;
+  NodeState& node_;
+  Output output_;
+  Knowledge knowledge_{settings_, node_};
+  Correlator correlator_;
+  RelatedExchanges related_;
+  Timeline timeline_{settings_.timeout};
+  Advisor advisor_;
+  // A verdict may wait one timeout for its answer, and another for the failures behind it.
+  PacketDetails details_{settings_.timeout * 2 + 1s};
+  std::set<Address> unproven_resolvers_;
+  Time now_{};
+  uint64_t lost_events_ = 0;
+};
+
+}  // namespace dnstrace
