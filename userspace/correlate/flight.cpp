@@ -109,7 +109,7 @@ bool Flight::carries(PacketId packet) const {
 bool Flight::has_crossed(const Hop& hop) const {
   if (hop.step != Step::receive && hop.step != Step::tc_egress && hop.step != Step::transmit) return false;
   return std::any_of(hops_.begin(), hops_.end(), [&](const Hop& earlier) {
-    // Mizar sends a packet through the same devices again, rewritten or for another node.
+    // An XDP program may send a packet through the same devices again, rewritten or for another node.
     return earlier.step == hop.step && earlier.netns == hop.netns && earlier.ifindex == hop.ifindex &&
            earlier.tuple == hop.tuple && earlier.via == hop.via && earlier.handover == hop.handover;
   });
