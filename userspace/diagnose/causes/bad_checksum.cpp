@@ -46,7 +46,7 @@ Cause bad_checksum() {
           .rank = 2800,
           .meaning = "The packet, or the tunnel packet around it, arrived with a bad checksum.",
           .names = "the device",
-          .usual_fix = "RoutedExit off transmit checksum offload on the sender's tunnel device, and upgrade.",
+          .usual_fix = "Turn off transmit checksum offload on the sender's tunnel device, and upgrade.",
           .test = find_bad_checksum};
 }
 

@@ -92,7 +92,7 @@ Cause not_masqueraded() {
           "An unanswered upstream query left with a pod's address, on a node that masquerades other traffic.",
       .names = "the source and the route",
       .usual_fix =
-          "RoutedExit on outgoing NAT for the pool, and use a pool that does not overlap the resolver's "
+          "Turn on outgoing NAT for the pool, and use a pool that does not overlap the resolver's "
           "network.",
       .test = find_not_masqueraded,
       .follows_rule_changes = true};
