@@ -81,6 +81,7 @@ TEST(Text, FoldsRepeatsButNotOtherCauses) {
   Exchange exchange = failure();
   EXPECT_THAT(printer.exchange(exchange), HasSubstr("DROPPED"));
   exchange.client.endpoint.port++;
+  exchange.finding->confirm += " --sport 40001";
   EXPECT_EQ(printer.exchange(exchange) + printer.exchange(exchange), "");
   EXPECT_THAT(printer.tick(Time(100s), {}), HasSubstr("same, 2 more times"));
   exchange.finding->cause = "no-route";

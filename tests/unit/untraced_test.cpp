@@ -64,6 +64,28 @@ TEST_F(Untraced, AServiceIsMissingOnlyFromANodeThatHasOthers) {
   EXPECT_EQ(cause_of_silence(asked.dst), "no-service-rule");
 }
 
+TEST_F(Untraced, AMissingServiceIsNamedWhateverRouteItsAddressHas) {
+  node.with_resolver(asked.dst.address, {.of_cluster = true, .of_kubelet = true})
+      .with_service(ip("10.96.0.1"), endpoint("192.0.2.2:6443"))
+      .with_route("10.96.0.0/12", "192.0.2.9");
+  EXPECT_EQ(cause_of_silence(asked.dst), "no-service-rule");
+  node.with_blackhole("10.96.0.0/24");
+  EXPECT_EQ(cause_of_silence(asked.dst), "no-service-rule");
+  EXPECT_THAT(latest.finding->explanation, testing::StartsWith("it was not traced"));
+}
+
+TEST_F(Untraced, AnIpRuleThatSendsALocalPodsAddressAwayIsNamed) {
+  node.with_ip_rule({.priority = 100, .table = 52})
+      .with_route({.prefix = prefix("0.0.0.0/0"), .table = 52, .next_hops = {{kUplink, ip("192.0.2.1")}}});
+  EXPECT_EQ(cause_of_silence(translated.dst), "policy-route");
+}
+
+TEST_F(Untraced, EvidenceHoldsNothingThatOnlyHooksCouldShow) {
+  node.with_blackhole("10.244.2.0/24");
+  EXPECT_EQ(cause_of_silence(remote), "blackhole-route");
+  EXPECT_THAT(latest.finding->evidence, testing::SizeIs(1));
+}
+
 TEST_F(Untraced, AServiceWithoutEndpointsIsNamedInEachMode) {
   node.with_match({.action = RuleMatch::Action::reject,
                    .table = {.name = "kube-proxy"},

@@ -32,7 +32,7 @@ std::optional<Finding> find_cause(const Case& facts) {
     if (cause.test == nullptr || (!facts.visibility.traced && !cause.judges_untraced)) continue;
     if (std::optional<Finding> finding = cause.test(facts)) {
       finding->cause = cause.id;
-      add_background(facts, finding->evidence);
+      if (facts.visibility.traced) add_background(facts, finding->evidence);
       return finding;
     }
   }

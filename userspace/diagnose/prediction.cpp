@@ -160,16 +160,16 @@ class PathPredictor {
     constexpr uint16_t kApiPort = 443;
     const Service& service = facts_.service();
     const Address& target = journey_.asked.dst.address;
-    if (service.exists() || !service.complete || server_netns_ != 0 || !route_ ||
-        route_->type() != Route::Type::unicast)
-      return false;
+    if (service.exists() || !service.complete || server_netns_ != 0) return false;
     const bool is_cluster_dns = holds(facts_.settings.dns_services, target) ||
                                 node_.resolver_role(journey_.client_netns, 0, target).of_kubelet;
     if (!is_cluster_dns || facts_.knowledge.services
                                .addresses_on(host_, target.is_ipv6(), Protocol::tcp, kApiPort, journey_.start)
                                .empty())
       return false;
-    add_exit_by(*route_);
+    add(Step::transmit, host_);
+    result_.request.end = Fate::End::left;
+    result_.lacks_service_rule = true;
     return true;
   }
 
@@ -278,7 +278,7 @@ Finding unexplained_loss(const Case& facts, std::string_view to_check) {
       "{} to {} {}; it was not traced, {}", facts.packet_name(), facts.backend().to_string(),
       prediction.error != 0 ? fmt::format("was refused ({})", errno_name(prediction.error))
                             : "got no answer within " + format_duration(journey.end - journey.start),
-      prediction.request.end == Fate::End::vanished
+      prediction.request.end == Fate::End::vanished || prediction.has_fault
           ? "so where it was lost is not known"
           : "and no rule, route or sysctl on this node accounts for that");
   if (!prediction.saw_the_way)

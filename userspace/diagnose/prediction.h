@@ -10,7 +10,8 @@ struct Prediction {
   // It ends in a drop, or has a routing step, only where the node's state makes that certain.
   Fate request;
   bool has_fault = false;
-  bool is_rejected = false;  // by a rule, which tells the client
+  bool is_rejected = false;         // by a rule, which tells the client
+  bool lacks_service_rule = false;  // for the cluster's DNS address, whatever route that address has
   // What keeps it from being certain that the node lets the request through.
   std::vector<DecidingRule> suspects;
   bool saw_the_way = true;
@@ -21,12 +22,8 @@ struct Prediction {
 // `facts` has a journey without paths. `error` is zero if the client got no refusal.
 Prediction predict_request(const Case& facts, int error);
 
-// Whether the path was predicted, and the node's state shows no fault on it.
-inline bool is_unexplained(const Case& facts) {
-  return facts.prediction != nullptr && !facts.prediction->has_fault;
-}
-
-// All that can be said then. `to_check` is what to look at next, if anything.
+// All that can be said of a predicted path on which no cause found a fault. `to_check` is what to look at
+// next, if anything.
 Finding unexplained_loss(const Case& facts, std::string_view to_check);
 
 }  // namespace dnstrace

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/text.h"
 #include "diagnose/catalogue.h"
 #include "diagnose/outcome.h"
 #include "diagnose/prediction.h"
@@ -9,10 +10,12 @@
 namespace dnstrace {
 namespace {
 
+constexpr std::string_view kNotTraced = "it was not traced";
+
 void qualify(Finding& finding, const Prediction* prediction) {
   finding.confidence = Confidence::inferred;
-  if (prediction == nullptr || !prediction->has_fault) return;
-  finding.explanation = "it was not traced, but by the node's state " + finding.explanation;
+  if (prediction == nullptr || contains(finding.explanation, kNotTraced)) return;
+  finding.explanation = fmt::format("{}, but by the node's state {}", kNotTraced, finding.explanation);
   if (prediction->backends > 1)
     finding.explanation +=
         fmt::format("; that is one of {} backends, and which was chosen is not known", prediction->backends);

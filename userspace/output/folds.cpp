@@ -38,6 +38,13 @@ std::string circumstances_of(const Exchange& exchange) {
   return key;
 }
 
+std::pair<FailureKey, std::string> key_of(const Exchange& failure) {
+  FailureKey key = FailureKey::of(failure);
+  // It may hold a client's port, or the handle of a rule that was rewritten.
+  key.confirm.clear();
+  return {key, circumstances_of(failure)};
+}
+
 Exchange identity_of(const Exchange& failure) {
   Exchange identity;
   identity.id = failure.id;
@@ -56,7 +63,7 @@ Exchange identity_of(const Exchange& failure) {
 }  // namespace
 
 bool Folds::absorb(const Exchange& failure) {
-  const auto known = folds_.find({FailureKey::of(failure), circumstances_of(failure)});
+  const auto known = folds_.find(key_of(failure));
   if (known == folds_.end()) return false;
   Repeats& repeats = known->second.repeats;
   repeats.first = repeats.count++ == 0 ? failure.start : std::min(repeats.first, failure.start);
@@ -68,8 +75,7 @@ std::vector<Folds::Repeats> Folds::begin(const Exchange& failure) {
   const bool is_full = folds_.size() >= kMostKinds;
   std::vector<Repeats> due = is_full ? take_all() : take_due(failure.start);
   if (is_full) folds_.clear();
-  folds_[{FailureKey::of(failure), circumstances_of(failure)}] = {
-      {identity_of(failure), 0, failure.start, failure.start}, failure.start};
+  folds_[key_of(failure)] = {{identity_of(failure), 0, failure.start, failure.start}, failure.start};
   return due;
 }
 

@@ -74,7 +74,7 @@ std::optional<Finding> find_kernel_drop(const Case& facts) {
   }
   const Fate* fate = facts.last_fate();
   if (facts.outcome != Outcome::dropped || fate == nullptr) return std::nullopt;
-  if (is_unexplained(facts)) return unexplained_loss(facts, "");
+  if (facts.prediction != nullptr) return unexplained_loss(facts, "");
   return fate->end == Fate::End::dropped ? observed_drop(facts, *fate) : vanished(facts, fate->last());
 }
 

@@ -29,7 +29,7 @@ std::string how_others_fare(const Case& facts, const Departure& departure) {
 std::optional<Finding> find_lost_outside(const Case& facts) {
   const Fate* fate = facts.last_fate();
   if (facts.outcome != Outcome::left_node || fate == nullptr) return std::nullopt;
-  if (is_unexplained(facts)) return unexplained_loss(facts, "the server and the way to it");
+  if (facts.prediction != nullptr) return unexplained_loss(facts, "the server and the way to it");
   const Journey& journey = facts.journey;
   const Hop& exit = fate->last();
   const Departure departure = departure_of(facts, *fate);

@@ -5,6 +5,7 @@
 #include "diagnose/evidence/background.h"
 #include "diagnose/evidence/deciding_rule.h"
 #include "diagnose/evidence/wrong_turns.h"
+#include "diagnose/prediction.h"
 
 namespace dnstrace::causes {
 namespace {
@@ -99,6 +100,12 @@ std::optional<Finding> find_no_service_rule(const Case& facts) {
     return blame_missing_rule(facts, passages_of(*facts.dropped()).back(), guard->finding(facts, "", ""),
                               fmt::format("{}, still addressed to {}", guard->account(facts), target),
                               "that rule takes only Services' addresses");
+  }
+  if (facts.prediction != nullptr) {
+    if (!facts.prediction->lacks_service_rule) return std::nullopt;
+    return blame_missing_rule(facts, passages_of(*journey.request).back(), {},
+                              fmt::format("{} stayed addressed to {}", facts.packet_name(), target),
+                              "it is the cluster's DNS address");
   }
   if (journey.kind != Kind::dns || !journey.request || journey.reply || journey.client_netns == 0 ||
       facts.translated())

@@ -38,6 +38,9 @@ std::optional<Finding> find_policy_route(const Case& facts) {
     if (!way.route.is_by_policy() || way.route.route->table == kLocalTable) continue;
     const Hop& exit = way.exit;
     const Address& destination = exit.tuple.dst.address;
+    if (facts.prediction != nullptr)
+      return blame_policy_rule(facts, exit.netns, destination, way.route,
+                               ", though that is a pod of this node");
     const auto routes = facts.node.routes(exit.netns, exit.time);
     const auto in_main = covering_routes(items(routes), kMainTable, destination);
     if (in_main.empty() || in_main.front()->type != Route::Type::unicast) continue;

@@ -12,7 +12,7 @@ std::optional<Finding> find_rejected_outside(const Case& facts) {
   const Journey& journey = facts.journey;
   if (facts.outcome != Outcome::left_node || !journey.rejection || !journey.request || journey.reply)
     return std::nullopt;
-  if (is_unexplained(facts)) return unexplained_loss(facts, "the server and the way to it");
+  if (facts.prediction != nullptr) return unexplained_loss(facts, "the server and the way to it");
   const Rejection& rejection = *journey.rejection;
   const Departure departure = departure_of(facts, *journey.request);
   const std::string sender = rejection.sender.to_string();

@@ -10,7 +10,8 @@ namespace {
 std::optional<Finding> find_server_silent(const Case& facts) {
   const Journey& journey = facts.journey;
   if (facts.outcome != Outcome::unanswered || journey.failed_call || !journey.request) return std::nullopt;
-  if (is_unexplained(facts)) return unexplained_loss(facts, "whether the server is overloaded or stuck");
+  if (facts.prediction != nullptr)
+    return unexplained_loss(facts, "whether the server is overloaded or stuck");
   const bool in_view = journey.request->end == Fate::End::delivered;
   const std::string wait = format_duration(journey.end - journey.start);
   std::string explanation;
