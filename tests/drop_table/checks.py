@@ -11,6 +11,10 @@ from .kernels import names_in
 KERNELS = ("5.10", "6.1", "6.12", "newest")
 # Debian's compiler inlines these, and another may not.
 INLINED = {"sch_handle_ingress", "sch_handle_egress", "__dev_xmit_skb"}
+# Linux 6.14 added this reason, and the lab's newest kernel no longer has it.
+BETWEEN_LAB_KERNELS = {"CAKE_FLOOD"}
+# The first lab kernel that has a reason, where that is not the first with any.
+FIRST_WITH = {"FRAG_*": "6.12"}
 
 
 @dataclass(frozen=True)
@@ -37,13 +41,15 @@ def table() -> list[Row]:
 def assert_kinds_are_reached(rows: list[Row], kernels: tuple[str, ...]) -> str:
     for kernel in kernels:
         reached = {row.kind for row in rows if row.fits(kernel)}
-        missing = [row for row in rows if row.kind not in reached]
+        missing = [row for row in rows
+                   if row.kind not in reached and KERNELS.index(kernel) >= KERNELS.index(FIRST_WITH.get(row.reason, "5.10"))]
         assert not missing, f"kernel {kernel} has none of {missing}"
     return f"({len(rows)} rows)"
 
 
 def test_each_row_fits_some_kernel(_: Path) -> None:
-    dead = [row for row in table() if row.function not in INLINED and not any(map(row.fits, KERNELS))]
+    dead = [row for row in table()
+            if row.function not in INLINED and row.reason not in BETWEEN_LAB_KERNELS and not any(map(row.fits, KERNELS))]
     assert not dead, dead
 
 

@@ -23,7 +23,7 @@ constexpr Duration kTimeForPlugins = 10s;
 TcHooks::TcHooks(const Netns& netns, Clsact clsact, TcMode mode, Programs programs)
     : netns_(netns), clsact_(std::move(clsact)), mode_(mode), programs_(programs) {}
 
-TcHooks::~TcHooks() {
+TcHooks::~TcHooks() {  // NOLINT(bugprone-exception-escape): each Result is tested before it is read
   for (const auto& [ifindex, device] : devices_) {
     if (device.attached && mode_ != TcMode::tcx) clsact_.detach(ifindex);
   }

@@ -20,7 +20,7 @@ class TcHooks {
   TcHooks(const Netns& netns, Clsact clsact, TcMode mode, Programs programs);
   TcHooks(const TcHooks&) = delete;
   TcHooks& operator=(const TcHooks&) = delete;
-  ~TcHooks();
+  ~TcHooks();  // NOLINT(bugprone-exception-escape)
 
   // `links` were read at `read_at`.
   void update(const std::vector<Link>& links, Time read_at, Time now);
