@@ -1,4 +1,4 @@
-"""Usage: python3 -m tests.lab [--list] [--core] [--verdicts] [--demo] [--card MODEL] [--attach MODE]... [NAME...]"""
+"""Usage: python3 -m tests.lab [OPTION...] [NAME...]"""
 
 import argparse
 import fnmatch
@@ -20,6 +20,7 @@ def main() -> int:
     parser.add_argument("--list", action="store_true", help="only list them; needs no VM")
     parser.add_argument("--core", action="store_true", help="only the core set")
     parser.add_argument("--verdicts", action="store_true", help="only those that are about verdicts")
+    parser.add_argument("--stress", action=argparse.BooleanOptionalAction, help="only the stress tests, or none of them")
     parser.add_argument("--demo", action="store_true", help="show dnstrace's text output")
     parser.add_argument("--attach", action="append", choices=["auto", "fentry", "kprobe"])
     parser.add_argument("--card", choices=cards.DRIVERS, help="node1's uplink, in place of a veth or another card")
@@ -30,6 +31,7 @@ def main() -> int:
         importlib.import_module(f"{scenarios.__name__}.{module.name}")
     chosen = [each for each in REGISTRY.scenarios if each.core or not arguments.core]
     chosen = [each for each in chosen if each.setup.options is not None or each.verdicts or not arguments.verdicts]
+    chosen = [each for each in chosen if arguments.stress in (None, each.stress)]
     for pattern in arguments.names:
         if not any(fnmatch.fnmatchcase(each.name, pattern) for each in chosen):
             parser.exit(2, f"no scenario is named '{pattern}'; tools/demo --list shows them\n")

@@ -106,6 +106,7 @@ class Scenario:
     core: bool = False  # runs on every kernel in an ordinary test run
     verdicts: bool = False  # it is about a verdict, though it starts dnstrace itself
     last: bool = False  # nothing can be traced after it
+    stress: bool = False  # it is slow for its sheer volume, so an ordinary test run leaves it to tools/test --matrix
 
     def over(self, card: str) -> "Scenario":
         layout = self.setup.layout
@@ -154,6 +155,7 @@ def broken(name: str, about: str, fault: Fault, traffic: Traffic, expect: Expect
 
 
 def scripted(about: str, setup: Setup = NO_TRACE, core: bool = False, name: str = "", verdicts: bool = False,
-             last: bool = False) -> Callable[[Callable[[Lab], None]], None]:
+             last: bool = False, stress: bool = False) -> Callable[[Callable[[Lab], None]], None]:
     """For what does not fit the two forms above. Without a name, the function's becomes the scenario's."""
-    return lambda run: REGISTRY.add(Scenario(name or run.__name__.replace("_", "-"), about, run, setup, core, verdicts, last))
+    return lambda run: REGISTRY.add(
+        Scenario(name or run.__name__.replace("_", "-"), about, run, setup, core, verdicts, last, stress))

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from ..functions import run
+from .from_git import installed_prefix
 from .made import binary, commit, made
 
 TRACE_ONCE = Path(__file__).with_name("trace-once").resolve()
@@ -40,17 +41,8 @@ def test_deb_installs_and_traces(_: Path) -> None:
     assert_traces_without_checkout(f"dpkg --no-triggers -i {shlex.quote(str(made('*amd64.deb')))} >/dev/null")
 
 
-def test_install_from_git_url_traces(folder: Path) -> None:
-    """With newer compilers than the usual build's, and with their warnings as errors. Optimising would double its time."""
-    source, prefix = folder / "source", folder / "installed"
-    run("git", "clone", "--depth=1", Path.cwd().as_uri(), source)
-    compiler = run("tools/fetch-gcc", timeout=1800).decode().strip()
-    run("cmake", "-S", source, "-B", source / "build", "-DDNSTRACE_WERROR=ON", f"-DCMAKE_CXX_COMPILER={compiler}",
-        "-DBPF_CLANG=clang-19", "-DCMAKE_BUILD_TYPE=Unoptimised", "-DCMAKE_LIBRARY_ARCHITECTURE=x86_64-linux-gnu")
-    run("cmake", "--build", source / "build", "--parallel", "2", timeout=2400)
-    run(source / "build/tests/unit_tests")
-    run("cmake", "--install", source / "build", "--prefix", prefix)
-    shutil.rmtree(source)
+def test_install_from_git_url_traces(_: Path) -> None:
+    prefix = installed_prefix()
     assert run(prefix / "bin/dnstrace", "--version").decode().endswith(f"(commit {commit()})\n")
     assert (prefix / "share/man/man1/dnstrace.1").exists()
     assert_traces_without_checkout(f"PATH={prefix}/bin:$PATH")

@@ -96,7 +96,7 @@ def pass_through(lab: Lab, tracer: Tracer, count: int) -> None:
     wait_for(lambda: "cali-churn" not in run("node1", "ip -br link"), "the namespaces to die", 120, pause=0.5)
 
 
-@scripted("pods come and go by the hundred: no dead namespace is kept alive, and no handle or memory either")
+@scripted("pods come and go by the hundred: no dead namespace is kept alive, and no handle or memory either", stress=True)
 def harmless_churn(lab: Lab) -> None:
     with lab.trace("--slow", "10s", "--timeout", "10s") as tracer:
         def handles() -> int:

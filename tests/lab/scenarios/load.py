@@ -56,7 +56,7 @@ def assert_recovers(lab: Lab, tracer: Tracer) -> None:
         lab.observe(query(), [failed("dropped", "firewall-rule")], False, tracer)
 
 
-@scripted("of 100,000 queries from dnsperf, as many are answered and dropped as it and the rule's counter say")
+@scripted("of 100,000 queries from dnsperf, as many are answered and dropped as it and the rule's counter say", stress=True)
 def load_exact_totals(lab: Lab) -> None:
     with quiet_trace(lab, *ROOMY) as tracer, DROP_SOME():
         answered, lost = dnsperf(100_000)
@@ -74,7 +74,7 @@ def load_healthy(lab: Lab) -> None:
         check_record(tracer.summary(), {"outcomes": {"answered": 10_000}, "failed": 0, "lost_events": 0})
 
 
-@scripted("thousands of queries that wait in the stack together, ahead of NAT, are not taken for dropped", core=True)
+@scripted("thousands of queries that wait in the stack together, ahead of NAT, are not taken for dropped", core=True, stress=True)
 def load_crowded_stack(lab: Lab) -> None:
     count = 4000
     hold = nft("node1", "ip crowd", "chain hold { type filter hook prerouting priority -150; udp dport 53 queue num 0; }")
@@ -95,7 +95,7 @@ def load_crowded_stack(lab: Lab) -> None:
     assert count <= summary["exchanges"] <= count + summary["lost_events"], summary
 
 
-@scripted("a tiny ring overflows again and again: the losses are counted, and no verdict is false")
+@scripted("a tiny ring overflows again and again: the losses are counted, and no verdict is false", stress=True)
 def load_tiny_ring(lab: Lab) -> None:
     with quiet_trace(lab, "--ring-size", "64", "--timeout", "3s") as tracer:
         with DROP_SOME():
@@ -143,7 +143,7 @@ def load_unanswered_flood(lab: Lab) -> None:
         check_record(tracer.summary(), {"outcomes": {"unknown": count, "dropped": 1}, "lost_events": 0})
 
 
-@scripted("while nobody reads standard output the totals go on, the gap is reported, and printing then resumes")
+@scripted("while nobody reads standard output the totals go on, the gap is reported, and printing then resumes", stress=True)
 def load_stalled_reader(lab: Lab) -> None:
     reader, writer = os.pipe()
     tracer = Tracer(lab.command("-o", "json", "--all", "--hops", "--metrics", METRICS_ADDRESS, *PATIENT, *ROOMY), "node1", writer)

@@ -39,7 +39,8 @@ def dropped_on(node: str) -> int:
         return int(re.findall(r"counter packets (\d+)", run(node, "nft list table ip outage"))[0])
 
 
-@scripted("30,000 queries are dropped on another node and stay open, and as many on this one: `failed` is the rules' counters")
+@scripted("30,000 queries are dropped on another node and stay open, and as many on this one: `failed` is the rules' counters",
+          stress=True)
 def outage_counts(lab: Lab) -> None:
     with folded_trace(lab, 60) as tracer:
         counters = {"lost-outside": dropped_on("node2"), "firewall-rule": dropped_on("node1")}

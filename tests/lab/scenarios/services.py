@@ -125,7 +125,7 @@ def rules_rewritten(lab: Lab) -> None:
     assert len({each["evidence"][0]["handle"] for each in records}) > 1, "the rules were not rewritten meanwhile"
 
 
-@scripted("with 10,000 Services the rule, the name and the backends are still found")
+@scripted("with 10,000 Services the rule, the name and the backends are still found", stress=True)
 def ten_thousand_services(lab: Lab) -> None:
     with running("iptables", [DNS2.address])():
         run("node1", "iptables-nft-restore", kube_proxy.iptables_rules([DNS2.address], others=10000))
