@@ -46,6 +46,9 @@ add_folder(options USES base model kernel capture diagnose metrics)
 add_folder(api USES base model dataplane output session options)
 add_folder(app USES base model kernel capture dataplane node diagnose output replay check session options api LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 
+# GCC 13 wrongly sees a copy out of bounds in fmt 9's own code, of which these hold a copy.
+set_source_files_properties(base/log.cpp static_fmt.cpp PROPERTIES
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds;-Wno-stringop-overflow>")
 target_compile_definitions(dnstrace_recording PRIVATE ZLIB_CONST)
 list_files_of(diagnose causes Cause diagnose/cause.h)
 list_files_of(dataplane plugins std::unique_ptr<Plugin> dataplane/plugin.h)

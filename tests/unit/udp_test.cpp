@@ -40,6 +40,23 @@ TEST_F(Udp, NxdomainIsWellAndServfailIsNot) {
   EXPECT_THAT(verdicts(), ElementsAre("answered", "answered server-error"));
 }
 
+TEST_F(Udp, WhatCrossesAWireAfterAClashIsTheWinner) {
+  const Tuple masqueraded{endpoint("192.0.2.11:40000"), asked.dst};
+  for (const bool wins : {true, false}) {
+    PacketEvent query =
+        packet(wins ? asked : Tuple{endpoint("10.244.1.7:40000"), asked.dst}, Leg::request, dns_query(1));
+    step(query, Step::send, wins ? kClientPod : kServerPod);
+    query.hop.tuple = masqueraded;
+    wins ? step(query, Step::transmit, kNode, kUplink) : drop(query, kNode, "NETFILTER_DROP");
+  }
+  constexpr NetnsId kRouter = 7;
+  PacketEvent arrived = packet(masqueraded, Leg::request, dns_query(1));
+  step(arrived, Step::receive, kRouter, 2);
+  step(arrived, Step::deliver, kRouter);
+  ASSERT_THAT(verdicts(), ElementsAre("dropped kernel-drop", "unanswered server-silent"));
+  EXPECT_EQ(exchanges[1].client.netns, kClientPod);
+}
+
 TEST_F(Udp, ADroppedCopyDoesNotCountIfAnotherArrives) {
   PacketEvent original = query_on_node();
   drop(original, kNode, "OTHERHOST");

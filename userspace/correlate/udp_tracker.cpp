@@ -88,8 +88,11 @@ void UdpTracker::make_room(Time now) {
 Query* UdpTracker::query_for_request(const PacketEvent& first, const DnsMessage& message) {
   const Hop& hop = first.hop;
   const bool is_fresh = hop.step == Step::send && hop.tunnel == Tunnel::none;
+  // NAT gives the two packets of a conntrack clash one tuple, and only the one that was not dropped can
+  // arrive.
   const auto rank = [&](const Query& query) {
-    return std::pair(query.request.has_sent(hop.tuple), query.journey.id);
+    const bool can_arrive = hop.step == Step::receive && !query.request.every_copy_dropped();
+    return std::tuple(query.request.has_sent(hop.tuple), can_arrive, query.journey.id);
   };
   Query* best = nullptr;
   queries_.for_each_with(FlowKey::of(hop.tuple, Leg::request, hop.netns, message.id), [&](Query& query) {
