@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..functions import run
 
-MODULES = ("bridge", "br_netfilter", "ip_vs", "sch_codel", "veth", "vxlan")
+MODULES = ("bridge", "br_netfilter", "ip_vs", "nfnetlink_queue", "openvswitch", "sch_codel", "veth", "vxlan")
 XZ, ZSTD = b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"
 
 

@@ -12,6 +12,8 @@ namespace {
 
 void proc_net(std::string_view input) {
   parse_ipvs_services(input);
+  parse_netlink_sockets(input);
+  parse_netfilter_queues(input);
   for (const IpvsFlow& flow : parse_ipvs_flows(input)) require(flow.expires >= 0s);
   Counters counters;
   for (const bool is_snmp6 : {false, true}) parse_counters(input, is_snmp6, counters);

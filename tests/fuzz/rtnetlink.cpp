@@ -1,6 +1,8 @@
 // Netlink's attributes, and the messages of rtnetlink.
 #include "node/rtnetlink.h"
 
+#include "node/encryption.h"
+#include "node/link_layer.h"
 #include "target.h"
 
 // An id in the input must not reach a program of the machine that runs the fuzzer.
@@ -31,6 +33,12 @@ void rtnetlink(std::string_view input) {
   if (const auto rule = parse_policy_rule(message)) require(!describe(*rule).empty());
   parse_neighbour_table(message);
   parse_tc_filter(message);
+  parse_neighbour(message);
+  parse_port_vlans(message);
+  parse_ipsec_state(message);
+  if (const auto policy = parse_ipsec_policy(message)) require(!describe(*policy).empty());
+  std::vector<WireGuardPeer> peers;
+  parse_wireguard_peers(message, 1h, peers);
 }
 
 const Target kAttributes("netlink-attributes", 5000, attributes);

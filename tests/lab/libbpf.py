@@ -4,8 +4,9 @@ import ctypes
 import socket
 import struct
 from functools import cache
+from pathlib import Path
 
-from .system import inside
+from .system import STATE, inside, run
 
 XDP_GENERIC, XDP_NATIVE = 2, 4
 TCX_INGRESS = 46
@@ -32,6 +33,12 @@ def path_of(name: str) -> str:
     return f"build/tests/{name}.0.o"
 
 
+@cache
+def bpf_filesystem() -> Path:
+    run(None, f"mount --mkdir -t bpf bpf {STATE}/bpf")
+    return STATE / "bpf"
+
+
 class BpfObject:
     def __init__(self, name: str) -> None:
         self.handle = ctypes.c_void_p(library().bpf_object__open_file(path_of(name).encode(), None))
@@ -55,6 +62,13 @@ class BpfObject:
         """None detaches."""
         with inside(netns):
             checked(library().bpf_xdp_attach(socket.if_nametoindex(device), self.program(program) if program else -1, mode, None))
+
+    def pinned(self, program: str) -> str:
+        """A path by which tc can attach it."""
+        path = bpf_filesystem() / program
+        if not path.exists():
+            checked(library().bpf_obj_pin(self.program(program), bytes(path)))
+        return str(path)
 
     def attach_tcx(self, netns: str, device: str, program: str) -> int:
         """Closing the result detaches it."""

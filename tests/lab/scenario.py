@@ -10,7 +10,7 @@ from functools import cache
 from .cluster import Layout
 from .expect import Expectation, answered, check
 from .faults import NOTHING, Fault
-from .system import HOST_NETNS, inside, netns_path
+from .system import HOST_NETNS, STATE, inside, netns_path
 from .tracer import Record, Tracer
 from .traffic import Traffic, impatient
 
@@ -51,6 +51,13 @@ class Lab:
         if self.demo:
             time.sleep(0.3)
             print(f"\n# {words}", flush=True)
+
+    def await_change(self, detail: str) -> None:
+        """Waits until each tracer has reported a change of the node with these words, in the last few seconds."""
+        for tracer in self.shared:
+            tracer.record(time.time() - 5, type="change", detail=detail)
+        # The poll that saw the change may have read the devices just before it.
+        time.sleep(0.3)
 
     def command(self, *options: str) -> list[str]:
         # The machine's own queries are not the scenario's, and --node-netns hides them already.
@@ -93,7 +100,8 @@ def try_command(command: str, node: str | None = "node1") -> None:
     """A `confirm` command must run as printed. A search that finds nothing ends with 1, and tcpdump would wait."""
     if "tcpdump" not in command:
         with inside(node):
-            done = subprocess.run(command, shell=True, capture_output=True, text=True, errors="replace", timeout=120)
+            done = subprocess.run(f"PATH=$PATH:{STATE}; {command}", shell=True, capture_output=True, text=True, errors="replace",
+                                  timeout=120)
         assert done.returncode == 0 or (done.returncode == 1 and not done.stderr), done
 
 

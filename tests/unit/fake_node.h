@@ -68,6 +68,23 @@ class FakeNode : public NodeState {
   FakeNode& with_ipvs_service(IpvsService service) { return add(ipvs_services_, std::move(service)); }
   FakeNode& with_ipvs_flow(IpvsFlow flow) { return add(ipvs_flows_, flow); }
   FakeNode& with_tc_program(Program program) { return add(tc_programs_, std::move(program)); }
+  FakeNode& with_neighbour(const Neighbour& item) { return add(neighbours_, item); }
+  FakeNode& with_tunnel_peer(const Neighbour& item) { return add(tunnel_peers_, item); }
+  FakeNode& with_port_vlans(const PortVlans& item) { return add(port_vlans_, item); }
+  FakeNode& with_netfilter_queue(const NetfilterQueue& item) { return add(netfilter_queues_, item); }
+  FakeNode& with_wireguard_peer(const WireGuardPeer& item) { return add(wireguard_peers_, item); }
+  FakeNode& with_ipsec_policy(const IpsecPolicy& item) { return add(ipsec_policies_, item); }
+  FakeNode& with_ipsec_state(const IpsecState& item) { return add(ipsec_states_, item); }
+  FakeNode& with_program_chain(const std::vector<ProgramEffects>& chain) {
+    return set(chains_, chain.at(0).program.id, chain);
+  }
+  // A second pod with the address.
+  FakeNode& with_twin(const Address& address, Pod pod) { return set(twins_, address, pod); }
+  FakeNode& with_pod_link(NetnsId netns, Link link) { return add(pod_links_[netns], std::move(link)); }
+  FakeNode& with_cluster_dns(ClusterDns dns) {
+    cluster_dns_ = std::move(dns);
+    return *this;
+  }
 
   // A rule that the kernel can name by its handle, which is its `number`.
   FakeNode& with_rule(const Rule& rule) {
@@ -106,6 +123,34 @@ class FakeNode : public NodeState {
   std::optional<Pod> find_pod(NetnsId node, const Address& address, Time) override {
     return node == kNode ? find(pods_, address) : std::nullopt;
   }
+  std::vector<Pod> pods_with(NetnsId node, const Address& address, Time) override {
+    std::vector<Pod> pods;
+    for (const auto* each : {&pods_, &twins_}) {
+      if (node == kNode && each->contains(address)) pods.push_back(each->at(address));
+    }
+    return pods;
+  }
+  const ClusterDns& cluster_dns() override { return cluster_dns_; }
+  Snapshot<Neighbour> neighbours(NetnsId netns, Time) override { return only_on_node(netns, neighbours_); }
+  Snapshot<Neighbour> tunnel_peers(NetnsId netns, Time) override {
+    return only_on_node(netns, tunnel_peers_);
+  }
+  Snapshot<PortVlans> port_vlans(NetnsId netns, Time) override { return only_on_node(netns, port_vlans_); }
+  Snapshot<NetfilterQueue> netfilter_queues(NetnsId netns, Time) override {
+    return only_on_node(netns, netfilter_queues_);
+  }
+  Snapshot<WireGuardPeer> wireguard_peers(NetnsId netns, uint32_t, Time) override {
+    return only_on_node(netns, wireguard_peers_);
+  }
+  Snapshot<IpsecPolicy> ipsec_policies(NetnsId netns, Time) override {
+    return only_on_node(netns, ipsec_policies_);
+  }
+  Snapshot<IpsecState> ipsec_states(NetnsId netns, Time) override {
+    return only_on_node(netns, ipsec_states_);
+  }
+  Snapshot<ProgramEffects> programs_reached_from(uint32_t id, Time) override {
+    return chains_.contains(id) ? only_on_node(kNode, chains_[id]) : nullptr;
+  }
   std::vector<Address> pod_addresses(NetnsId node, Time) override {
     std::vector<Address> addresses;
     for (const auto& [address, pod] : pods_) {
@@ -117,7 +162,9 @@ class FakeNode : public NodeState {
   ResolverRole resolver_role(NetnsId, uint32_t, const Address& address) override {
     return resolvers_[address];
   }
-  Snapshot<Link> links(NetnsId netns, Time) override { return only_on_node(netns, links_); }
+  Snapshot<Link> links(NetnsId netns, Time) override {
+    return only_on_node(kNode, netns == kNode ? links_ : pod_links_[netns]);
+  }
   Snapshot<Route> routes(NetnsId netns, Time) override { return only_on_node(netns, routes_); }
   Snapshot<PolicyRule> policy_rules(NetnsId netns, Time) override { return only_on_node(netns, ip_rules_); }
   Snapshot<Listener> listeners(NetnsId, Protocol, Time) override { return only_on_node(kNode, listeners_); }
@@ -153,7 +200,9 @@ class FakeNode : public NodeState {
     for (const RuleMatch& match : matches_) {
       const bool translates =
           match.action == RuleMatch::Action::dnat || match.action == RuleMatch::Action::snat;
-      if (netns == kNode && translates == query.nat &&
+      const bool diverts =
+          match.action == RuleMatch::Action::queue || match.action == RuleMatch::Action::notrack;
+      if (netns == kNode && translates == query.nat && (!diverts || query.with_diversions) &&
           (!match.destination || !query.dst || match.destination == query.dst))
         walk.matches.push_back(match);
     }
@@ -192,6 +241,17 @@ class FakeNode : public NodeState {
   std::vector<IpvsService> ipvs_services_;
   std::vector<IpvsFlow> ipvs_flows_;
   std::vector<Program> tc_programs_;
+  std::vector<Neighbour> neighbours_;
+  std::vector<Neighbour> tunnel_peers_;
+  std::vector<PortVlans> port_vlans_;
+  std::vector<NetfilterQueue> netfilter_queues_;
+  std::vector<WireGuardPeer> wireguard_peers_;
+  std::vector<IpsecPolicy> ipsec_policies_;
+  std::vector<IpsecState> ipsec_states_;
+  std::map<uint32_t, std::vector<ProgramEffects>> chains_;
+  std::map<Address, Pod> twins_;
+  std::map<NetnsId, std::vector<Link>> pod_links_;
+  ClusterDns cluster_dns_;
   std::vector<RuleMatch> matches_;
   bool current_ = true;
   std::map<uint64_t, Rule> rules_;

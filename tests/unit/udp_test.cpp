@@ -57,6 +57,19 @@ TEST_F(Udp, WhatCrossesAWireAfterAClashIsTheWinner) {
   EXPECT_EQ(exchanges[1].client.netns, kClientPod);
 }
 
+TEST_F(Udp, AFloodedCopyMayShowTheTranslationFirst) {
+  PacketEvent original = packet(asked, Leg::request, dns_query(1));
+  step(original, Step::send, kClientPod);
+  step(original, Step::receive, kNode, kClientVeth);
+  PacketEvent copy = packet(translated, Leg::request, dns_query(1));
+  step(copy, Step::transmit, kNode, kServerVeth);
+  step(copy, Step::deliver, kServerPod);
+  original.hop.tuple = translated;
+  drop(original, kNode, "OTHERHOST");
+  deliver_reply();
+  EXPECT_THAT(verdicts(), ElementsAre("answered"));
+}
+
 TEST_F(Udp, ADroppedCopyDoesNotCountIfAnotherArrives) {
   PacketEvent original = query_on_node();
   drop(original, kNode, "OTHERHOST");

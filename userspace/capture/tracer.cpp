@@ -74,19 +74,24 @@ Result<BpfObject> load_first(const CaptureSettings& settings, const KernelTypes&
   return BpfObject::load(plan, {kTcIngress, kTcEgress}, nullptr);
 }
 
-void set_ports(dt_control& control, const std::vector<uint16_t>& dns_ports) {
-  const auto use = [&](uint16_t port, uint8_t purpose) {
-    control.port_uses[htons(port)] = purpose;
-    control.watched_until[htons(port)] = UINT32_MAX;
-  };
+void use_port(dt_control& control, uint16_t port, uint8_t purpose) {
+  control.port_uses[htons(port)] = purpose;
+  control.watched_until[htons(port)] = UINT32_MAX;
+}
+
+// A port that has a use keeps it.
+void use_tunnel_port(dt_control& control, uint16_t port, const TunnelType& type) {
   static_assert(kTunnelTypes.size() < 1 << DT_TUNNEL_BITS && Tunnel::ipip == Tunnel{DT_TUNNEL_IPIP});
+  const int options = type.header == TunnelType::Header::geneve ? DT_PORT_HAS_OPTIONS : 0;
+  if (port != 0 && control.port_uses[htons(port)] == 0)
+    use_port(control, port, static_cast<int>(type.tunnel) << DT_PORT_TUNNEL_SHIFT | options);
+}
+
+void set_ports(dt_control& control, const std::vector<uint16_t>& dns_ports) {
+  for (const uint16_t port : dns_ports) use_port(control, port, DT_PORT_DNS);
   for (const TunnelType& type : kTunnelTypes) {
-    const int options = type.header == TunnelType::Header::geneve ? DT_PORT_HAS_OPTIONS : 0;
-    for (const uint16_t port : type.ports) {
-      if (port != 0) use(port, static_cast<int>(type.tunnel) << DT_PORT_TUNNEL_SHIFT | options);
-    }
+    for (const uint16_t port : type.ports) use_tunnel_port(control, port, type);
   }
-  for (const uint16_t port : dns_ports) use(port, DT_PORT_DNS);
 }
 
 }  // namespace
@@ -182,6 +187,11 @@ Status Tracer::start_tc(const Netns& node, const KernelTypes& types, const Statu
 }
 
 void Tracer::update_devices(const std::vector<Link>& links, Time read_at) {
+  for (const Link& link : links) {
+    for (const TunnelType& type : kTunnelTypes) {
+      if (link.kind == type.name) use_tunnel_port(maps_.control(), link.udp_port, type);
+    }
+  }
   if (tc_) tc_->update(links, read_at, monotonic_now());
 }
 

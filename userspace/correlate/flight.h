@@ -65,6 +65,8 @@ class Flight {
   bool has_sent(const Tuple& tuple) const;
   bool delivered() const;
   bool every_copy_dropped() const;
+  // Whether an NFQUEUE's reader dropped it, which is also how a cache there takes a query to answer it.
+  bool taken_from_queue() const { return latest().drop_kind == DropKind::queue_reader && filters_.empty(); }
   // Whether it went out of sight, and that was the last of it so far.
   bool just_left(const LeadsOutside& leads_outside) const;
   Fate fate(const LeadsOutside& leads_outside) const&;

@@ -66,6 +66,17 @@ void TcpTracker::on_close(const SocketEvent& event) {
   }
 }
 
+// A bridge that floods a frame sends its copies first, so they show its translation before the original does.
+std::optional<TcpTracker::Position> TcpTracker::original_of_copy(const PacketEvent& syn) {
+  constexpr size_t kMostRecent = 16;
+  auto entry = entries_.end();
+  for (size_t visited = 0; is_outbound(syn.hop.step) && entry != entries_.begin() && visited < kMostRecent;
+       visited++) {
+    if ((--entry)->arrived_syn == std::pair(syn.hop.netns, syn.tcp.seq)) return entry;
+  }
+  return std::nullopt;
+}
+
 std::optional<TcpTracker::Position> TcpTracker::find_or_open(const PacketEvent& event, bool to_probe_target) {
   if (const auto known = by_packet_.find(event.packet); known != by_packet_.end()) return known->second;
   const Hop& hop = event.hop;
@@ -74,6 +85,7 @@ std::optional<TcpTracker::Position> TcpTracker::find_or_open(const PacketEvent& 
   if (!event.first_sight || hop.leg != Leg::request || is_refusal(hop.step)) return entry;
 
   const bool opens = event.tcp.syn() && (!entry || (*entry)->connection.is_replaced_by(event));
+  if (const auto original = opens ? original_of_copy(event) : std::nullopt) return original;
   // A DNS connection may be older than the trace.
   const bool joins = !entry && event.payload_size > 0;
   if (opens && to_probe_target) return open(TcpConnection::Use::probe, key, sender_netns(hop), {}, hop.time);
@@ -88,6 +100,8 @@ void TcpTracker::on_packet(const PacketEvent& event, bool to_probe_target) {
   if (!found) return;
   const auto entry = *found;
   entries_.splice(entries_.end(), entries_, entry);
+  if (event.tcp.syn() && event.hop.step == Step::receive)
+    entry->arrived_syn = {event.hop.netns, event.tcp.seq};
   // Between DNAT and SNAT it may have another connection's tuple, which is why SNAT then changes it.
   const FlowKey key = FlowKey::of(event.hop);
   if (event.hop.leg == Leg::request && (event.hop.step != Step::forward || !by_key_.contains(key)))

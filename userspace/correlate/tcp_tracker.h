@@ -35,11 +35,14 @@ class TcpTracker {
   struct Entry {
     TcpConnection connection;
     std::vector<FlowKey> keys;
-    size_t weight = 0;  // its share of weight_
+    size_t weight = 0;
+    std::pair<NetnsId, uint32_t>
+        arrived_syn{};  // where a SYN last came in, and its sequence number  // its share of weight_
   };
   using Position = std::list<Entry>::iterator;
 
   std::optional<Position> find(const FlowKey& key);
+  std::optional<Position> original_of_copy(const PacketEvent& syn);
   std::optional<Position> find_or_open(const PacketEvent& event, bool to_probe_target);
   Position open(TcpConnection::Use use, const FlowKey& key, NetnsId client_netns, Process process, Time time);
   void add_key(Position entry, const FlowKey& key);

@@ -85,6 +85,22 @@ void UdpTracker::make_room(Time now) {
   }
 }
 
+// A bridge that floods a frame sends its copies first, so they show its translation before the original does.
+Query* UdpTracker::original_of_copy(const Hop& copy, const DnsMessage& message) {
+  if (!is_outbound(copy.step)) return nullptr;
+  size_t visited = 0;
+  auto& all = queries_.all();
+  for (auto handle = all.rbegin();
+       handle != all.rend() && copy.time - handle->start < kGrace && visited++ < kMostRecent; ++handle) {
+    Query& query = queries_.open(*handle);
+    if (query.request.empty() || query.journey.dns.id != message.id || !asks_the_same(query.journey, message))
+      continue;
+    const Hop& last = query.request.latest();
+    if (last.netns == copy.netns && !is_outbound(last.step) && !ends_path(last.step)) return &query;
+  }
+  return nullptr;
+}
+
 Query* UdpTracker::query_for_request(const PacketEvent& first, const DnsMessage& message) {
   const Hop& hop = first.hop;
   const bool is_fresh = hop.step == Step::send && hop.tunnel == Tunnel::none;
@@ -99,6 +115,7 @@ Query* UdpTracker::query_for_request(const PacketEvent& first, const DnsMessage&
     if (asks_the_same(query.journey, message) && (!best || rank(query) > rank(*best))) best = &query;
   });
   if (best && (is_fresh ? is_sent_on(*best, hop) : !best->request.has_crossed(hop))) return best;
+  if (Query* original = best == nullptr ? original_of_copy(hop, message) : nullptr) return original;
   // The remains of an exchange that is settled, or that began before the trace.
   if (ends_path(hop.step)) return nullptr;
   Query& query = queries_.add(hop.time);
@@ -235,7 +252,8 @@ bool UdpTracker::reply_arrived(const Query& query) {
 
 bool UdpTracker::is_conclusive(const Query& query) {
   if (!query.reply.empty()) return reply_arrived(query) || query.reply.every_copy_dropped();
-  return query.request.every_copy_dropped() || query.journey.rejection.has_value();
+  return (query.request.every_copy_dropped() && !query.request.taken_from_queue()) ||
+         query.journey.rejection.has_value();
 }
 
 // A forwarder answers a query that one socket sent twice only once, and the client needs no more.
@@ -258,7 +276,7 @@ void UdpTracker::settle(Query& query, Time now, bool cut_short) {
   Journey& journey = query.journey;
   journey.end = now;
   journey.cut_short = cut_short;
-  const bool was_dropped = query.request.every_copy_dropped();
+  const bool was_dropped = query.request.every_copy_dropped() && !query.request.taken_from_queue();
   journey.request = std::move(query.request).fate(context_.leads_outside);
   if (!query.reply.empty()) {
     const Fate& reply = journey.reply.emplace(std::move(query.reply).fate(context_.leads_outside));

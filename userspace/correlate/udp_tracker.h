@@ -38,6 +38,7 @@ class UdpTracker {
 
  private:
   void identify(const PacketEvent& event);
+  Query* original_of_copy(const Hop& copy, const DnsMessage& message);
   Query* query_for_request(const PacketEvent& first, const DnsMessage& message);
   Query* query_for_reply(const Hop& hop, const DnsMessage& message);
   void add_hop(Query& query, Leg leg, const PacketEvent& event);

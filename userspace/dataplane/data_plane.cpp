@@ -34,6 +34,7 @@ std::vector<std::string> detect_data_path(NodeState& node, Time now) {
 }
 
 RuleMeaning meaning_of(const RuleHit& hit) {
+  if (hit.rule.matches_invalid && !hit.tracked) return {RuleMeaning::Purpose::invalid_packet};
   const bool checks_path = hit.rule.checks_reverse_path;
   for (const Plugin* plugin : all_plugins()) {
     std::optional<RuleMeaning> meaning = plugin->meaning_of(hit);

@@ -16,7 +16,7 @@ struct RuleHit {
   const Table& table;
   const Rule& rule;
   const std::vector<std::string>& chains;  // those that the packet went through, from the base chain down
-  std::string_view verdict;                // "drop", "reject", "policy" or "snat"
+  std::string_view verdict;                // "drop", "reject", "policy", "dnat" or "snat"
   bool tracked = true;                     // conntrack took the packet for valid
 };
 
@@ -32,13 +32,15 @@ struct RuleMeaning {
     no_endpoints,
     no_local_endpoints,
     service_masquerade,
+    invalid_packet,
+    mesh_redirect,
   };
   enum class Direction : uint8_t { unknown, egress, ingress };
 
   Purpose purpose = Purpose::firewall;
   std::string_view fix;    // in place of the cause's own
   std::string confirm;     // in place of a listing of the rule's chain
-  std::string_view owner;  // the plugin's name, for pod_not_programmed
+  std::string_view owner;  // the plugin's name, for pod_not_programmed and mesh_redirect
   // For the rules about one pod: the way that the packet was going, or else the pod's "NS/NAME".
   Direction direction = Direction::unknown;
   std::string pod;
@@ -74,7 +76,7 @@ struct PodAddress {
 
 class Plugin {
  public:
-  enum class Role : uint8_t { network, service_proxy };
+  enum class Role : uint8_t { network, service_proxy, in_pods };
 
   // Plugins are asked in the order of their ranks, and the first answer counts.
   Plugin(Role own_role, int own_rank) : role(own_role), rank(own_rank) {}
@@ -137,10 +139,5 @@ inline bool has_device(const std::vector<Link>& links, std::string_view prefix) 
 inline bool starts_with_any(std::string_view name, std::initializer_list<std::string_view> prefixes) {
   return any_of(prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
 }
-
-// For the rules with which several plugins drop invalid packets.
-constexpr std::string_view kInvalidPacketFix =
-    "that rule drops what conntrack finds invalid: look for an entry that was deleted or timed out, or for a "
-    "way back that passes this node by";
 
 }  // namespace dnstrace

@@ -10,6 +10,23 @@ namespace dnstrace {
 // The build writes it from the names of the files.
 std::vector<Cause> listed_causes();
 
+namespace {
+
+std::optional<Finding> first_fit(const Case& facts, bool for_symptom) {
+  for (const Cause& cause : cause_catalogue()) {
+    if (cause.test == nullptr || (for_symptom && cause.keeps_symptom) ||
+        (!facts.visibility.traced && !cause.judges_untraced))
+      continue;
+    if (std::optional<Finding> finding = cause.test(facts)) {
+      finding->cause = cause.id;
+      return finding;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
 const std::vector<Cause>& cause_catalogue() {
   static const std::vector<Cause> kCauses = [] {
     std::vector<Cause> causes = listed_causes();
@@ -28,15 +45,16 @@ std::optional<Finding> find_cause(const Case& facts) {
       !facts.server_reported_error() && !facts.reply_has_wrong_source())
     return std::nullopt;
 
-  for (const Cause& cause : cause_catalogue()) {
-    if (cause.test == nullptr || (!facts.visibility.traced && !cause.judges_untraced)) continue;
-    if (std::optional<Finding> finding = cause.test(facts)) {
-      finding->cause = cause.id;
-      if (facts.visibility.traced) add_background(facts, finding->evidence);
-      return finding;
-    }
+  std::optional<Finding> finding = first_fit(facts, false);
+  if (!finding) return std::nullopt;
+  if (cause_with_id(finding->cause).keeps_symptom) {
+    const std::optional<Finding> older = first_fit(facts, true);
+    // What was no failure stays none.
+    if (!older) return std::nullopt;
+    finding->symptom = older->symptom.empty() ? older->cause : older->symptom;
   }
-  return std::nullopt;
+  if (facts.visibility.traced) add_background(facts, finding->evidence);
+  return finding;
 }
 
 const Cause& cause_with_id(std::string_view id) {

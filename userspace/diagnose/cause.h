@@ -20,6 +20,9 @@ struct Cause {
   // Which node changes are shown with it, besides those on the failure's own path.
   bool follows_rule_changes = false;
   bool follows_restarts = false;
+  // Set for each cause that is newer than release 0.1. Its findings keep the id that an older cause gives as
+  // their symptom, so that scripts which know only that id go on working.
+  bool keeps_symptom = false;
 };
 
 }  // namespace dnstrace

@@ -9,9 +9,73 @@
 #include <cstring>
 #include <memory>
 
+#include "base/lists.h"
 #include "base/text.h"
+#include "kernel/bpf_results.h"
 
 namespace dnstrace {
+namespace {
+
+template <typename Info>
+bool read_info(const UniqueFd& object, Info& info) {
+  uint32_t size = sizeof(info);
+  return object && bpf_obj_get_info_by_fd(object.get(), &info, &size) == 0;
+}
+
+std::optional<std::vector<uint32_t>> maps_of_program(uint32_t id) {
+  constexpr size_t kMostMaps = 256;
+  std::vector<uint32_t> maps(kMostMaps);
+  bpf_prog_info info{};
+  info.nr_map_ids = maps.size();
+  info.map_ids = reinterpret_cast<uintptr_t>(maps.data());
+  if (!read_info(UniqueFd(bpf_prog_get_fd_by_id(id)), info) || info.nr_map_ids > kMostMaps)
+    return std::nullopt;
+  maps.resize(info.nr_map_ids);
+  return maps;
+}
+
+}  // namespace
+
+uint32_t bpf_program_results(uint32_t id) {
+  constexpr size_t kMostInstructions = 100000;
+  const UniqueFd program(bpf_prog_get_fd_by_id(id));
+  bpf_prog_info sizes{};
+  if (!read_info(program, sizes) || sizes.xlated_prog_len / sizeof(bpf_insn) > kMostInstructions)
+    return kAnyResult;
+  std::vector<bpf_insn> code(sizes.xlated_prog_len / sizeof(bpf_insn));
+  bpf_prog_info info{};
+  info.xlated_prog_len = sizes.xlated_prog_len;
+  info.xlated_prog_insns = reinterpret_cast<uintptr_t>(code.data());
+  // The kernel clears the pointer if it will not show the instructions.
+  return read_info(program, info) && info.xlated_prog_insns != 0 ? possible_results(code) : kAnyResult;
+}
+
+Result<std::vector<uint32_t>> bpf_programs_reached_from(uint32_t id) {
+  constexpr size_t kMostPrograms = 128;
+  size_t slots_left = 4096;
+  const Error too_many{"too many tail calls to follow"};
+  std::vector<uint32_t> programs{id};
+  std::vector<uint32_t> maps_seen;
+  for (size_t next = 0; next < programs.size(); next++) {
+    const auto maps = maps_of_program(programs[next]);
+    if (!maps) return Error{"cannot read a BPF program"};
+    for (const uint32_t map_id : *maps) {
+      if (holds(maps_seen, map_id)) continue;
+      maps_seen.push_back(map_id);
+      const UniqueFd map(bpf_map_get_fd_by_id(map_id));
+      bpf_map_info info{};
+      if (!read_info(map, info)) return Error{"cannot read a BPF map"};
+      if (info.type != BPF_MAP_TYPE_PROG_ARRAY) continue;
+      if (info.max_entries > slots_left) return too_many;
+      slots_left -= info.max_entries;
+      for (uint32_t slot = 0, called = 0; slot < info.max_entries; slot++) {
+        if (bpf_map_lookup_elem(map.get(), &slot, &called) == 0) add_once(programs, called);
+      }
+    }
+    if (programs.size() > kMostPrograms) return too_many;
+  }
+  return programs;
+}
 
 std::string bpf_program_name(uint32_t id) {
   const UniqueFd program(bpf_prog_get_fd_by_id(id));
@@ -20,8 +84,7 @@ std::string bpf_program_name(uint32_t id) {
   info.nr_func_info = 1;
   info.func_info_rec_size = sizeof(first);
   info.func_info = reinterpret_cast<uintptr_t>(&first);
-  uint32_t size = sizeof(info);
-  if (!program || bpf_obj_get_info_by_fd(program.get(), &info, &size) != 0) return {};
+  if (!read_info(program, info)) return {};
   std::string name(bounded_string(info.name, sizeof(info.name)));
   if (name.size() + 1 < sizeof(info.name) || info.btf_id == 0) return name;
 
@@ -29,6 +92,12 @@ std::string bpf_program_name(uint32_t id) {
   const btf_type* function = types ? btf__type_by_id(types.get(), first.type_id) : nullptr;
   const char* full = function != nullptr ? btf__name_by_offset(types.get(), function->name_off) : nullptr;
   return full != nullptr && std::string_view(full).starts_with(name) ? full : name;
+}
+
+std::pair<uint32_t, uint32_t> newest_bpf_objects(uint32_t program, uint32_t link) {
+  while (bpf_prog_get_next_id(program, &program) == 0) continue;
+  while (bpf_link_get_next_id(link, &link) == 0) continue;
+  return {program, link};
 }
 
 std::vector<uint32_t> tcx_programs(const Netns& netns, uint32_t ifindex, bool ingress) {

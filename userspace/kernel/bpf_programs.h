@@ -14,6 +14,12 @@ constexpr uint32_t kTcxEgress = 47;
 
 // The full name where the program has BTF, else the 15 letters that the kernel keeps. Empty if unknown.
 std::string bpf_program_name(uint32_t id);
+// What the program can return, as bpf_results.h gives it.
+uint32_t bpf_program_results(uint32_t id);
+// The program, and each that it can reach through tail calls. Fails if there are too many to go through.
+Result<std::vector<uint32_t>> bpf_programs_reached_from(uint32_t id);
+// The highest ids of a program and of a link, looking on from the ones given.
+std::pair<uint32_t, uint32_t> newest_bpf_objects(uint32_t program, uint32_t link);
 // Their ids, in the order in which they run. Empty on a kernel without tcx.
 std::vector<uint32_t> tcx_programs(const Netns& netns, uint32_t ifindex, bool ingress);
 

@@ -32,8 +32,12 @@ enum class DropKind : uint8_t {
   ip_input,
   ipv6_forwarding,
   ipvs,
-  netfilter_queue,
+  netfilter_queue,  // it could not be put in an NFQUEUE
+  open_vswitch,
+  open_vswitch_upcall,
   packet_socket,  // a capture's or a raw socket's own copy
+  queue_reader,   // an NFQUEUE's reader gave the verdict, or went away
+  tc_redirect,
   tcp_input,
   tunnel_output,
   udp_input,  // on the way to a socket

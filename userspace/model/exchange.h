@@ -41,6 +41,7 @@ struct Finding {
   std::string confirm;
   std::string fix;
   std::vector<Evidence> evidence;
+  std::string_view symptom;  // the cause that names only the last link of the chain, if this is another
 };
 
 struct Party {

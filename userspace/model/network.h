@@ -15,7 +15,15 @@ struct Program {
   uint32_t id = 0;   // zero if it is not BPF
 };
 
+// What a BPF program may do, by its instructions. Programs that it calls do not count.
+struct ProgramEffects {
+  Program program;
+  uint32_t results = 0;  // a bit for each result from 0 to 31 that it may return
+};
+
 struct Link {
+  static constexpr uint8_t kForwarding = 3;  // BR_STATE_FORWARDING
+
   uint32_t ifindex = 0;
   std::string name;
   std::string kind;  // "veth", "vxlan", "loopback"; empty for hardware
@@ -32,6 +40,14 @@ struct Link {
   std::optional<Program> xdp;
   bool xdp_is_generic = false;
   std::vector<Prefix> addresses;
+  // Of a bridge's port.
+  bool isolated = false;
+  uint8_t port_state = kForwarding;
+  // Of a bridge.
+  bool filters_vlans = false;
+  // Of a VXLAN or Geneve device. With `peers_elsewhere`, a program or a route names each packet's peer.
+  uint16_t udp_port = 0;
+  bool peers_elsewhere = false;
 
   bool is_pair() const { return kind == "veth" || kind == "netkit"; }
   bool is_tunnel() const;
@@ -108,6 +124,28 @@ struct NeighbourTable {
   uint32_t entries = 0;
   std::array<uint32_t, 3> thresholds{};
   uint64_t overflows = 0;
+};
+
+// An entry of `ip neigh`; or of `bridge fdb`, where the address is that of a tunnel's far end.
+struct Neighbour {
+  uint32_t ifindex = 0;
+  Address address;
+  std::optional<Mac> mac;
+};
+
+// A line of `bridge vlan`, for a port or for the bridge itself.
+struct PortVlans {
+  uint32_t ifindex = 0;
+  std::optional<uint16_t> untagged;  // the VLAN that frames without a tag are put in
+  std::vector<std::pair<uint16_t, uint16_t>> ranges;
+};
+
+// An NFQUEUE that a program reads.
+struct NetfilterQueue {
+  uint16_t number = 0;
+  uint32_t waiting = 0;
+  uint32_t overflows = 0;  // of the queue or of its reader's socket
+  std::string process;
 };
 
 // Null if there is none.

@@ -3,7 +3,9 @@
 
 #include <memory>
 
+#include "model/encryption.h"
 #include "model/network.h"
+#include "model/pod.h"
 
 namespace dnstrace {
 
@@ -62,10 +64,14 @@ class NodeState {
   virtual std::string pod_of(const Process& process, Time time) = 0;
 
   virtual std::optional<Pod> find_pod(NetnsId node, const Address& address, Time since) = 0;
+  // There should be one at most.
+  virtual std::vector<Pod> pods_with(NetnsId node, const Address& address, Time since) = 0;
   // Without loopback and link-local ones. Empty for a namespace that is no node.
   virtual std::vector<Address> pod_addresses(NetnsId node, Time since) = 0;
   virtual std::optional<FarEnd> far_end(NetnsId netns, const Link& veth, Time since) = 0;
   virtual ResolverRole resolver_role(NetnsId netns, uint32_t pid, const Address& address) = 0;
+  // By the kubelet's configuration, or else by the pods' resolv.conf.
+  virtual const ClusterDns& cluster_dns() = 0;
 
   virtual Snapshot<Link> links(NetnsId netns, Time since) = 0;
   virtual Snapshot<Route> routes(NetnsId netns, Time since) = 0;
@@ -74,6 +80,16 @@ class NodeState {
   virtual Snapshot<NeighbourTable> neighbour_tables(NetnsId netns, Time since) = 0;
   virtual Snapshot<IpvsService> ipvs_services(NetnsId netns, Time since) = 0;
   virtual Snapshot<IpvsFlow> ipvs_flows(NetnsId netns, Time since) = 0;
+  virtual Snapshot<Neighbour> neighbours(NetnsId netns, Time since) = 0;
+  // The forwarding entries of VXLAN devices.
+  virtual Snapshot<Neighbour> tunnel_peers(NetnsId netns, Time since) = 0;
+  virtual Snapshot<PortVlans> port_vlans(NetnsId netns, Time since) = 0;
+  virtual Snapshot<NetfilterQueue> netfilter_queues(NetnsId netns, Time since) = 0;
+  virtual Snapshot<WireGuardPeer> wireguard_peers(NetnsId netns, uint32_t ifindex, Time since) = 0;
+  virtual Snapshot<IpsecPolicy> ipsec_policies(NetnsId netns, Time since) = 0;
+  virtual Snapshot<IpsecState> ipsec_states(NetnsId netns, Time since) = 0;
+  // The BPF program, and then each that it can reach through tail calls. Null unless all were read.
+  virtual Snapshot<ProgramEffects> programs_reached_from(uint32_t id, Time since) = 0;
   // Other programs' tc filters and tcx programs.
   virtual Snapshot<Program> tc_programs(NetnsId netns, uint32_t ifindex, bool ingress, Time since) = 0;
   // `path` is below /proc/sys, as in "net/ipv4/ip_forward".

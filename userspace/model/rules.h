@@ -38,6 +38,10 @@ struct Rule {
   bool changes_source = false;
   bool checks_reverse_path = false;
   std::string jumps_to;
+  bool matches_invalid = false;  // it is there for the packets that conntrack finds invalid
+  uint16_t local_port = 0;       // to which it redirects, in its own namespace
+  bool is_tproxy = false;        // it hands the packet to that port's socket, or else drops it
+  std::optional<std::pair<uint16_t, uint16_t>> queues;  // the first and the last of its NFQUEUEs
 };
 
 // A way through a table that the kernel was seen to take, to a drop or a translation.
@@ -68,12 +72,14 @@ struct RuleQuery {
   std::optional<std::string> out_device;
   std::optional<uint32_t> mark;
   Conntrack conntrack = Conntrack::none;
-  std::string chain;  // of `table`, to start there instead of at the hook
+  std::string chain;             // of `table`, to start there instead of at the hook
+  bool untracked = false;        // conntrack leaves such packets alone
+  bool with_diversions = false;  // also find the rules that queue it, or keep it from conntrack
 };
 
 // A rule that may decide such a packet.
 struct RuleMatch {
-  enum class Action : uint8_t { drop, reject, dnat, snat };
+  enum class Action : uint8_t { drop, reject, dnat, snat, queue, notrack };
 
   Action action = Action::drop;
   Table table;

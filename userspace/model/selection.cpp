@@ -70,7 +70,7 @@ bool Selection::includes(const Recovery& recovery) const {
 
 bool is_ignored(const Exchange& exchange, const std::vector<IgnoredCause>& ignored) {
   return exchange.finding && any_of(ignored, [&](const IgnoredCause& each) {
-           return each.cause == exchange.finding->cause &&
+           return (each.cause == exchange.finding->cause || each.cause == exchange.finding->symptom) &&
                   (each.pod_namespace.empty() || has_end_in(exchange, each.pod_namespace));
          });
 }

@@ -20,10 +20,10 @@ struct TunnelType {
   };
 
   Tunnel tunnel;
-  std::string_view name;  // as JSON gives it
+  std::string_view name;  // as JSON gives it, and the kind of its devices
   Header header;
   uint8_t protocol;               // in the outer IP header
-  std::array<uint16_t, 4> ports;  // UDP; the unused ones are zero
+  std::array<uint16_t, 4> ports;  // UDP, besides those of the node's devices; the unused ones are zero
 };
 
 constexpr auto kTunnelTypes = std::to_array<TunnelType>({

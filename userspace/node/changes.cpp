@@ -1,6 +1,7 @@
 #include "node/changes.h"
 
 #include <fmt/core.h>
+#include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
 
 #include "base/lists.h"
@@ -14,7 +15,7 @@ namespace {
 
 constexpr Duration kLegacyInterval = 100ms;
 constexpr uint32_t kGroups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR | RTMGRP_IPV4_ROUTE |
-                             RTMGRP_IPV6_ROUTE | RTMGRP_IPV4_RULE | 1U << (RTNLGRP_IPV6_RULE - 1);
+                             RTMGRP_IPV6_ROUTE | RTMGRP_IPV4_RULE | RTMGRP_TC | 1U << (RTNLGRP_IPV6_RULE - 1);
 
 }  // namespace
 
@@ -25,6 +26,7 @@ Result<ChangeWatch> ChangeWatch::start(const Netns& node, bool narrow) {
   if (const Status status = watch.read_present_state(); !status) return status.error();
   watch.polled_at_ = monotonic_now();
   watch.poll_rulesets(watch.polled_at_);
+  watch.tcx_.poll(node, watch.links_, watch.polled_at_);
   // A ruleset that is loaded later is news.
   if (!watch.generation_) watch.generation_ = 1;
   return watch;
@@ -72,6 +74,7 @@ void ChangeWatch::on_link(const NetlinkMessage& message) {
   }
   if (old == links_.end()) {
     note("added", link->kind.empty() ? "" : " (" + link->kind + ")");
+    if (leads_to_pod(&*link)) pod_link_added_at_ = polled_at_;
     links_.push_back(std::move(*link));
     return;
   }
@@ -121,6 +124,29 @@ void ChangeWatch::on_route(const NetlinkMessage& message) {
       .prefix = route->prefix;
 }
 
+void ChangeWatch::on_tc_filter(const NetlinkMessage& message) {
+  const auto header = message.header<tcmsg>();
+  const auto filter = parse_tc_filter(message);
+  // Only those that are added count, since a removed filter's program can no longer be named.
+  if (filter && filter->id != 0 && !filter->name.starts_with("dnstrace_"))
+    add_tc_change(
+        {static_cast<uint32_t>(header.tcm_ifindex),
+         TC_H_MIN(header.tcm_parent) == TC_H_MIN_INGRESS || header.tcm_parent == TC_H_MAJ(TC_H_INGRESS), true,
+         *filter});
+}
+
+void ChangeWatch::add_tc_change(const TcxWatch::Change& change) {
+  const Link* link = find_link(links_, change.ifindex);
+  if (link == nullptr) return;
+  // A plugin gives each new pod its programs.
+  const bool is_new_pod = leads_to_pod(link) && pod_link_added_at_ > polled_at_ - 10s;
+  add("link", "changed",
+      fmt::format("{}, tc {} program {} (id {}) {}", link->name, change.ingress ? "ingress" : "egress",
+                  change.program.name, change.program.id, change.attached ? "attached" : "detached"),
+      is_new_pod)
+      .device = link->name;
+}
+
 // Subscribing to nf_tables would make each of kube-proxy's commits build a message for every rule.
 void ChangeWatch::poll_rulesets(Time now) {
   if (!nftables_) {
@@ -151,6 +177,7 @@ std::vector<NodeChange> ChangeWatch::poll(Time now) {
     if (is(RTM_NEWLINK, RTM_DELLINK)) on_link(message);
     if (is(RTM_NEWADDR, RTM_DELADDR)) on_address(message);
     if (is(RTM_NEWROUTE, RTM_DELROUTE)) on_route(message);
+    if (message.type == RTM_NEWTFILTER) on_tc_filter(message);
     if (const auto rule = is(RTM_NEWRULE, RTM_DELRULE) ? parse_policy_rule(message) : std::nullopt) {
       // Cloud plugins give each pod a rule.
       const std::optional<Prefix> selector = rule->src ? rule->src : rule->dst;
@@ -165,6 +192,7 @@ std::vector<NodeChange> ChangeWatch::poll(Time now) {
     if (const Status status = read_present_state(); !status) log::debug(status.error().message);
   }
   poll_rulesets(now);
+  for (const TcxWatch::Change& change : tcx_.poll(*node_, links_, now)) add_tc_change(change);
   const Time finished = monotonic_now();
   for (NodeChange& change : found_) change.time = finished;
   daemons_.poll(now, found_);

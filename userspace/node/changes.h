@@ -1,4 +1,4 @@
-// Notices changes to the node's links, addresses, routes and rulesets.
+// Notices changes to the node's links, addresses, routes, rulesets and tc programs.
 #pragma once
 
 #include <map>
@@ -7,6 +7,7 @@
 #include "model/network.h"
 #include "node/daemons.h"
 #include "node/rules/nftables.h"
+#include "node/tcx_watch.h"
 
 namespace dnstrace {
 
@@ -26,6 +27,8 @@ class ChangeWatch {
   void on_link(const NetlinkMessage& message);
   void on_address(const NetlinkMessage& message);
   void on_route(const NetlinkMessage& message);
+  void on_tc_filter(const NetlinkMessage& message);
+  void add_tc_change(const TcxWatch::Change& change);
   void poll_rulesets(Time now);
   NodeChange& add(std::string_view object, std::string_view action, std::string detail, bool routine);
   bool leads_to_pod(const Link* link) const;
@@ -33,6 +36,7 @@ class ChangeWatch {
   const Netns* node_;
   Netlink notifications_;
   DaemonWatch daemons_;
+  TcxWatch tcx_;
   std::vector<Link> links_;
   std::vector<uint32_t> uplinks_;
   std::optional<Nftables> nftables_;
@@ -41,6 +45,7 @@ class ChangeWatch {
   std::vector<NodeChange> found_;
   Time polled_at_{};
   Time legacy_polled_at_{};
+  Time pod_link_added_at_ = Time::min();
 };
 
 }  // namespace dnstrace

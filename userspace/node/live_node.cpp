@@ -9,7 +9,10 @@
 #include "base/lists.h"
 #include "base/log.h"
 #include "dataplane/data_plane.h"
+#include "kernel/bpf_programs.h"
 #include "kernel/host.h"
+#include "node/encryption.h"
+#include "node/link_layer.h"
 #include "node/pods/kubelet_config.h"
 #include "node/rtnetlink.h"
 #include "node/sockets.h"
@@ -65,6 +68,7 @@ size_t LiveNode::pod_count() {
 void LiveNode::forget_old(Time now) {
   now_ = now;
   std::erase_if(known_, [&](const auto& entry) { return now - entry.second.used_at > kKeepUnused; });
+  std::erase_if(programs_, [&](const auto& entry) { return entry.second.read_at < now - kKeepUnused; });
 }
 
 LiveNode::Known& LiveNode::known(NetnsId netns) {
@@ -181,20 +185,38 @@ Snapshot<Address> LiveNode::addresses_of(const Pod& pod, Time since) {
   return refresh(entry.addresses, pod.netns, since, read_addresses);
 }
 
+// Reading every pod's addresses for each question would cost too much. A pod gets its address just after its
+// veth and before its route, so each is read afresh for a while after those come.
+Time LiveNode::addresses_fresh_since(const Topology& layout, Time since) const {
+  const Time unsettled_until = std::max(layout.read_at + kSlowRefresh, route_added_at_);
+  return std::max(since - kAddressRefresh, std::min(since, unsettled_until));
+}
+
+bool LiveNode::pod_holds(const Pod& pod, const Address& address, Time read_after, Time since) {
+  if (!holds(items(addresses_of(pod, read_after)), address)) return false;
+  // It may have given the address up since. One that can no longer be read had it to the end.
+  const auto lately = addresses_of(pod, since);
+  return !lately || holds(*lately, address);
+}
+
+std::vector<Pod> LiveNode::pods_with(NetnsId node, const Address& address, Time since) {
+  std::vector<Pod> pods;
+  const Topology& layout = topology_of(node, since);
+  for (const auto& [netns, link] : layout.pods) {
+    // A pod that has lost its veth is no longer on the network.
+    if (find_link(layout.links, link) != nullptr &&
+        pod_holds({netns, link}, address, addresses_fresh_since(layout, since), since))
+      pods.push_back({netns, link});
+  }
+  return pods;
+}
+
 std::optional<Pod> LiveNode::find_pod(NetnsId node, const Address& address, Time since) {
   if (address.is_loopback()) return std::nullopt;
   const Topology& layout = topology_of(node, since);
-  // Reading every pod's addresses for each question would cost too much. A pod gets its address just after
-  // its veth and before its route, so each is read afresh for a while after those come.
-  const Time old = since - kAddressRefresh;
-  const Time unsettled_until = std::max(layout.read_at + kSlowRefresh, route_added_at_);
-  for (const Time read_after : {old, std::max(old, std::min(since, unsettled_until))}) {
+  for (const Time read_after : {since - kAddressRefresh, addresses_fresh_since(layout, since)}) {
     for (const auto& [netns, link] : layout.pods) {
-      const Pod pod{netns, link};
-      if (!holds(items(addresses_of(pod, read_after)), address)) continue;
-      // It may have given the address up since. One that can no longer be read had it to the end.
-      const auto lately = addresses_of(pod, since);
-      if (!lately || holds(*lately, address)) return pod;
+      if (pod_holds({netns, link}, address, read_after, since)) return Pod{netns, link};
     }
   }
   for (const PodAddress& other : other_pods(*this, node, since)) {
@@ -311,12 +333,64 @@ Snapshot<PolicyRule> LiveNode::policy_rules(NetnsId netns, Time since) {
   return refresh(known(netns).policy_rules, netns, since, read_policy_rules);
 }
 
+std::vector<uint32_t> LiveNode::processes_in(NetnsId netns, Time since) {
+  namespaces_.all(since);
+  const Namespaces::Entry* entry = namespaces_.find(netns);
+  return entry != nullptr ? entry->pids : std::vector<uint32_t>();
+}
+
 Snapshot<Listener> LiveNode::listeners(NetnsId netns, Protocol protocol, Time since) {
   return refresh(known(netns).listeners[protocol], netns, since, [&](const Netns& handle) {
-    namespaces_.all(since);
-    const Namespaces::Entry* entry = namespaces_.find(netns);
-    return read_listeners(handle, protocol, entry != nullptr ? entry->pids : std::vector<uint32_t>());
+    return read_listeners(handle, protocol, processes_in(netns, since));
   });
+}
+
+Snapshot<NetfilterQueue> LiveNode::netfilter_queues(NetnsId netns, Time since) {
+  return refresh(known(netns).netfilter_queues, netns, since, [&](const Netns& handle) {
+    return read_netfilter_queues(handle, processes_in(netns, since - 1s));
+  });
+}
+
+Snapshot<WireGuardPeer> LiveNode::wireguard_peers(NetnsId netns, uint32_t ifindex, Time since) {
+  return refresh(known(netns).wireguard_peers[ifindex], netns, since,
+                 [&](const Netns& handle) { return read_wireguard_peers(handle, ifindex); });
+}
+
+Snapshot<ProgramEffects> LiveNode::programs_reached_from(uint32_t id, Time since) {
+  CachedList<ProgramEffects>& cached = programs_[id];
+  if (cached.read_at >= since) return cached.value;
+  // A loaded program never changes, though those that it calls may be replaced.
+  const auto before = std::exchange(cached, {nullptr, monotonic_now()}).value;
+  const auto reached = bpf_programs_reached_from(id);
+  if (!reached) return nullptr;
+  auto all = std::make_shared<std::vector<ProgramEffects>>();
+  for (const uint32_t each : *reached) {
+    const ProgramEffects* old =
+        first_of(items(before), [&](const ProgramEffects& effects) { return effects.program.id == each; });
+    all->push_back(
+        old != nullptr ? *old : ProgramEffects{{bpf_program_name(each), each}, bpf_program_results(each)});
+  }
+  return cached.value = all;
+}
+
+Snapshot<Neighbour> LiveNode::neighbours(NetnsId netns, Time since) {
+  return refresh(known(netns).neighbours, netns, since, read_neighbours);
+}
+
+Snapshot<Neighbour> LiveNode::tunnel_peers(NetnsId netns, Time since) {
+  return refresh(known(netns).tunnel_peers, netns, since, read_tunnel_peers);
+}
+
+Snapshot<PortVlans> LiveNode::port_vlans(NetnsId netns, Time since) {
+  return refresh(known(netns).port_vlans, netns, since, read_port_vlans);
+}
+
+Snapshot<IpsecPolicy> LiveNode::ipsec_policies(NetnsId netns, Time since) {
+  return refresh(known(netns).ipsec_policies, netns, since, read_ipsec_policies);
+}
+
+Snapshot<IpsecState> LiveNode::ipsec_states(NetnsId netns, Time since) {
+  return refresh(known(netns).ipsec_states, netns, since, read_ipsec_states);
 }
 
 Snapshot<NeighbourTable> LiveNode::neighbour_tables(NetnsId netns, Time since) {

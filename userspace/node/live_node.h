@@ -22,8 +22,6 @@ class LiveNode final : public NodeState {
   const Topology& topology(Time since);
   size_t pod_count();
   PodDirectory& pods() { return pods_; }
-  // By the kubelet's configuration, or else by the pods' resolv.conf.
-  const ClusterDns& cluster_dns();
   ResolvConf own_resolv_conf() const { return read_resolv_conf(host_); }
   // What is missing from pods' names, in sentences.
   std::vector<std::string> blind_spots();
@@ -41,6 +39,8 @@ class LiveNode final : public NodeState {
   std::string pod_at(const Address& address, Time time) override;
   std::string pod_of(const Process& process, Time time) override { return pods_.of(process, time); }
   std::optional<Pod> find_pod(NetnsId node, const Address& address, Time since) override;
+  std::vector<Pod> pods_with(NetnsId node, const Address& address, Time since) override;
+  const ClusterDns& cluster_dns() override;
   std::vector<Address> pod_addresses(NetnsId node, Time since) override;
   std::optional<FarEnd> far_end(NetnsId netns, const Link& veth, Time since) override;
   ResolverRole resolver_role(NetnsId netns, uint32_t pid, const Address& address) override;
@@ -51,6 +51,14 @@ class LiveNode final : public NodeState {
   Snapshot<NeighbourTable> neighbour_tables(NetnsId netns, Time since) override;
   Snapshot<IpvsService> ipvs_services(NetnsId netns, Time since) override;
   Snapshot<IpvsFlow> ipvs_flows(NetnsId netns, Time since) override;
+  Snapshot<Neighbour> neighbours(NetnsId netns, Time since) override;
+  Snapshot<Neighbour> tunnel_peers(NetnsId netns, Time since) override;
+  Snapshot<PortVlans> port_vlans(NetnsId netns, Time since) override;
+  Snapshot<NetfilterQueue> netfilter_queues(NetnsId netns, Time since) override;
+  Snapshot<WireGuardPeer> wireguard_peers(NetnsId netns, uint32_t ifindex, Time since) override;
+  Snapshot<IpsecPolicy> ipsec_policies(NetnsId netns, Time since) override;
+  Snapshot<IpsecState> ipsec_states(NetnsId netns, Time since) override;
+  Snapshot<ProgramEffects> programs_reached_from(uint32_t id, Time since) override;
   Snapshot<Program> tc_programs(NetnsId netns, uint32_t ifindex, bool ingress, Time since) override;
   std::optional<int64_t> sysctl(NetnsId netns, const std::string& path, Time since) override;
   std::optional<int64_t> counter(NetnsId netns, const std::string& name, Time since) override;
@@ -80,6 +88,13 @@ class LiveNode final : public NodeState {
     CachedList<NeighbourTable> neighbour_tables;
     CachedList<IpvsService> ipvs_services;
     CachedList<IpvsFlow> ipvs_flows;
+    CachedList<Neighbour> neighbours;
+    CachedList<Neighbour> tunnel_peers;
+    CachedList<PortVlans> port_vlans;
+    CachedList<NetfilterQueue> netfilter_queues;
+    CachedList<IpsecPolicy> ipsec_policies;
+    CachedList<IpsecState> ipsec_states;
+    std::map<uint32_t, CachedList<WireGuardPeer>> wireguard_peers;
     Cached<Counters> counters;
     std::map<Protocol, CachedList<Listener>> listeners;
     std::map<std::pair<uint32_t, bool>, CachedList<Program>> tc_programs;
@@ -99,6 +114,9 @@ class LiveNode final : public NodeState {
   Known& known(NetnsId netns);
   bool shares_uplink(NetnsId netns, Time since);
   Snapshot<Address> addresses_of(const Pod& pod, Time since);
+  std::vector<uint32_t> processes_in(NetnsId netns, Time since);
+  Time addresses_fresh_since(const Topology& layout, Time since) const;
+  bool pod_holds(const Pod& pod, const Address& address, Time read_after, Time since);
   const Topology& topology_of(NetnsId node, Time since);
   template <typename T, typename Read>
   std::shared_ptr<const T> refresh(Cached<T>& cached, NetnsId netns, Time since, Read read);
@@ -118,6 +136,7 @@ class LiveNode final : public NodeState {
   Time changes_read_at_ = Time::min();
   Time route_added_at_ = Time::min();
   std::map<NetnsId, Known> known_;
+  std::map<uint32_t, CachedList<ProgramEffects>> programs_;  // by the first one's id
   Time now_{};
 };
 

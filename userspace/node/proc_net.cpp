@@ -2,8 +2,11 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <linux/netlink.h>
 
 #include <cerrno>
+
+#include "node/sockets.h"
 
 namespace dnstrace {
 namespace {
@@ -47,12 +50,12 @@ Result<int64_t> read_sysctl(const Netns& netns, const std::string& path) {
   return *number;
 }
 
-void parse_counters(std::string_view text, bool is_snmp6, Counters& counters) {
-  // snmp6 has a name and a value on each line; the others a line of names and then one of values.
+void parse_counters(std::string_view text, bool one_a_line, Counters& counters) {
+  // Otherwise a line of names is followed by one of values.
   std::vector<std::string_view> names;
   for (const std::string_view line : split(text, "\n")) {
     const auto words = split(line, " \t:");
-    if (is_snmp6 && words.size() == 2)
+    if (one_a_line && words.size() == 2)
       counters[std::string(words[0])] = parse_number<int64_t>(words[1]).value_or(0);
     for (size_t i = 1; names.size() == words.size() && i < words.size() && names[0] == words[0]; i++) {
       counters[std::string(names[0]).append(names[i])] = parse_number<int64_t>(words[i]).value_or(0);
@@ -63,10 +66,10 @@ void parse_counters(std::string_view text, bool is_snmp6, Counters& counters) {
 
 Result<Counters> read_counters(const Netns& netns) {
   Counters counters;
-  for (const std::string file : {"snmp", "netstat", "snmp6"}) {
+  for (const std::string file : {"snmp", "netstat", "snmp6", "xfrm_stat"}) {
     const auto text = read_in(netns, "/proc/thread-self/net/" + file);
     if (!text) return text.error();
-    parse_counters(*text, file == "snmp6", counters);
+    parse_counters(*text, file == "snmp6" || file == "xfrm_stat", counters);
   }
   return counters;
 }
@@ -117,6 +120,54 @@ Result<std::vector<uint32_t>> read_tapped_devices(const Netns& netns) {
   const auto text = read_in(netns, "/proc/thread-self/net/packet");
   if (!text) return text.error();
   return parse_tapped_devices(*text);
+}
+
+// "sk Eth Pid Groups Rmem Wmem Dump Locks Drops Inode"
+std::vector<NetlinkSocket> parse_netlink_sockets(std::string_view text) {
+  std::vector<NetlinkSocket> sockets;
+  for (const std::string_view line : split(text, "\n")) {
+    const auto words = split(line, " ");
+    if (const auto protocol = words.size() >= 10 ? parse_number<int>(words[1]) : std::nullopt)
+      sockets.push_back({*protocol, parse_number<uint32_t>(words[2]).value_or(0),
+                         parse_number<uint64_t>(words[9]).value_or(0)});
+  }
+  return sockets;
+}
+
+Result<std::vector<NetlinkSocket>> read_netlink_sockets(const Netns& netns) {
+  const auto text = read_in(netns, "/proc/thread-self/net/netlink");
+  if (!text) return text.error();
+  return parse_netlink_sockets(*text);
+}
+
+// The queue, its reader's port, the packets that wait, two fields on copying, and two counts of drops.
+std::vector<std::pair<NetfilterQueue, uint32_t>> parse_netfilter_queues(std::string_view text) {
+  std::vector<std::pair<NetfilterQueue, uint32_t>> queues;
+  for (const std::string_view line : split(text, "\n")) {
+    const auto words = split(line, " ");
+    const auto number = [&](size_t field) { return parse_number<uint32_t>(words[field]).value_or(0); };
+    if (words.size() >= 7)
+      queues.push_back({{static_cast<uint16_t>(number(0)), number(2), number(5) + number(6)}, number(1)});
+  }
+  return queues;
+}
+
+Result<std::vector<NetfilterQueue>> read_netfilter_queues(const Netns& netns,
+                                                          const std::vector<uint32_t>& pids) {
+  const auto text = read_in(netns, "/proc/thread-self/net/netfilter/nfnetlink_queue");
+  if (!text) return text.error();
+  std::vector<NetfilterQueue> queues;
+  if (text->empty()) return queues;
+  const auto sockets = read_netlink_sockets(netns);
+  if (!sockets) return sockets.error();
+  for (auto& [queue, port] : parse_netfilter_queues(*text)) {
+    for (const NetlinkSocket& socket : *sockets) {
+      if (socket.protocol == NETLINK_NETFILTER && socket.port == port)
+        queue.process = owner_of_socket(socket.inode, pids);
+    }
+    queues.push_back(std::move(queue));
+  }
+  return queues;
 }
 
 Result<std::vector<IpvsService>> read_ipvs_services(const Netns& netns) {

@@ -13,29 +13,17 @@
 #include <linux/rtnetlink.h>
 
 #include <algorithm>
-#include <cerrno>
 
 #include "kernel/bpf_programs.h"
+#include "kernel/netlink_dump.h"
 
 namespace dnstrace {
 namespace {
 
-// A dump is cut short when the list changes under it, which is common while pods start.
 template <typename Item, typename Header>
 Result<std::vector<Item>> dump(const Netns& netns, uint16_t type,
                                std::optional<Item> (*parse)(const NetlinkMessage&), const Header& header) {
-  constexpr int kAttempts = 5;
-  auto netlink = Netlink::open(netns, NETLINK_ROUTE);
-  if (!netlink) return netlink.error();
-  for (int attempt = 1;; attempt++) {
-    std::vector<Item> items;
-    NetlinkRequest request(type, NLM_F_DUMP, header);
-    const Status status = netlink->ask(request, [&](const NetlinkMessage& message) {
-      if (std::optional<Item> item = parse(message)) items.push_back(std::move(*item));
-    });
-    if (status) return items;
-    if (status.error().code != EINTR || attempt == kAttempts) return status.error();
-  }
+  return dump_all(netns, NETLINK_ROUTE, NetlinkRequest(type, NLM_F_DUMP, header), parse);
 }
 
 bool is_ip(uint8_t family) {
@@ -80,6 +68,21 @@ Address gateway_in(const Attributes& attributes) {
   return Address::from_bytes(via.size() > 2 ? via.subspan(2) : attributes.bytes(RTA_GATEWAY));
 }
 
+void add_details_of_kind(const Attributes& info, Link& link) {
+  const Attributes data = info.nested(IFLA_INFO_DATA);
+  if (link.kind == "bridge") link.filters_vlans = data.number<uint8_t>(IFLA_BR_VLAN_FILTERING) == 1;
+  if (link.kind == "vxlan") {
+    link.udp_port = be16toh(data.number<uint16_t>(IFLA_VXLAN_PORT).value_or(0));
+    link.peers_elsewhere = data.number<uint8_t>(IFLA_VXLAN_COLLECT_METADATA) == 1;
+  }
+  if (link.kind == "geneve") link.udp_port = be16toh(data.number<uint16_t>(IFLA_GENEVE_PORT).value_or(0));
+  if (info.text(IFLA_INFO_SLAVE_KIND) != "bridge") return;
+  const Attributes port = info.nested(IFLA_INFO_SLAVE_DATA);
+  link.hairpin = port.number<uint8_t>(IFLA_BRPORT_MODE) == 1;
+  link.isolated = port.number<uint8_t>(IFLA_BRPORT_ISOLATED) == 1;
+  link.port_state = port.number<uint8_t>(IFLA_BRPORT_STATE).value_or(Link::kForwarding);
+}
+
 }  // namespace
 
 std::optional<NeighbourTable> parse_neighbour_table(const NetlinkMessage& message) {
@@ -122,8 +125,7 @@ std::optional<Link> parse_link(const NetlinkMessage& message) {
             .mac = read_as<Mac>(attributes.bytes(IFLA_ADDRESS)),
             .qdisc = attributes.text(IFLA_QDISC),
             .age = age_of(attributes)};
-  if (info.text(IFLA_INFO_SLAVE_KIND) == "bridge")
-    link.hairpin = info.nested(IFLA_INFO_SLAVE_DATA).number<uint8_t>(IFLA_BRPORT_MODE) == 1;
+  add_details_of_kind(info, link);
   const Attributes xdp = attributes.nested(IFLA_XDP);
   for (const uint16_t mode : {IFLA_XDP_HW_PROG_ID, IFLA_XDP_DRV_PROG_ID, IFLA_XDP_SKB_PROG_ID}) {
     const auto id = xdp.number<uint32_t>(mode);

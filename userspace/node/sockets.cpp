@@ -52,6 +52,12 @@ void name_owners(std::map<std::string, Listener>& by_link, const std::vector<uin
 
 }  // namespace
 
+std::string owner_of_socket(uint64_t inode, const std::vector<uint32_t>& pids) {
+  std::map<std::string, Listener> by_link{{fmt::format("socket:[{}]", inode), {}}};
+  name_owners(by_link, pids);
+  return by_link.begin()->second.process;
+}
+
 void parse_socket_table(std::istream& file, Protocol protocol, std::map<std::string, Listener>& by_link) {
   constexpr size_t kLocal = 1;
   constexpr size_t kState = 3;

@@ -24,7 +24,7 @@ bool looks_like_pod(const Netns& peer, const std::set<Address>& gateways) {
 
 bool stays_in_kernel(const Link& link) {
   return link.is_pair() || link.kind == "loopback" || link.kind == "bridge" || link.kind == "dummy" ||
-         link.kind == "ifb";
+         link.kind == "ifb" || link.kind == "openvswitch";
 }
 
 Status Topology::refresh(const Netns& node, Namespaces& namespaces) {

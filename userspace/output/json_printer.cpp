@@ -210,6 +210,7 @@ std::string JsonPrinter::repeat_lines(const std::vector<Folds::Repeats>& due) co
                {"kind", name_of(of.kind)},
                {"outcome", name_of(of.outcome)},
                {"cause", of.cause()},
+               {"symptom", or_null(of.finding ? of.finding->symptom : "")},
                {"ignored", of.ignored},
                {"client", party_json(of.client)},
                {"target", party_json(of.target)},
@@ -239,6 +240,7 @@ std::string JsonPrinter::exchange_line(const Exchange& exchange) const {
                 {"latency_us", micros_or_null(exchange.latency)},
                 {"outcome", name_of(exchange.outcome)},
                 {"cause", or_null(finding.cause)},
+                {"symptom", or_null(finding.symptom)},
                 {"confidence", unknown ? Json() : Json(name_of(finding.confidence))},
                 {"ignored", exchange.ignored},
                 {"explanation", or_null(finding.explanation)},
@@ -303,6 +305,7 @@ std::string JsonPrinter::check_report(const CheckReport& report, bool all) {
     Json json = record(settings_, "check", own.start);
     add(json, {{"status", name_of(result.status())},
                {"cause", own.finding ? Json(own.finding->cause) : Json()},
+               {"symptom", or_null(own.finding ? own.finding->symptom : "")},
                {"from", check.from},
                {"sampled", check.sampled},
                {"role", name_of(check.role)},

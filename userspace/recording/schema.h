@@ -102,7 +102,7 @@ inline constexpr auto kFields<Exchange> = std::tuple(
 template <>
 inline constexpr auto kFields<Finding> = std::tuple(&Finding::cause, &Finding::confidence,
                                                     &Finding::explanation, &Finding::confirm, &Finding::fix,
-                                                    &Finding::evidence);
+                                                    &Finding::evidence, &Finding::symptom);
 template <>
 inline constexpr auto kFields<Party> = std::tuple(&Party::endpoint, &Party::netns, &Party::process,
                                                   &Party::service, &Party::pod, &Party::label);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "model/names.h"
+#include "session/state_lines.h"
 #include "session/state_listings.h"
 
 namespace dnstrace {
@@ -12,42 +13,6 @@ namespace {
 
 constexpr size_t kMostAnswers = 1024;
 constexpr Duration kMemory = 1min;
-
-std::string line_of(const NeighbourTable& table) {
-  return fmt::format("{} {} entries, thresholds {} {} {}, {} overflows", table.ipv6 ? "IPv6" : "IPv4",
-                     table.entries, table.thresholds[0], table.thresholds[1], table.thresholds[2],
-                     table.overflows);
-}
-
-std::string line_of(const IpvsService& service) {
-  constexpr size_t kMostServers = 16;
-  std::string line = fmt::format("{} {} ->", name_of(service.protocol), service.address.to_string());
-  for (size_t i = 0; i < std::min(service.servers.size(), kMostServers); i++)
-    line += " " + service.servers[i].to_string();
-  return service.servers.size() > kMostServers ? line + " and more" : line;
-}
-
-std::string line_of(const IpvsFlow& flow) {
-  return fmt::format("{} {} {} -> {}, for {}", name_of(flow.protocol), flow.asked.src.to_string(),
-                     flow.asked.dst.to_string(), flow.server.to_string(), format_duration(flow.expires));
-}
-
-std::string line_of(const Program& program) {
-  return fmt::format("{} id {}", program.name, program.id);
-}
-
-std::string line_of(const Rule& rule) {
-  return fmt::format("{} {} {}", rule.chain, rule.number ? std::to_string(*rule.number) : "policy",
-                     rule.comment);
-}
-
-std::string line_of(const RuleMatch& match) {
-  constexpr auto kActions = std::to_array<std::string_view>({"drop", "reject", "dnat", "snat"});
-  return fmt::format("{}{} {}by {} {}", match.certain ? "" : "perhaps ",
-                     kActions.at(static_cast<size_t>(match.action)),
-                     match.translation ? "to " + match.translation->to_string() + " " : "", match.table.name,
-                     line_of(match.rule));
-}
 
 std::string question_of(const RuleQuery& query) {
   constexpr auto kHooks =
@@ -136,6 +101,35 @@ Snapshot<IpvsService> ConsultedState::ipvs_services(NetnsId netns, Time since) {
 
 Snapshot<IpvsFlow> ConsultedState::ipvs_flows(NetnsId netns, Time since) {
   return note_list(netns, "ipvs-flows", "", node_.ipvs_flows(netns, since));
+}
+
+Snapshot<Neighbour> ConsultedState::neighbours(NetnsId netns, Time since) {
+  return note_list(netns, "neighbours", "", node_.neighbours(netns, since));
+}
+
+Snapshot<Neighbour> ConsultedState::tunnel_peers(NetnsId netns, Time since) {
+  return note_list(netns, "tunnel-peers", "", node_.tunnel_peers(netns, since));
+}
+
+Snapshot<PortVlans> ConsultedState::port_vlans(NetnsId netns, Time since) {
+  return note_list(netns, "port-vlans", "", node_.port_vlans(netns, since));
+}
+
+Snapshot<NetfilterQueue> ConsultedState::netfilter_queues(NetnsId netns, Time since) {
+  return note_list(netns, "netfilter-queues", "", node_.netfilter_queues(netns, since));
+}
+
+Snapshot<WireGuardPeer> ConsultedState::wireguard_peers(NetnsId netns, uint32_t ifindex, Time since) {
+  return note_list(netns, "wireguard-peers", fmt::format("{}: ", ifindex),
+                   node_.wireguard_peers(netns, ifindex, since));
+}
+
+Snapshot<IpsecPolicy> ConsultedState::ipsec_policies(NetnsId netns, Time since) {
+  return note_list(netns, "ipsec-policies", "", node_.ipsec_policies(netns, since));
+}
+
+Snapshot<IpsecState> ConsultedState::ipsec_states(NetnsId netns, Time since) {
+  return note_list(netns, "ipsec-states", "", node_.ipsec_states(netns, since));
 }
 
 Snapshot<Program> ConsultedState::tc_programs(NetnsId netns, uint32_t ifindex, bool ingress, Time since) {

@@ -33,6 +33,10 @@ class ConsultedState final : public NodeState {
   std::optional<Pod> find_pod(NetnsId node, const Address& address, Time since) override {
     return node_.find_pod(node, address, since);
   }
+  std::vector<Pod> pods_with(NetnsId node, const Address& address, Time since) override {
+    return node_.pods_with(node, address, since);
+  }
+  const ClusterDns& cluster_dns() override { return node_.cluster_dns(); }
   std::vector<Address> pod_addresses(NetnsId node, Time since) override {
     return node_.pod_addresses(node, since);
   }
@@ -56,6 +60,16 @@ class ConsultedState final : public NodeState {
   Snapshot<NeighbourTable> neighbour_tables(NetnsId netns, Time since) override;
   Snapshot<IpvsService> ipvs_services(NetnsId netns, Time since) override;
   Snapshot<IpvsFlow> ipvs_flows(NetnsId netns, Time since) override;
+  Snapshot<Neighbour> neighbours(NetnsId netns, Time since) override;
+  Snapshot<Neighbour> tunnel_peers(NetnsId netns, Time since) override;
+  Snapshot<PortVlans> port_vlans(NetnsId netns, Time since) override;
+  Snapshot<NetfilterQueue> netfilter_queues(NetnsId netns, Time since) override;
+  Snapshot<WireGuardPeer> wireguard_peers(NetnsId netns, uint32_t ifindex, Time since) override;
+  Snapshot<IpsecPolicy> ipsec_policies(NetnsId netns, Time since) override;
+  Snapshot<IpsecState> ipsec_states(NetnsId netns, Time since) override;
+  Snapshot<ProgramEffects> programs_reached_from(uint32_t id, Time since) override {
+    return node_.programs_reached_from(id, since);
+  }
   Snapshot<Program> tc_programs(NetnsId netns, uint32_t ifindex, bool ingress, Time since) override;
   std::optional<int64_t> sysctl(NetnsId netns, const std::string& path, Time since) override;
   std::optional<int64_t> counter(NetnsId netns, const std::string& name, Time since) override;

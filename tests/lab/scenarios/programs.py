@@ -8,7 +8,7 @@ from .. import mizar
 from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, Layout
 from ..expect import answered, failed, has, netns
 from ..faults import NOTHING, Fault, change, commands, forget_neighbours, iptables, together
-from ..libbpf import XDP_GENERIC, XDP_NATIVE, path_of, third_party
+from ..libbpf import XDP_GENERIC, XDP_NATIVE, number, third_party
 from ..scenario import Lab, Setup, broken, healthy, scripted, seen_from
 from ..system import Skip, kernel_has_tcx, run
 from ..traffic import dig, getaddrinfo, probe, query
@@ -36,6 +36,15 @@ def tc_filter(way: str, words: str) -> Fault:
     return fault
 
 
+def tc_program(name: str) -> Fault:
+    return lambda: tc_filter("ingress", f"bpf da pinned {third_party().pinned(name)}")()
+
+
+def tail_call(stages: str, program: str) -> Fault:
+    return change(lambda: third_party().put(stages, number(0), number(third_party().program(program))),
+                  lambda: third_party().put(stages, number(0), None))
+
+
 for name, mode in (("generic", XDP_GENERIC), ("native", XDP_NATIVE)):
     for kind, program, verdict in (("drop", "xdp_drop_every_query", "XDP_DROP"), ("abort", "xdp_abort_query", "XDP_ABORTED")):
         broken(f"xdp-{kind}-{name}", f"a {name} XDP program on the pod's veth gives {verdict}", xdp(program, mode), query(),
@@ -49,9 +58,33 @@ for name, mode in (("generic", XDP_GENERIC), ("native", XDP_NATIVE)):
            expect=failed("dropped", "firewall-rule", confidence="observed", evidence__chain="FORWARD"))
 
 broken("tc-drop", "a tc program drops queries as they come from the pod",
-       tc_filter("ingress", f"bpf da obj {path_of('third_party')} sec tc"),
+       tc_program("tc_drop_query"),
        query(), core=True, expect=failed("dropped", "tc-drop", evidence__device=CLIENT.veth, evidence__hook="tc-ingress",
                                          evidence__program="tc_drop_query"))
+
+broken("tc-drop-tail-call", "the attached program calls another, which drops them", tail_call("tc_stages", "tc_drop_query"),
+       query(), failed("dropped", "tc-drop", evidence__program="tc_drop_query", evidence__attached="tc_entry"),
+       given=tc_program("tc_entry"), core=True)
+
+broken("xdp-drop-tail-call", "the same in XDP", tail_call("xdp_stages", "xdp_drop_every_query"), query(),
+       failed("dropped", "xdp-drop", evidence__program="xdp_drop_every_query", evidence__attached="xdp_entry"),
+       given=xdp("xdp_entry", XDP_GENERIC))
+
+broken("tc-redirect-nowhere", "a tc program redirects them to a device that is not there", tc_program("tc_misdirect"), query(),
+       failed("dropped", "tc-drop", symptom="kernel-drop", evidence__program="tc_misdirect", evidence__verdict="redirect"))
+
+broken("tc-dnat-one-way", "a tc program does DNAT and no reverse NAT", tc_program("tc_dnat"), query(),
+       failed("dropped", "reply-not-translated", evidence__program="tc_dnat", fix=has("replies too")))
+
+broken("tc-dnat-checksum", "a tc program does DNAT and forgets the checksum", tc_program("tc_careless"), query(),
+       failed("dropped", "bad-checksum", evidence__program__program="tc_careless", fix=has("csum_replace")))
+
+
+@scripted("attaching a tc program is a change of the node", Setup())
+def tc_program_change(lab: Lab) -> None:
+    with tc_program("tc_entry")():
+        lab.await_change(f"{CLIENT.veth}, tc ingress program tc_entry")
+
 
 broken("tc-drop-action", "a tc action drops them on the uplink",
        tc_filter("egress", "protocol ip u32 match ip dport 53 0xffff action drop"),
@@ -65,6 +98,7 @@ def tc_drop_tcx(lab: Lab) -> None:
     lab.observe(query(), [answered()], True)
     link = third_party().attach_tcx("node1", CLIENT.veth, "tc_drop_query")
     try:
+        lab.await_change("program tc_drop_query")
         lab.observe(query(), [failed("dropped", "tc-drop", evidence__program="tc_drop_query")], False)
     finally:
         os.close(link)

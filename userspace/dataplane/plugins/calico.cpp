@@ -49,7 +49,7 @@ class Calico final : public Plugin {
     // A pod's chain also drops invalid packets.
     if (!denies && !hit.tracked && !contains(hit.rule.comment, "no policies passed") &&
         !contains(hit.rule.comment, "no profiles matched"))
-      return RuleMeaning{firewall, kInvalidPacketFix};
+      return RuleMeaning{invalid_packet};
     return RuleMeaning{
         .purpose = network_policy,
         .direction = is_named(chain, {"cali-fw-", "cali-po-", "cali-go-", "cali-pro-"}) ? egress : ingress,

@@ -34,7 +34,7 @@ class KubeProxyIptables final : public Plugin {
       return RuleMeaning{firewall,
                          "the kubelet keeps other machines from 127.0.0.0/8: translate the traffic to "
                          "another address of the node"};
-    if (rule.chain.starts_with("KUBE-FORWARD")) return RuleMeaning{firewall, kInvalidPacketFix};
+    if (rule.chain.starts_with("KUBE-FORWARD")) return RuleMeaning{invalid_packet};
     return std::nullopt;
   }
 

@@ -19,7 +19,6 @@ constexpr auto kHints = std::to_array<Hint>({
      "the tunnel may have no entry for the far node: restart the network plugin's agent"},
     {DropKind::netfilter_queue, "cat /proc/net/netfilter/nfnetlink_queue",
      "an NFQUEUE rule took it: start the program that should read that queue, or remove the rule"},
-    {DropKind::ipsec_policy, "ip xfrm policy", "an IPsec policy refused it: correct that policy"},
     {DropKind::bridge, "bridge -d link show", "check the state and the isolation of the bridge's ports"},
 });
 

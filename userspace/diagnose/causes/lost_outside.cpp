@@ -26,6 +26,22 @@ std::string how_others_fare(const Case& facts, const Departure& departure) {
   return fmt::format("no answer from {} was seen in this trace", behind);
 }
 
+void explain_wireguard(const Case& facts, const Hop& exit, const EncryptedWay& way, Finding& finding) {
+  const auto& age = way.since_handshake;
+  finding.explanation +=
+      age ? fmt::format("; the last handshake with that peer was {} ago", format_duration(*age))
+          : "; there has never been a handshake with that peer";
+  finding.confirm = facts.command_in(exit.netns, "wg show " + shell_quote(exit.device.view()));
+  finding.fix = fmt::format(
+      "check that no firewall on or between the nodes blocks {} to {}, and that the far node has this "
+      "node's key and allows {}",
+      way.carrier(), way.peer.address.to_string(), exit.tuple.src.address.to_string());
+  finding.evidence.push_back({"wireguard",
+                              {{"device", std::string(exit.device.view())},
+                               {"endpoint", way.peer.to_string()},
+                               {"handshake_age_s", age ? Evidence::Value(*age / 1s) : Evidence::Value()}}});
+}
+
 std::optional<Finding> find_lost_outside(const Case& facts) {
   const Fate* fate = facts.last_fate();
   if (facts.outcome != Outcome::left_node || fate == nullptr) return std::nullopt;
@@ -49,7 +65,9 @@ std::optional<Finding> find_lost_outside(const Case& facts) {
       "check that {} is up, and that no firewall on the way blocks {}; dnstrace on the far "
       "node shows whether it arrives",
       peer, exit.tunnel == Tunnel::none ? "it" : name_of(exit.tunnel));
-  if (exit.handover == Handover::ipsec) {
+  if (departure.encrypted && departure.encrypted->is_wireguard) {
+    explain_wireguard(facts, exit, *departure.encrypted, finding);
+  } else if (exit.handover == Handover::ipsec) {
     finding.confirm = facts.command_in(exit.netns, "ip -s xfrm policy");
     finding.fix =
         "check the IPsec states of both nodes, and that no firewall on or between them blocks ESP or UDP "

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "diagnose/cause.h"
+#include "diagnose/evidence/deciding_rule.h"
 #include "diagnose/evidence/sockets.h"
 #include "model/names.h"
 
@@ -41,6 +42,11 @@ std::optional<Finding> find_no_listener(const Case& facts) {
   finding.fix =
       same_port ? fmt::format("make the server bind {} or every address", drop.tuple.dst.address.to_string())
                 : "start the server, or correct the port; if it is restarting, its log says why";
+  if (const auto redirect = redirecting_rule(facts)) {
+    finding.explanation += fmt::format("; it was redirected to that port by {}", redirect->describe());
+    finding.fix = "start the proxy that the rule is for, or remove the rule if the proxy is gone";
+    finding.evidence.push_back(redirect->evidence());
+  }
   return finding;
 }
 

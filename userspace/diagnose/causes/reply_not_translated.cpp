@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "diagnose/cause.h"
+#include "diagnose/evidence/programs.h"
 
 namespace dnstrace::causes {
 namespace {
@@ -12,6 +13,15 @@ std::optional<Finding> find_reply_not_translated(const Case& facts) {
   Finding finding{.explanation =
                       fmt::format("{} came from {}, but the client asked {} and will not take it",
                                   facts.packet_name(), source.to_string(), journey.asked.dst.to_string())};
+  if (auto rewrite = journey.request ? rewrite_by_program(facts, *journey.request) : std::nullopt) {
+    finding.explanation += fmt::format(": {}, and nothing changed the reply back", rewrite->words);
+    finding.confirm = std::move(rewrite->confirm);
+    finding.fix =
+        "have that program's owner translate replies too, on the way that they take; conntrack does not undo "
+        "a program's NAT";
+    finding.evidence = std::move(rewrite->evidence);
+    return finding;
+  }
   const auto translator = facts.node_passage();
   const NetnsId node = translator ? translator->netns() : journey.client_netns;
   for (const Passage& passage : passages_of(*journey.reply)) {
@@ -49,7 +59,7 @@ Cause reply_not_translated() {
           .meaning =
               "The reply missed reverse NAT, so it came from the backend's address and the client did not "
               "take it.",
-          .names = "the bridge and the sysctl",
+          .names = "the bridge and the sysctl, or the program that translated the request",
           .usual_fix = "Load br_netfilter and set net.bridge.bridge-nf-call-iptables=1.",
           .test = find_reply_not_translated};
 }

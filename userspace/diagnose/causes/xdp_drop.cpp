@@ -13,19 +13,17 @@ std::optional<Finding> find_xdp_drop(const Case& facts) {
   const bool in_xdp_code = drop->drop_kind == DropKind::xdp || drop->has(Note::xdp_aborted);
   // The driver's XDP code may be inlined into its poll function.
   if (!in_xdp_code && !(drop->drop_kind == DropKind::veth_poll && link && link->xdp)) return std::nullopt;
-  const Program program = link ? link->xdp.value_or(Program()) : Program();
-  const std::string_view verdict = drop->has(Note::xdp_aborted) ? "XDP_ABORTED" : "XDP_DROP";
+  const bool aborted = drop->has(Note::xdp_aborted);
+  const std::string_view verdict = aborted ? "XDP_ABORTED" : "XDP_DROP";
+  BlamedPrograms blamed = blame_programs(
+      facts, link && link->xdp ? std::vector{*link->xdp} : std::vector<Program>(),
+      link && link->xdp_is_generic ? "xdp-generic" : "xdp-native", *drop, aborted ? 0 : 1, verdict);
   Finding finding{
-      .explanation = fmt::format(
-          "{} for {} was dropped {} by {}, with {}", facts.packet_name(), drop->tuple.dst.to_string(),
-          facts.place(*drop),
-          program.id != 0 ? fmt::format("XDP program {} or one that it calls", name_program(program))
-                          : "an XDP program",
-          verdict),
+      .explanation = fmt::format("{} for {} was dropped in XDP {} by {}, with {}", facts.packet_name(),
+                                 drop->tuple.dst.to_string(), facts.place(*drop), blamed.words, verdict),
       .confirm = facts.command_in(drop->netns, "ip link show dev " + shell_quote(drop->device.view())),
       .fix = "ask the owner of that program why it drops this traffic",
-      .evidence = {program_evidence(program, link && link->xdp_is_generic ? "xdp-generic" : "xdp-native",
-                                    *drop, verdict)}};
+      .evidence = std::move(blamed.evidence)};
   const auto links = facts.node.links(drop->netns, drop->time);
   const bool is_untranslated_query =
       facts.journey.kind == Kind::dns && !facts.translated() && drop->leg == Leg::request;

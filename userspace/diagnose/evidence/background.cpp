@@ -4,6 +4,7 @@
 
 #include "base/lists.h"
 #include "diagnose/evidence/deciding_rule.h"
+#include "diagnose/evidence/programs.h"
 #include "diagnose/evidence/route_choice.h"
 
 namespace dnstrace {
@@ -62,6 +63,9 @@ void add_background(const Case& facts, std::vector<Evidence>& evidence) {
   }
   if (!facts.translated()) return;
   if (const auto rule = translating_rule(facts)) evidence.push_back(rule->evidence());
+  if (const auto rewrite =
+          lacks("program") ? rewrite_by_program(facts, *facts.journey.request) : std::nullopt)
+    evidence.insert(evidence.end(), rewrite->evidence.begin(), rewrite->evidence.end());
   if (const auto old = facts.used_old_entry(*passage); old && lacks("conntrack"))
     evidence.push_back(conntrack_evidence(facts, old));
 }

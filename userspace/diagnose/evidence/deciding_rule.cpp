@@ -98,6 +98,20 @@ std::optional<DecidingRule> legacy_dropping_rule(const Case& facts, const Fate& 
 
 }  // namespace
 
+DecidingRule inferred_rule(NetnsId netns, const RuleMatch& match, std::string_view verdict) {
+  return {netns, match.table, match.rule, !match.rule.number, Confidence::inferred, match.chains, verdict};
+}
+
+RuleQuery query_for(NetfilterHook hook, Protocol protocol, const Tuple& tuple) {
+  return {.hook = hook,
+          .ipv6 = tuple.dst.address.is_ipv6(),
+          .src = tuple.src.address,
+          .dst = tuple.dst.address,
+          .protocol = protocol,
+          .src_port = tuple.src.port,
+          .dst_port = tuple.dst.port};
+}
+
 const DecidingRule* dropping_rule(const Case& facts) {
   const Fate* fate = facts.dropped();
   if (fate == nullptr || !fate->filter) return nullptr;
@@ -152,10 +166,26 @@ std::optional<DecidingRule> translating_rule(const Case& facts) {
       .protocol = journey.protocol,
       .dst_port = target.port};
   for (const RuleMatch& match : facts.node.walk_rules(passage->netns(), query, journey.start).matches) {
-    if (match.translation && match.translation->covers(facts.backend())) {
-      return DecidingRule{passage->netns(),     nat,          match.rule, false,
-                          Confidence::inferred, match.chains, "dnat"};
-    }
+    if (match.translation && match.translation->covers(facts.backend()))
+      return inferred_rule(passage->netns(), match, "dnat");
+  }
+  return std::nullopt;
+}
+
+std::optional<DecidingRule> redirecting_rule(const Case& facts) {
+  if (!facts.journey.request) return std::nullopt;
+  const Passage passage = passages_of(*facts.journey.request).back();
+  const Hop& first = passage.first();
+  const Endpoint& reached = passage.last().tuple.dst;
+  if (first.tuple.dst == reached) return std::nullopt;
+  if (auto seen = facts.journey.nat ? translating_rule(facts) : std::nullopt;
+      seen && seen->netns == first.netns && seen->rule.local_port == reached.port)
+    return seen;
+  RuleQuery query = query_for(first.step == Step::send ? NetfilterHook::output : NetfilterHook::prerouting,
+                              facts.journey.protocol, first.tuple);
+  query.nat = true;
+  for (const RuleMatch& match : facts.node.walk_rules(first.netns, query, first.time).matches) {
+    if (match.rule.local_port == reached.port) return inferred_rule(first.netns, match, "dnat");
   }
   return std::nullopt;
 }

@@ -13,7 +13,7 @@ struct DecidingRule {
   bool is_policy = false;
   Confidence confidence = Confidence::observed;
   std::vector<std::string> chains;  // those that the packet went through
-  std::string_view verdict;         // "drop", "reject", "policy", "dnat"
+  std::string_view verdict;         // "drop", "reject", "policy", "dnat", "queue", "notrack"
 
   // These two are set for a rule that dropped.
   bool tracked = true;
@@ -30,11 +30,18 @@ struct DecidingRule {
   Evidence evidence() const;
 };
 
+// For a rule that no hook saw at work, and that a walk of the ruleset found.
+DecidingRule inferred_rule(NetnsId netns, const RuleMatch& match, std::string_view verdict);
+// For trying a packet on the rules of one hook.
+RuleQuery query_for(NetfilterHook hook, Protocol protocol, const Tuple& tuple);
+
 // Null if no rule or policy dropped the packet, or if there is no telling which.
 const DecidingRule* dropping_rule(const Case& facts);
 // The same, only if that is what the rule is there for.
 const DecidingRule* dropping_rule(const Case& facts, RuleMeaning::Purpose purpose);
 // The rule that chose the backend, for a request that made a new conntrack entry.
 std::optional<DecidingRule> translating_rule(const Case& facts);
+// The rule that redirected the request to a port of the namespace where it ended.
+std::optional<DecidingRule> redirecting_rule(const Case& facts);
 
 }  // namespace dnstrace

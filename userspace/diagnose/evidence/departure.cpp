@@ -23,7 +23,14 @@ Departure departure_of(const Case& facts, const Fate& fate) {
                         {"prefix", {}},
                         {"device", std::string(exit.device.view())},
                         {"gateway", text_or_null(gateway.is_unspecified() ? "" : gateway.to_string())}}}};
-  if (tunnelled) {
+  const auto& way = departure.encrypted = encrypted_way(facts, exit);
+  if (way) {
+    departure.peer = way->peer.address;
+    departure.words = fmt::format("{} for {} went into {}{}, to {} over {}", facts.packet_name(),
+                                  exit.tuple.dst.to_string(), way->name(),
+                                  way->is_wireguard ? fmt::format(" on {}", exit.device.view()) : "",
+                                  departure.peer.to_string(), way->carrier());
+  } else if (tunnelled) {
     departure.words += fmt::format(", inside {} to {}", name_of(exit.tunnel), exit.via.to_string());
   } else if (exit.handover == Handover::ipsec) {
     departure.words = fmt::format("{} for {} was handed to IPsec, past which it cannot be followed",
@@ -31,8 +38,10 @@ Departure departure_of(const Case& facts, const Fate& fate) {
   } else if (!gateway.is_unspecified()) {
     departure.words += " via " + gateway.to_string();
   }
-  departure.evidence.fields.emplace_back("tunnel", text_or_null(name_of(exit.tunnel)));
-  departure.evidence.fields.emplace_back("tunnel_peer", text_or_null(tunnelled ? exit.via.to_string() : ""));
+  departure.evidence.fields.emplace_back("tunnel",
+                                         text_or_null(way ? lower_case(way->name()) : name_of(exit.tunnel)));
+  departure.evidence.fields.emplace_back("tunnel_peer",
+                                         text_or_null(way || tunnelled ? departure.peer.to_string() : ""));
   return departure;
 }
 

@@ -1,7 +1,7 @@
 // Words and evidence for a packet that left this node.
 #pragma once
 
-#include "diagnose/case.h"
+#include "diagnose/evidence/encryption.h"
 
 namespace dnstrace {
 
@@ -10,6 +10,7 @@ struct Departure {
   Address peer;
   Address next_hop;
   Evidence evidence;
+  std::optional<EncryptedWay> encrypted;
 };
 
 Departure departure_of(const Case& facts, const Fate& fate);

@@ -58,7 +58,7 @@ class RuleParser {
   explicit RuleParser(uint8_t family) : ipv6_(family == kFamilyIpv6) {}
 
   void add(const std::string& name, const Attributes& data) {
-    constexpr std::array<std::string_view, 5> kWithoutEffect{"counter", "log", "notrack", "dynset", "objref"};
+    constexpr std::array<std::string_view, 4> kWithoutEffect{"counter", "log", "dynset", "objref"};
     if (name == "payload") {
       if (!data.bytes(NFTA_PAYLOAD_DREG).empty())
         load(data, NFTA_PAYLOAD_DREG, payload_field(data), number_in(data, NFTA_PAYLOAD_LEN));
@@ -94,8 +94,17 @@ class RuleParser {
           ipv6_, rule);
     } else if (name == "reject") {
       rule.verdict.kind = Verdict::Kind::reject;
-    } else if (name == "masq" || name == "redir") {
-      rule.verdict.kind = name == "masq" ? Verdict::Kind::snat : Verdict::Kind::dnat;
+    } else if (name == "masq") {
+      rule.verdict.kind = Verdict::Kind::snat;
+    } else if (name == "redir") {
+      rule.verdict.kind = Verdict::Kind::dnat;
+      rule.local_port =
+          be16toh(read_as<uint16_t>(bytes_of(constants_[word_of(data, NFTA_REDIR_REG_PROTO_MIN)])));
+    } else if (name == "queue") {
+      rule.queue_to(be16toh(read_as<uint16_t>(data.bytes(NFTA_QUEUE_NUM))),
+                    be16toh(read_as<uint16_t>(data.bytes(NFTA_QUEUE_TOTAL))));
+    } else if (name == "notrack") {
+      rule.verdict.kind = Verdict::Kind::notrack;
     } else if (!holds(kWithoutEffect, name)) {
       // `fib saddr . iif oif missing`
       rule.checks_reverse_path |= name == "fib" &&

@@ -60,7 +60,19 @@ struct SetLookup {
 };
 
 struct Verdict {
-  enum class Kind : uint8_t { next, accept, drop, reject, dnat, snat, jump, go_to, leave_chain };
+  enum class Kind : uint8_t {
+    next,
+    accept,
+    drop,
+    reject,
+    dnat,
+    snat,
+    queue,
+    notrack,
+    jump,
+    go_to,
+    leave_chain
+  };
 
   Kind kind = Kind::next;
   std::string chain;
@@ -79,11 +91,17 @@ struct ParsedRule {
   std::optional<Address> new_address;
   uint16_t new_port = 0;
   bool map_gives_port = false;
+  uint16_t local_port = 0;
+  bool is_tproxy = false;
+  std::optional<std::pair<uint16_t, uint16_t>> queues;
   std::optional<uint64_t> packets;
   std::optional<uint64_t> packets_before;
 
-  Rule in_chain(const std::string& chain) const {
-    return {chain, number, comment, verdict.kind == Verdict::Kind::snat, checks_reverse_path, verdict.chain};
+  bool matches_invalid() const;
+  Rule in_chain(const std::string& chain) const;
+  void queue_to(uint16_t first, uint16_t count) {
+    verdict.kind = Verdict::Kind::queue;
+    queues = {first, first + std::max<uint16_t>(count, 1) - 1};
   }
   void add_comment(std::string_view text) {
     if (!text.empty()) comment.append(comment.empty() ? "" : "; ").append(text);

@@ -38,7 +38,8 @@ Packet packet_of(const RuleQuery& query) {
   set(Field::in_device, query.in_device, name);
   set(Field::out_device, query.out_device, name);
   set(Field::mark, query.mark, raw_value<uint32_t>);
-  const uint32_t state = kStateBits[static_cast<size_t>(query.conntrack)];
+  constexpr uint32_t kUntrackedBit = 64;
+  const uint32_t state = query.untracked ? kUntrackedBit : kStateBits[static_cast<size_t>(query.conntrack)];
   set(Field::conntrack, state != 0 ? std::optional(state) : std::nullopt, raw_value<uint32_t>);
   return packet;
 }
@@ -225,19 +226,28 @@ class Walker {
 
   Flow apply(const ParsedRule& rule, const Verdict& verdict, const std::optional<Endpoint>& translation) {
     using enum Verdict::Kind;
-    using Action = RuleMatch::Action;
     if (verdict.kind == next) return Flow::goes_on;
     if (verdict.kind == leave_chain) return Flow::returns;
     if (verdict.kind == jump) return enter(verdict.chain) ? Flow::decided : Flow::goes_on;
     if (verdict.kind == go_to) return enter(verdict.chain) ? Flow::decided : Flow::returns;
-    may_have_escaped_ |= verdict.kind == accept;
-    if (verdict.kind == accept) return Flow::decided;
+    const bool diverts = verdict.kind == queue || verdict.kind == notrack;
+    if (verdict.kind != accept && (!diverts || query_.with_diversions))
+      add_match(rule, verdict.kind, translation);
+    // What a queue's reader accepts goes on to the next base chain.
+    may_have_escaped_ |= verdict.kind == accept || verdict.kind == queue;
+    return verdict.kind == notrack ? Flow::goes_on : Flow::decided;
+  }
 
+  void add_match(const ParsedRule& rule, Verdict::Kind kind, const std::optional<Endpoint>& translation) {
+    using enum Verdict::Kind;
+    using Action = RuleMatch::Action;
     RuleMatch& match = walk_.matches.emplace_back(way_);
-    match.action = verdict.kind == drop     ? Action::drop
-                   : verdict.kind == reject ? Action::reject
-                   : verdict.kind == dnat   ? Action::dnat
-                                            : Action::snat;
+    match.action = kind == drop      ? Action::drop
+                   : kind == reject  ? Action::reject
+                   : kind == dnat    ? Action::dnat
+                   : kind == queue   ? Action::queue
+                   : kind == notrack ? Action::notrack
+                                     : Action::snat;
     match.rule = rule.in_chain(way_.chains.back());
     match.certain &= !may_have_escaped_;
     match.translation = translation;
@@ -245,7 +255,6 @@ class Walker {
     if (rule.packets) match.has_counted = *rule.packets > 0;
     if (rule.packets && rule.packets_before)
       match.counted_lately = *rule.packets != *rule.packets_before && *rule.packets > 0;
-    return Flow::decided;
   }
 
   RuleSource& source_;

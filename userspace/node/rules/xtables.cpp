@@ -4,6 +4,9 @@
 #include <netinet/in.h>
 
 #include <linux/netfilter/nf_nat.h>
+#include <linux/netfilter/xt_CT.h>
+#include <linux/netfilter/xt_NFQUEUE.h>
+#include <linux/netfilter/xt_TPROXY.h>
 #include <linux/netfilter/xt_conntrack.h>
 #include <linux/netfilter/xt_mark.h>
 #include <linux/netfilter/xt_multiport.h>
@@ -43,12 +46,22 @@ void add_states(uint32_t states, bool inverted, ParsedRule& rule) {
   rule.conditions.push_back({{field, sizeof(states), raw_value(states)}, {{none, none}}, !inverted});
 }
 
+// An ICMP type and code stand where a source port would.
+void add_icmp_type(ByteSpan data, ParsedRule& rule) {
+  const auto [type, first_code, last_code, inverted] = read_as<std::array<uint8_t, 4>>(data);
+  rule.conditions.push_back({{Field::src_port, 2},
+                             {{port_value(type << 8 | first_code), port_value(type << 8 | last_code)}},
+                             inverted != 0});
+}
+
+nf_nat_range range_of(const Extension& target, bool ipv6) {
+  if (target.revision != 0 || ipv6) return read_as<nf_nat_range>(target.data);
+  const nf_nat_ipv4_range old = read_as<nf_nat_ipv4_multi_range_compat>(target.data).range[0];
+  return {old.flags, {.ip = old.min_ip}, {.ip = old.max_ip}, old.min, old.max};
+}
+
 void add_translation(const Extension& target, bool ipv6, ParsedRule& rule) {
-  nf_nat_range range = read_as<nf_nat_range>(target.data);
-  if (target.revision == 0) {
-    const nf_nat_ipv4_range old = read_as<nf_nat_ipv4_multi_range_compat>(target.data).range[0];
-    range = {old.flags, {.ip = old.min_ip}, {.ip = old.max_ip}, old.min, old.max};
-  }
+  const nf_nat_range range = range_of(target, ipv6);
   const Value first = raw_value(range.min_addr).substr(0, ipv6 ? 16 : 4);
   if ((range.flags & NF_NAT_RANGE_MAP_IPS) == 0 || !raw_value(range.max_addr).starts_with(first)) return;
   rule.new_address = Address::from_bytes(bytes_of(first));
@@ -67,6 +80,8 @@ void add_match(const Extension& match, ParsedRule& rule) {
     const auto tcp = read_as<xt_tcp>(data);
     add_ports(read_as<xt_udp>(data), tcp.invflags, rule);
     rule.has_other_conditions |= tcp.flg_mask != 0 || tcp.option != 0;
+  } else if (match.name == "icmp6") {
+    add_icmp_type(data, rule);
   } else if (match.name == "multiport" && match.revision == 1) {
     add_port_list(read_as<xt_multiport_v1>(data), rule);
   } else if (match.name == "mark" && match.revision == 1) {
@@ -91,6 +106,18 @@ void add_target(const Extension& target, bool ipv6, ParsedRule& rule) {
   if (name == "MASQUERADE" || name == "SNAT") rule.verdict.kind = Verdict::Kind::snat;
   if (name == "DNAT" || name == "REDIRECT" || name == "NETMAP") rule.verdict.kind = Verdict::Kind::dnat;
   if (name == "DNAT") add_translation(target, ipv6, rule);
+  if (name == "REDIRECT") rule.local_port = ntohs(range_of(target, ipv6).min_proto.all);
+  if (name == "TPROXY") {
+    rule.is_tproxy = true;
+    rule.local_port = ntohs(target.revision == 0 ? read_as<xt_tproxy_target_info>(target.data).lport
+                                                 : read_as<xt_tproxy_target_info_v1>(target.data).lport);
+  }
+  if (name == "NFQUEUE") {
+    const auto info = read_as<xt_NFQ_info_v1>(target.data);
+    rule.queue_to(info.queuenum, target.revision == 0 ? 1 : info.queues_total);
+  }
+  if (name == "NOTRACK" || (name == "CT" && (read_as<uint16_t>(target.data) & XT_CT_NOTRACK) != 0))
+    rule.verdict.kind = Verdict::Kind::notrack;
 }
 
 }  // namespace dnstrace

@@ -1,0 +1,84 @@
+#include <fmt/core.h>
+
+#include "base/lists.h"
+#include "diagnose/cause.h"
+#include "diagnose/evidence/encryption.h"
+
+namespace dnstrace::causes {
+namespace {
+
+struct Refusal {
+  std::optional<IpsecPolicy> policy;
+  std::string counter;
+  std::string words;
+};
+
+// Those that the policies allow for, in the order in which the kernel checks.
+std::vector<Refusal> possible_refusals(const Case& facts, const Hop& drop) {
+  using enum IpsecPolicy::Direction;
+  const Fate* fate = facts.dropped();
+  const bool came_in = fate != nullptr && passages_of(*fate).back().entrance() != nullptr;
+  const bool forwarded = came_in && passages_of(*fate).back().has(Step::forward);
+  std::vector<Refusal> refusals;
+  if (const auto policy = came_in ? policy_for(facts, drop, forwarded ? forward : in) : std::nullopt) {
+    if (policy->blocks) refusals.push_back({policy, "XfrmInPolBlock", "blocks it"});
+    if (policy->demands)
+      refusals.push_back({policy, "XfrmInTmplMismatch", "demands an encryption that it did not come with"});
+  } else if (came_in && drop.has_reason) {
+    refusals.push_back({std::nullopt, "XfrmInNoPols", "it came encrypted, and no policy expects that"});
+  }
+  const auto policy = forwarded || !came_in ? policy_for(facts, drop, out) : std::nullopt;
+  if (policy && policy->blocks) refusals.insert(refusals.begin(), {policy, "XfrmOutPolBlock", "blocks it"});
+  return refusals;
+}
+
+std::optional<Finding> find_ipsec_drop(const Case& facts) {
+  const auto drop = possible_ipsec_drop(facts);
+  if (!drop) return std::nullopt;
+  const auto count_of = [&](const std::string& counter) {
+    return facts.node.counter(drop->netns, counter, drop->time);
+  };
+  const auto has_counted = [&](const std::string& counter) { return count_of(counter) > 0; };
+  if (!drop->has_reason &&
+      !any_of(std::array{"XfrmInPolBlock", "XfrmInTmplMismatch", "XfrmOutPolBlock"}, has_counted))
+    return std::nullopt;
+  const std::vector<Refusal> refusals = possible_refusals(facts, *drop);
+  // Without the kernel's reason, most drops of traffic that a policy covers have nothing to do with it.
+  const Refusal* refusal = first_of(refusals, [&](const Refusal& each) {
+    return has_counted(each.counter) &&
+           (drop->has_reason || (each.policy && each.policy->blocks) || drop->drop_kind == DropKind::other);
+  });
+  if (refusal == nullptr && !drop->has_reason) return std::nullopt;
+  Finding finding{
+      .confidence = confidence_in(*drop),
+      .explanation = fmt::format("IPsec refused {} {}", facts.packet_name(), facts.place(drop->netns)),
+      .confirm = facts.command_in(drop->netns, "ip xfrm policy"),
+      .fix =
+          "make the policies of both nodes agree on this traffic, in the IKE daemon or network plugin that "
+          "writes them",
+      .evidence = {policy_evidence(std::nullopt, "", std::nullopt)}};
+  if (refusal == nullptr) return finding;
+  finding.explanation += fmt::format(
+      ": {}{} ({})", refusal->policy ? fmt::format("policy \"{}\" ", describe(*refusal->policy)) : "",
+      refusal->words, refusal->counter);
+  finding.evidence = {policy_evidence(refusal->policy, refusal->counter, count_of(refusal->counter))};
+  return finding;
+}
+
+}  // namespace
+
+Cause ipsec_drop() {
+  return {.id = "ipsec-drop",
+          .rank = 2170,
+          .meaning =
+              "An IPsec policy refused the packet: it blocks such traffic, or the packet was not encrypted "
+              "as it demands.",
+          .names = "the policy, and the kernel's error counter",
+          .usual_fix =
+              "Make the policies of both nodes agree, in the IKE daemon or network plugin that writes them.",
+          .test = find_ipsec_drop,
+          .follows_restarts = true,
+          .keeps_symptom = true};
+}
+
+}  // namespace dnstrace::causes

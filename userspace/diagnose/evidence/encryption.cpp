@@ -1,0 +1,93 @@
+#include "diagnose/evidence/encryption.h"
+
+#include <fmt/core.h>
+
+#include "base/lists.h"
+
+namespace dnstrace {
+
+std::string EncryptedWay::carrier() const {
+  constexpr Protocol kEsp{50};
+  if (peer.port != 0) return fmt::format("UDP {}", peer.port);
+  return protocol == kEsp ? "ESP" : fmt::format("IP protocol {}", static_cast<int>(protocol));
+}
+
+const WireGuardPeer* peer_for(const std::vector<WireGuardPeer>& peers, const Address& address) {
+  const WireGuardPeer* best = nullptr;
+  int longest = -1;
+  for (const WireGuardPeer& peer : peers) {
+    for (const Prefix& allowed : peer.allowed) {
+      if (allowed.length <= longest || !allowed.contains(address)) continue;
+      best = &peer;
+      longest = allowed.length;
+    }
+  }
+  return best;
+}
+
+std::optional<IpsecPolicy> policy_for(const Case& facts, const Hop& hop, IpsecPolicy::Direction direction) {
+  const auto fits = [](auto wanted, auto given) { return wanted == 0 || wanted == given; };
+  const Tuple& tuple = hop.tuple;
+  std::optional<IpsecPolicy> best;
+  const auto policies = facts.node.ipsec_policies(hop.netns, hop.time);
+  for (const IpsecPolicy& policy : items(policies)) {
+    if (policy.direction == direction && !policy.for_interface && policy.src.contains(tuple.src.address) &&
+        policy.dst.contains(tuple.dst.address) &&
+        fits(policy.protocol, static_cast<uint8_t>(facts.journey.protocol)) &&
+        fits(policy.src_port, tuple.src.port) && fits(policy.dst_port, tuple.dst.port) &&
+        (hop.mark & policy.mark_mask) == policy.mark && (!best || policy.priority < best->priority))
+      best = policy;
+  }
+  return best;
+}
+
+Address peer_of(const IpsecPolicy::Template& demand, const Hop& hop) {
+  return demand.peer.is_unspecified() ? hop.tuple.dst.address : demand.peer;
+}
+
+std::optional<IpsecState> state_for(const Case& facts, const Hop& hop, const IpsecPolicy::Template& demand) {
+  const auto states = facts.node.ipsec_states(hop.netns, hop.time);
+  const IpsecState* state = first_of(items(states), [&](const IpsecState& each) {
+    return each.destination == peer_of(demand, hop) && each.protocol == demand.protocol &&
+           each.reqid == demand.reqid;
+  });
+  return state != nullptr ? std::optional(*state) : std::nullopt;
+}
+
+Evidence policy_evidence(const std::optional<IpsecPolicy>& policy, std::string_view counter,
+                         std::optional<int64_t> count) {
+  return {"ipsec",
+          {{"policy", text_or_null(policy ? describe(*policy) : "")},
+           {"counter", text_or_null(counter)},
+           {"count", count ? Evidence::Value(*count) : Evidence::Value()}}};
+}
+
+std::optional<Hop> possible_ipsec_drop(const Case& facts) {
+  if (const auto& call = facts.journey.failed_call; call && !facts.journey.reply)
+    return Hop{.time = call->time, .netns = call->netns, .tuple = call->tuple};
+  const Hop* drop = facts.drop_outside_rules();
+  if (drop == nullptr || drop->tunnel != Tunnel::none ||
+      (drop->has_reason && drop->drop_kind != DropKind::ipsec_policy))
+    return std::nullopt;
+  return *drop;
+}
+
+std::optional<EncryptedWay> encrypted_way(const Case& facts, const Hop& exit) {
+  if (exit.tunnel != Tunnel::none) return std::nullopt;
+  if (exit.handover == Handover::ipsec) {
+    const auto policy = policy_for(facts, exit, IpsecPolicy::Direction::out);
+    const auto state = policy && policy->demands ? state_for(facts, exit, *policy->demands) : std::nullopt;
+    if (!state) return std::nullopt;
+    return EncryptedWay{false,
+                        {state->destination, state->udp_port},
+                        state->udp_port != 0 ? Protocol::udp : Protocol{state->protocol}};
+  }
+  const auto link = facts.link_at(exit);
+  if (!link || link->kind != "wireguard") return std::nullopt;
+  const auto peers = facts.node.wireguard_peers(exit.netns, link->ifindex, exit.time);
+  const WireGuardPeer* peer = peer_for(items(peers), exit.tuple.dst.address);
+  if (peer == nullptr || !peer->endpoint) return std::nullopt;
+  return EncryptedWay{true, *peer->endpoint, Protocol::udp, peer->since_handshake};
+}
+
+}  // namespace dnstrace
