@@ -20,7 +20,11 @@ TEST_F(Causes, NetworkPolicy) {
   for (const char* chain : {"cali-fw-cali1", "filter-cali-fw-cali1", "KUBE-POD-FW-X"}) {
     EXPECT_EQ(cause_of_rule(query(), {chain, 7}), "network-policy") << chain;
     EXPECT_THAT(latest.finding->explanation, testing::HasSubstr("the egress policy of pod 10.244.1.5"));
-    EXPECT_EQ(cause_of_rule(query(), {chain, 7}, Conntrack::none), "conntrack-invalid") << chain;
+    // A cache's queries are untracked, and not invalid.
+    EXPECT_EQ(cause_of_rule(query(), {chain, 7}, Conntrack::none), "network-policy") << chain;
+    EXPECT_EQ(cause_of_rule(query(), {.chain = chain, .number = 7, .matches_invalid = true}, Conntrack::none),
+              "conntrack-invalid")
+        << chain;
   }
 }
 

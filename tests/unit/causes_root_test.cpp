@@ -159,6 +159,8 @@ TEST_F(Roots, WrongNameserver) {
     node.with_resolver(stub.address, {.of_client = true, .of_node = of_node});
     EXPECT_EQ(cause_of_refusal_in_pod(stub, stub), of_node ? "wrong-nameserver" : "no-listener");
   }
+  node.with_resolver(asked.dst.address, {.of_client = true});
+  EXPECT_EQ(cause_of_refusal_in_pod(stub, stub), "no-listener");
 }
 
 TEST_F(Roots, BridgeDrop) {

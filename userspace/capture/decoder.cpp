@@ -93,9 +93,9 @@ void Decoder::set_symbols(KernelSymbols symbols) {
 }
 
 std::string_view Decoder::function_at(uint64_t address) {
-  const auto [entry, added] = functions_.try_emplace(address);
-  if (added) entry->second = intern(symbols_.function_at(address));
-  return entry->second;
+  if (const auto known = functions_.find(address); known != functions_.end()) return known->second;
+  if (refresh_symbols) refresh_symbols();
+  return functions_[address] = intern(symbols_.function_at(address));
 }
 
 // Subsystems add reasons of their own, which stay numbers.

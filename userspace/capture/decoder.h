@@ -1,6 +1,7 @@
 // Turns ring buffer records into events, with names in place of the kernel's numbers.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <unordered_map>
 #include <utility>
@@ -21,6 +22,9 @@ class Decoder {
   void decode(Bytes bytes, EventSink& sink);
   // When the latest packet record was made.
   Time latest_time() const { return latest_time_; }
+
+  // Called before a new address is looked up, since it may lie in a module that has only just been loaded.
+  std::function<void()> refresh_symbols;
 
  private:
   // Bytes that wait for their packet's record. Other CPUs' records may come in between.

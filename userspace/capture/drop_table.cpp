@@ -63,6 +63,8 @@ std::span<const DropPattern> drop_table() {
       {kAny, "veth_poll", veth_poll},
       {kAny, "br_*", bridge},
       {kAny, "ovs_dp_process_packet", open_vswitch_upcall},
+      {kAny, "ovs_ct_*", other},
+      {kAny, "ovs_vport_*", other},
       {kAny, "ovs_*", open_vswitch},
       {kAny, "do_execute_actions", open_vswitch},
       {kAny, "skb_do_redirect", tc_redirect},

@@ -197,6 +197,8 @@ void Tracer::update_devices(const std::vector<Link>& links, Time read_at) {
 
 void Tracer::go_live(EventSink& sink) {
   sink_ = &sink;
+  modules_with_symbols_ = modules_;
+  decoder_.refresh_symbols = [this] { refresh_symbols(loaded_modules()); };
   sink.on_coverage(hooks_.coverage());
   hooks_.take_skipped();
   skips_read_at_ = monotonic_now();
@@ -214,13 +216,17 @@ void Tracer::report_skipped_hooks() {
 }
 
 // Modules that load later bring hooks, and places where packets are dropped.
+void Tracer::refresh_symbols(const std::set<std::string>& modules) {
+  if (std::exchange(modules_with_symbols_, modules) != modules) decoder_.set_symbols(read_symbols());
+}
+
 void Tracer::watch_kernel(Time now) {
   next_watch_ = now + 1s;
   std::atomic_ref(maps_.control().tick).fetch_add(1);
   std::set<std::string> modules = loaded_modules();
   if (modules == modules_) return;
   modules_ = std::move(modules);
-  decoder_.set_symbols(read_symbols());
+  refresh_symbols(modules_);
   if (!hooks_.awaits_any_of(modules_)) return;
   const auto types = KernelTypes::load(settings_.btf_file);
   if (!types) {

@@ -38,6 +38,7 @@ class Tracer {
 
   Status start_tc(const Netns& node, const KernelTypes& types, const Status& programs);
   Status check_hooks() const;
+  void refresh_symbols(const std::set<std::string>& modules);
   void watch_kernel(Time now);
   void report_skipped_hooks();
 
@@ -51,6 +52,7 @@ class Tracer {
   std::unique_ptr<RingDrain> drain_;
   EventSink* sink_ = nullptr;
   std::set<std::string> modules_;
+  std::set<std::string> modules_with_symbols_;
   Time next_watch_{};
   uint64_t lost_records_ = 0;
   Time skips_read_at_{};

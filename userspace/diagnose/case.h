@@ -6,6 +6,7 @@
 namespace dnstrace {
 
 struct DecidingRule;
+struct LostCompanion;
 struct Prediction;
 
 struct Case {
@@ -64,6 +65,7 @@ struct Case {
   // Several causes ask for these.
   mutable std::shared_ptr<const Service> looked_up_service;
   mutable std::optional<std::shared_ptr<const DecidingRule>> looked_up_rule;
+  mutable std::optional<std::shared_ptr<const LostCompanion>> looked_up_companion;
 };
 
 // For a cause that rests on a drop's kind.

@@ -13,7 +13,7 @@ namespace {
 using Registers = std::array<uint32_t, 16>;
 
 bool is_wide(const bpf_insn& instruction) {
-  return instruction.code == (BPF_LD | BPF_DW | BPF_IMM);
+  return BPF_CLASS(instruction.code) == BPF_LD && BPF_MODE(instruction.code) == BPF_IMM;
 }
 
 bool is_jump(const bpf_insn& instruction) {

@@ -72,9 +72,9 @@ struct RuleQuery {
   std::optional<std::string> out_device;
   std::optional<uint32_t> mark;
   Conntrack conntrack = Conntrack::none;
-  std::string chain;             // of `table`, to start there instead of at the hook
   bool untracked = false;        // conntrack leaves such packets alone
   bool with_diversions = false;  // also find the rules that queue it, or keep it from conntrack
+  std::string chain;             // of `table`, to start there instead of at the hook
 };
 
 // A rule that may decide such a packet.

@@ -347,7 +347,7 @@ Snapshot<Listener> LiveNode::listeners(NetnsId netns, Protocol protocol, Time si
 
 Snapshot<NetfilterQueue> LiveNode::netfilter_queues(NetnsId netns, Time since) {
   return refresh(known(netns).netfilter_queues, netns, since, [&](const Netns& handle) {
-    return read_netfilter_queues(handle, processes_in(netns, since - 1s));
+    return read_netfilter_queues(handle, processes_in(netns, since));
   });
 }
 

@@ -66,8 +66,8 @@ broken("tunnel-no-peer-neighbour", "flannel.1 has no neighbour entry for the pee
 
 @scripted("VXLAN and Geneve are opened on whichever port their devices use", NODE1)
 def tunnel_ports(lab: Lab) -> None:
-    for name, lay, port in (("vxlan", flannel, 14789), ("geneve", geneve, 16081)):
-        with together(lay(1, port), lay(2, port))():
+    for name, port in (("vxlan", 14789), ("geneve", 16081)):
+        with together(*(flannel(node, port) if name == "vxlan" else geneve(node, port) for node in (1, 2)))():
             lab.await_change(f"({name})")
             lab.observe(query(), [answered(hops__tunnel=name)], True)
             with iptables("node1", f"-A OUTPUT -p udp --dport {port} -j DROP")():

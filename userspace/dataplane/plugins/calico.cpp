@@ -46,10 +46,8 @@ class Calico final : public Plugin {
       return RuleMeaning{firewall, fix};
     const bool denies = holds_policy_rules(chain);
     if (!denies && !is_pod_chain(chain)) return std::nullopt;
-    // A pod's chain also drops invalid packets.
-    if (!denies && !hit.tracked && !contains(hit.rule.comment, "no policies passed") &&
-        !contains(hit.rule.comment, "no profiles matched"))
-      return RuleMeaning{invalid_packet};
+    // A pod's chain also drops invalid packets, so that is likely if the rule could not be told.
+    if (!denies && !hit.tracked && !hit.rule.number) return RuleMeaning{invalid_packet};
     return RuleMeaning{
         .purpose = network_policy,
         .direction = is_named(chain, {"cali-fw-", "cali-po-", "cali-go-", "cali-pro-"}) ? egress : ingress,

@@ -23,7 +23,7 @@ class KubeRouter final : public Plugin {
       return RuleMeaning{.purpose = pod_not_programmed,
                          .fix = "if it lasts, read kube-router's log on this node",
                          .owner = "kube-router"};
-    if (chain.starts_with("KUBE-NWPLCY-COMMON") || (is_pod_chain(chain) && !hit.tracked))
+    if (chain.starts_with("KUBE-NWPLCY-COMMON") || (is_pod_chain(chain) && !hit.tracked && !hit.rule.number))
       return RuleMeaning{invalid_packet};
     // It marks what its policies allow, and before 2.11 a shared chain may refuse the rest.
     if (!is_policy_chain(chain) && !is_pod_chain(chain) && !chain.starts_with("KUBE-ROUTER-"))

@@ -90,12 +90,16 @@ std::optional<Finding> covered_by_services(const Case& facts) {
   if (guard == nullptr || facts.node.cluster_dns().addresses.empty() || !is_outside_resolver(facts))
     return std::nullopt;
   const Address& server = facts.journey.asked.dst.address;
+  const auto& question = facts.journey.dns.question;
+  if (!question || question->name.ends_with(facts.node.cluster_dns().domain)) return std::nullopt;
   Finding finding = guard->finding(facts,
                                    fmt::format("{}, since the Service range covers the node's resolver, {}",
                                                guard->account(facts), server.to_string()),
                                    "");
   finding.confidence = Confidence::inferred;
-  finding.fix = "use a resolver outside the Service range, or rebuild the cluster with another range";
+  finding.fix =
+      "if that address is a Service's, restore the Service; otherwise use a resolver outside the Service "
+      "range";
   finding.evidence.insert(finding.evidence.begin(), overlap_evidence("", "services", server));
   return finding;
 }

@@ -62,7 +62,8 @@ std::optional<Crossing> failed_crossing(const Case& facts, const Fate& fate) {
 
 std::optional<BridgeSetting> refusing_vlan(const Case& facts, const Crossing& way) {
   const auto vlans = way.bridge->filters_vlans ? facts.node.port_vlans(way.netns, way.time) : nullptr;
-  if (!vlans || !way.knows_destination) return std::nullopt;
+  // What comes in on an uplink may have a tag.
+  if (!vlans || !way.knows_destination || (way.from != nullptr && !way.from->is_pair())) return std::nullopt;
   const auto vlans_of = [&](const Link& port) {
     const PortVlans* own =
         first_of(*vlans, [&](const PortVlans& each) { return each.ifindex == port.ifindex; });

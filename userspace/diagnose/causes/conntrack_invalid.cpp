@@ -28,7 +28,7 @@ bool request_passed_by(const Case& facts, const Hop& drop) {
 
 std::optional<Finding> find_conntrack_invalid(const Case& facts) {
   const DecidingRule* culprit = dropping_rule(facts, RuleMeaning::Purpose::invalid_packet);
-  if (culprit == nullptr || culprit->tracked) return std::nullopt;
+  if (culprit == nullptr || culprit->tracked || !culprit->rule.matches_invalid) return std::nullopt;
   const Hop& drop = facts.dropped()->last();
   Finding finding = culprit->finding(
       facts, fmt::format("{}, because conntrack found it invalid", culprit->account(facts)),

@@ -24,11 +24,15 @@ std::vector<Refusal> possible_refusals(const Case& facts, const Hop& drop) {
     if (policy->blocks) refusals.push_back({policy, "XfrmInPolBlock", "blocks it"});
     if (policy->demands)
       refusals.push_back({policy, "XfrmInTmplMismatch", "demands an encryption that it did not come with"});
-  } else if (came_in && drop.has_reason) {
+  } else if (came_in && drop.has_reason &&
+             !facts.node.find_pod(drop.netns, drop.tuple.src.address, drop.time)) {
     refusals.push_back({std::nullopt, "XfrmInNoPols", "it came encrypted, and no policy expects that"});
   }
   const auto policy = forwarded || !came_in ? policy_for(facts, drop, out) : std::nullopt;
   if (policy && policy->blocks) refusals.insert(refusals.begin(), {policy, "XfrmOutPolBlock", "blocks it"});
+  // The keys may have come since, as they do when the first packet sets off their exchange.
+  if (policy && policy->demands && drop.has_reason)
+    refusals.push_back({policy, "XfrmOutNoStates", "may have had no state at that moment"});
   return refusals;
 }
 
@@ -58,6 +62,12 @@ std::optional<Finding> find_ipsec_drop(const Case& facts) {
           "writes them",
       .evidence = {policy_evidence(std::nullopt, "", std::nullopt)}};
   if (refusal == nullptr) return finding;
+  if (refusal->counter == "XfrmOutNoStates") {
+    finding.confidence = Confidence::inferred;
+    finding.fix =
+        "if it goes on, read the IKE daemon's log; have it agree on keys when it starts, and not on the "
+        "first packet";
+  }
   finding.explanation += fmt::format(
       ": {}{} ({})", refusal->policy ? fmt::format("policy \"{}\" ", describe(*refusal->policy)) : "",
       refusal->words, refusal->counter);

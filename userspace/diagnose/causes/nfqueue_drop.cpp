@@ -74,7 +74,7 @@ std::optional<Finding> find_nfqueue_drop(const Case& facts) {
   const std::string reader =
       read->queue->process.empty() ? "its reader" : "its reader, " + read->queue->process + ",";
   if (discarded)
-    return blame_queue(facts, *read, reader + " dropped it",
+    return blame_queue(facts, *read, reader + " or a netfilter hook after that dropped it",
                        "read that program's log: it may be enforcing a NetworkPolicy");
   return blame_queue(facts, *read,
                      refused ? fmt::format("{} had let the queue fill up", reader)

@@ -28,9 +28,14 @@ std::optional<Finding> find_service_bypassed(const Case& facts) {
   // In its L3 modes ipvlan does pass the node's rules, unless they have none for the address.
   const bool met_rules =
       any_of(request.path, [&](const Hop& hop) { return hop.netns == node && !is_outbound(hop.step); });
-  if (met_rules || !service->exists()) return std::nullopt;
+  // A Service's address may be announced to the network outside, and work from there.
+  if (met_rules || !service->exists() || facts.knowledge.history.backend_answered(target.address) ||
+      (request.end == Fate::End::dropped &&
+       holds(std::array{node, journey.client_netns}, request.last().netns)))
+    return std::nullopt;
   const std::string kind = link->kind.empty() ? "network card" : link->kind;
   return Finding{
+      .confidence = Confidence::inferred,
       .explanation = fmt::format("{} for {} left {} through {}, a {} device, so it never met the node's "
                                  "rules that translate Services",
                                  facts.packet_name(), name_service(*service, target),

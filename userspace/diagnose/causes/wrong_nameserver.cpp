@@ -29,6 +29,12 @@ std::optional<Finding> find_wrong_nameserver(const Case& facts) {
   if (!role.of_client || role.of_cluster || (is_nodes_loopback ? !role.of_node : facts.service().exists()))
     return std::nullopt;
 
+  // A resolver also asks the other servers that its file names.
+  if (any_of(cluster.addresses, [&](const Address& own) {
+        return facts.node.resolver_role(journey.client_netns, journey.process.pid, own).of_client;
+      }))
+    return std::nullopt;
+
   const std::string wanted = cluster.addresses.front().to_string();
   return Finding{
       .confidence = Confidence::inferred,

@@ -98,14 +98,22 @@ std::optional<LostCompanion> lost_carrier(const Case& facts, const Hop& exit) {
                        fmt::format("{} to {}", way->carrier(), peer.to_string()), "lost-outside"};
 }
 
-}  // namespace
-
-std::optional<LostCompanion> lost_companion(const Case& facts) {
+std::optional<LostCompanion> look_for_companion(const Case& facts) {
   if (!facts.visibility.traced) return std::nullopt;
   if (const Hop* held = unresolved_neighbour(facts)) return lost_discovery(facts, *held);
   const Fate* fate = facts.last_fate();
   if (facts.outcome != Outcome::left_node || fate == nullptr || facts.journey.rejection) return std::nullopt;
   return lost_carrier(facts, fate->last());
+}
+
+}  // namespace
+
+const LostCompanion* lost_companion(const Case& facts) {
+  if (!facts.looked_up_companion) {
+    auto found = look_for_companion(facts);
+    facts.looked_up_companion = found ? std::make_shared<LostCompanion>(std::move(*found)) : nullptr;
+  }
+  return facts.looked_up_companion->get();
 }
 
 }  // namespace dnstrace

@@ -13,8 +13,8 @@ struct LostCompanion {
   std::string_view symptom;
 };
 
-// Only if a rule is certain to drop the neighbour discovery that the packet waited for, or the encrypted
+// Null unless a rule is certain to drop the neighbour discovery that the packet waited for, or the encrypted
 // packet that carried it.
-std::optional<LostCompanion> lost_companion(const Case& facts);
+const LostCompanion* lost_companion(const Case& facts);
 
 }  // namespace dnstrace

@@ -40,8 +40,8 @@ std::string fix_by_accepting(const std::string& traffic, bool policy) {
 }
 
 std::optional<Finding> blame_for_companion(const Case& facts, bool policy) {
-  const auto lost = lost_companion(facts);
-  if (!lost || lost->rule.is_policy != policy) return std::nullopt;
+  const LostCompanion* lost = lost_companion(facts);
+  if (lost == nullptr || lost->rule.is_policy != policy) return std::nullopt;
   Finding finding =
       lost->rule.finding(facts,
                          fmt::format("{}, and {} is dropped {} by {}", lost->effect, lost->packet,

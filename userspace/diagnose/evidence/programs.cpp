@@ -47,7 +47,9 @@ std::optional<std::vector<Program>> able_to_return(const Case& facts, const Prog
 bool netfilter_may_have_translated(const Case& facts, const Passage& passage, const Hop& after) {
   if (after.step == Step::tc_ingress || after.conntrack == Conntrack::none) return false;
   if (after.leg != Leg::request || facts.journey.nat || !passage.has(Note::new_entry)) return true;
-  return facts.service().in_legacy_table || facts.service().balancer == Service::Balancer::ipvs;
+  return !facts.visibility.nft_rules || facts.visibility.lost_events ||
+         holds(facts.service().backends, after.tuple.dst) || facts.service().in_legacy_table ||
+         facts.service().balancer == Service::Balancer::ipvs;
 }
 
 std::optional<Rewrite> rewrite_between(const Case& facts, const Passage& passage, const Hop& before,

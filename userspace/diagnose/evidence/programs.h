@@ -17,7 +17,7 @@ BlamedPrograms blame_programs(const Case& facts, const std::vector<Program>& att
 
 // A change of a packet's addresses or ports that only a program can have made.
 struct Rewrite {
-  std::string words;  // "tc program nat (id 7) at cali1 on the node changed its destination from ... to ..."
+  std::string words;  // "tc program nat (id 7) at veth1 on the node changed its destination from ... to ..."
   std::string confirm;
   std::vector<Evidence> evidence;
 };
