@@ -41,8 +41,9 @@ def test_deb_installs_and_traces(_: Path) -> None:
     assert_traces_without_checkout(f"dpkg --no-triggers -i {shlex.quote(str(made('*amd64.deb')))} >/dev/null")
 
 
-def test_install_from_git_url_traces(_: Path) -> None:
-    prefix = installed_prefix()
+def test_install_from_git_url_traces(folder: Path) -> None:
+    # Out of the checkout, which the guest hides.
+    prefix = Path(shutil.copytree(installed_prefix(), folder / "installed", symlinks=True))
     assert run(prefix / "bin/dnstrace", "--version").decode().endswith(f"(commit {commit()})\n")
     assert (prefix / "share/man/man1/dnstrace.1").exists()
     assert_traces_without_checkout(f"PATH={prefix}/bin:$PATH")

@@ -76,6 +76,12 @@ std::optional<Finding> displaced_client(const Case& facts, const Fate& request) 
   const auto far = link ? facts.node.far_end(sent.netns, *link, sent.time) : std::nullopt;
   if (!far) return std::nullopt;
   const Address& address = sent.tuple.src.address;
+  // A pod that has an address of its own as well was not given this one, and is spoofing it.
+  if (any_of(link->addresses, [&](const Prefix& own) {
+        return own.address != address && own.address.is_ipv6() == address.is_ipv6() &&
+               own.address.reaches_others();
+      }))
+    return std::nullopt;
   const std::vector<NetnsId> holders = holders_of(facts, far->netns, address, sent.time);
   if (holders.size() < 2 || !holds(holders, sent.netns)) return std::nullopt;
   const NetnsId other = holders.front() != sent.netns ? holders.front() : holders.back();
