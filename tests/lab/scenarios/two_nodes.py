@@ -9,7 +9,7 @@ from ..faults import NOTHING, Fault, dnsmasq_dead, dnsmasq_frozen, iptables, nft
 from ..runtimes import Sandbox
 from ..scenario import Lab, Setup, scripted
 from ..servers import NAME
-from ..system import STATE, netns_path
+from ..system import STATE, netns_path, wait_for
 from ..tracer import Tracer
 from ..traffic import Traffic, query, tcp_queries
 from .recordings import exchanges_in, report
@@ -61,10 +61,13 @@ def two_nodes(layout: Layout, far_options: tuple[str, ...], lab: Lab) -> None:
     cases = cases_for(layout)
     (STATE / "boot").write_text("elsewhere\n")
     with (Sandbox("shop/cart", CLIENT.name).crio()(), Sandbox("kube-system/coredns", DNS2.name).crio()(),
-          start("node1", "--stack"), start("node2", "--stack", *far_options, prefix=ELSEWHERE)):
+          start("node1", "--stack"), start("node2", "--stack", *far_options, prefix=ELSEWHERE) as far):
         for case in cases:
             with case.fault():
                 assert case.traffic() == (case.fault is NOTHING)
+                if case.expected.get("outcome") == "dropped":
+                    # The tracer reads the rule after the drop, so the fault stays until it has.
+                    wait_for(lambda: str(case.expected["cause"]) in far.results.read_text(), "node2's verdict")
     paths = (STATE / "node1.gz", STATE / "node2.gz")
     records, log = report(lab, *paths, "--all")
     check(sorted(exchanges_in(records), key=lambda each: str(each["time"])), [each.expected for each in cases])
