@@ -5,18 +5,12 @@
 #include <sys/eventfd.h>
 
 #include <cerrno>
+#include <cstring>
 
 #include "base/threads.h"
+#include "dnstrace/event.h"
 
 namespace dnstrace {
-namespace {
-
-// Below the size for which malloc asks the kernel each time.
-constexpr size_t kBatchBytes = 64 << 10;
-constexpr size_t kBatchWords = kBatchBytes / sizeof(uint64_t);
-
-}  // namespace
-
 RingDrain::RingDrain(dt_control& control) : control_(control), ring_(nullptr, ring_buffer__free) {}
 
 Result<std::unique_ptr<RingDrain>> RingDrain::start(int ring_fd, dt_control& control) {
@@ -49,27 +43,51 @@ void RingDrain::watch() {
   }
 }
 
+// Nearly all records are a packet's. A copy of a known size needs no call, and this no stack frame.
 int RingDrain::on_record(void* self, void* data, size_t size) {
+  constexpr ptrdiff_t kWords = 1 + sizeof(dt_packet_record) / sizeof(uint64_t);
   RingDrain& drain = *static_cast<RingDrain*>(self);
-  // The kernel pads each record to whole words.
-  const size_t count = (size + 7) / 8;
-  if (drain.backlog_.empty() ||
-      drain.backlog_.back().words.size() + 1 + count > drain.backlog_.back().words.capacity()) {
-    drain.backlog_.emplace_back().words.reserve(kBatchWords);
-    drain.bytes_ += kBatchBytes;
+  uint64_t* const place = drain.next_;
+  if (size != sizeof(dt_packet_record) || drain.end_ - place < kWords) return drain.keep_other(data, size);
+  drain.next_ += kWords;
+  *place = size;
+  std::memcpy(place + 1, data, sizeof(dt_packet_record));
+  return 0;
+}
+
+[[gnu::noinline]] int RingDrain::keep_other(const void* data, size_t size) {
+  const auto words = static_cast<ptrdiff_t>(1 + (size + 7) / 8);
+  if (end_ - next_ < words) {
+    close_batch();
+    Batch& batch = backlog_.emplace_back();
+    batch.words = std::make_unique_for_overwrite<Batch::Words>();
+    bytes_ += sizeof(Batch::Words);
+    next_ = batch.words->data();
+    end_ = next_ + batch.words->size();
   }
-  std::vector<uint64_t>& words = drain.backlog_.back().words;
-  words.push_back(size);
-  words.insert(words.end(), static_cast<const uint64_t*>(data), static_cast<const uint64_t*>(data) + count);
+  *next_ = size;
+  std::memcpy(next_ + 1, data, size);
+  next_ += words;
   // libbpf reads for as long as records come, unless it is told to stop.
-  return drain.bytes_ >= kMostBytes ? -EAGAIN : 0;
+  return bytes_ >= kMostBytes ? -EAGAIN : 0;
+}
+
+void RingDrain::close_batch() {
+  if (next_ != nullptr) backlog_.back().used = next_ - backlog_.back().words->data();
+  next_ = end_ = nullptr;
 }
 
 bool RingDrain::consume() {
   if (bytes_ >= kMostBytes) return false;
   // The latest batch may gain records, so a loss counts from there on.
   const size_t first = backlog_.empty() ? 0 : backlog_.size() - 1;
+  if (!backlog_.empty() && backlog_.back().words) {
+    Batch::Words& words = *backlog_.back().words;
+    next_ = words.data() + backlog_.back().used;
+    end_ = words.data() + words.size();
+  }
   const bool emptied = ring_buffer__consume(ring_.get()) >= 0;
+  close_batch();
   if (const uint64_t lost = std::atomic_ref(control_.lost_records).load(); lost != lost_records_) {
     if (backlog_.empty()) backlog_.emplace_back();
     backlog_[first].lost_records = lost_records_ = lost;
@@ -88,7 +106,7 @@ std::optional<RingDrain::Batch> RingDrain::take() {
   if (backlog_.empty()) return std::nullopt;
   Batch batch = std::move(backlog_.front());
   backlog_.pop_front();
-  bytes_ -= batch.words.capacity() * sizeof(uint64_t);
+  if (batch.words) bytes_ -= sizeof(Batch::Words);
   return batch;
 }
 

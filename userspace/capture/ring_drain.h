@@ -5,6 +5,7 @@
 // up.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <deque>
@@ -12,7 +13,6 @@
 #include <mutex>
 #include <optional>
 #include <thread>
-#include <vector>
 
 #include "base/file.h"
 #include "dnstrace/config.h"
@@ -27,16 +27,22 @@ class RingDrain {
   static constexpr size_t kMostBytes = 32 << 20;
 
   struct Batch {
+    // Below the size for which malloc asks the kernel each time.
+    using Words = std::array<uint64_t, 8192>;
     // Each record follows a word that holds its size.
-    std::vector<uint64_t> words;
+    std::unique_ptr<Words> words;
+    size_t used = 0;
     // The kernel's count of lost records, and when it was read, which was after these were taken.
     uint64_t lost_records = 0;
     Time counted_at{};
 
     template <typename Visit>
     void for_each_record(Visit visit) const {
-      for (size_t at = 0; at < words.size(); at += 1 + (words[at] + 7) / 8)
-        visit(Bytes(reinterpret_cast<const uint8_t*>(words.data() + at + 1), words[at]));
+      for (size_t at = 0; at < used;) {
+        const uint64_t size = (*words)[at];
+        visit(Bytes(reinterpret_cast<const uint8_t*>(words->data() + at + 1), size));
+        at += 1 + (size + 7) / 8;
+      }
     }
   };
 
@@ -53,7 +59,9 @@ class RingDrain {
  private:
   explicit RingDrain(dt_control& control);
   bool consume();
+  void close_batch();
   void watch();
+  int keep_other(const void* data, size_t size);
   static int on_record(void* self, void* data, size_t size);
 
   dt_control& control_;
@@ -62,6 +70,9 @@ class RingDrain {
   UniqueFd stop_;
   std::mutex mutex_;
   std::deque<Batch> backlog_;
+  // The free part of the latest batch, while consume() runs.
+  uint64_t* next_ = nullptr;
+  uint64_t* end_ = nullptr;
   std::atomic<size_t> bytes_ = 0;
   uint64_t lost_records_ = 0;
   std::thread thread_;
