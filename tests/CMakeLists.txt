@@ -12,6 +12,7 @@ target_link_libraries(round_trips PRIVATE dnstrace_kernel)
 
 include(BpfSkeleton)
 compile_bpf(lab/bpf/mizar.bpf.c 0 lab_objects)
+compile_bpf(lab/bpf/tc_plane.bpf.c 0 lab_objects)
 compile_bpf(lab/bpf/third_party.bpf.c 0 lab_objects)
 
 # What a lab VM runs.

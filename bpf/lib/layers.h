@@ -39,5 +39,6 @@ static __always_inline bool is_icmp_error(__u8 protocol, __u8 type) {
   return protocol == NEXT_ICMPV6 && type >= 1 && type <= 4;
 }
 
-// A global function (layers.bpf.c). Returns a `union layers`.
+// Global functions (layers.bpf.c). The first returns a `union layers`.
 __u64 find_layers(__u64 start);
+__u32 measure_ip_header(__u64 start);

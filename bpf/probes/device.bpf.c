@@ -100,6 +100,22 @@ static __always_inline __u8 take_cpu_notes(const struct sk_buff* skb) {
   return notes;
 }
 
+static __always_inline void read_tc_words(struct dt_packet_record* record, const struct sk_buff* skb) {
+  __u32 words[3];
+  // The queueing layer's eight bytes come before the five words that programs may use.
+  bpf_probe_read_kernel(words, sizeof(words), (const char*)__builtin_preserve_access_index(&skb->cb) + 16);
+#pragma unroll
+  for (int i = 0; i < 3; i++) record->details.tc_words[i] = words[i];
+}
+
+// VXLAN and Geneve have it in the same place.
+static __always_inline __u32 read_vni(__u64 start, const struct dt_headers* headers) {
+  if (headers->tunnel <= DT_TUNNEL_IPIP || (headers->flags & DT_ICMP_ERROR)) return 0;
+  const union layers layers = {find_layers(start)};
+  const __u64 outer = start + layers.outer;
+  return bpf_ntohl(PEEK(__be32, outer + (measure_ip_header(outer) >> 16), UDP_SIZE + 4)) >> 8;
+}
+
 static __always_inline void describe_remains(struct dt_packet_record* record, const struct sk_buff* skb) {
   const struct sk_buff* plain = (void*)address_of(skb);
   record->details.length = READ(skb, len);
@@ -108,6 +124,8 @@ static __always_inline void describe_remains(struct dt_packet_record* record, co
     record->notes |= DT_NOTE_OTHER_HOST;
     bpf_probe_read_kernel(record->details.mac, sizeof(record->details.mac),
                           (void*)(address_of(READ(skb, head)) + READ(skb, mac_header)));
+  } else {
+    read_tc_words(record, plain);
   }
   if (bpf_core_field_exists(skb->_nfct) && bpf_core_type_exists(struct nf_conn) && record->conntrack) {
     const struct nf_conn* entry = (void*)(READ(skb, _nfct) & ~(__u64)CONNTRACK_INFO_MASK);
@@ -151,6 +169,7 @@ ON_TRACEPOINT(kfree_skb) {
   place_of_packet(record, skb);
   record->notes |= notes;
   describe_remains(record, skb);
+  record->details.vni = read_vni(network_header_of(skb), &seen.parsed.headers);
   record->drop.location = ctx[1];
   record->drop.reason = reason;
   const struct dst_entry* route = route_of(skb);

@@ -113,10 +113,16 @@ struct dt_drop {
 };
 
 struct dt_details {
-  __u32 nat_path;    // the dt_rule_record path that translated it since its last record, or zero
-  __u32 limit;       // reject sites: the MTU; deliver: the receive buffer's or the accept queue's size
-  __u32 length;      // reject and drop sites
-  __u8 mac[6];       // with DT_NOTE_OTHER_HOST: the frame's destination
+  __u32 nat_path;  // the dt_rule_record path that translated it since its last record, or zero
+  union {
+    __u32 limit;  // reject sites: the MTU; deliver: the receive buffer's or the accept queue's size
+    __u32 vni;    // drop site: of a tunnel over UDP, or zero
+  };
+  __u32 length;  // reject and drop sites
+  union {
+    __u8 mac[6];        // drop site, with DT_NOTE_OTHER_HOST: the frame's destination
+    __u16 tc_words[3];  // drop site otherwise: the low halves of what tc programs know as cb[2] to cb[4]
+  };
   __u8 reject_type;  // reject sites: the ICMP error that the kernel answers with
   __u8 reject_code;
 };

@@ -63,6 +63,19 @@ def nft(netns: str | None, table: str, body: str) -> Fault:
                   lambda: run(netns, f"nft delete table {table}"))
 
 
+def tc_filter(way: str, words: str, device: str) -> Fault:
+    place = f"dev {device} {way} prio 9"
+
+    @contextmanager
+    def fault() -> Iterator[None]:
+        # Without tcx, the tracer has put a clsact there already.
+        shared = "clsact" in run("node1", f"tc qdisc show dev {device}")
+        qdisc = NOTHING if shared else commands("node1", f"tc qdisc add dev {device} clsact", f"tc qdisc del dev {device} clsact")
+        with qdisc(), commands("node1", f"tc filter add {place} {words}", f"tc filter del {place}")():
+            yield
+    return fault
+
+
 def sysctl(netns: str | None, name: str, value: str) -> Fault:
     old: list[str] = []
 

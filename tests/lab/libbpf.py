@@ -1,6 +1,7 @@
 """Loads the lab's own BPF objects."""
 
 import ctypes
+import itertools
 import socket
 import struct
 from functools import cache
@@ -10,12 +11,14 @@ from .system import STATE, inside, run
 
 XDP_GENERIC, XDP_NATIVE = 2, 4
 TCX_INGRESS = 46
+serials = itertools.count()
 
 
 @cache
 def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL("libbpf.so.1")
-    loaded.bpf_object__open_file.restype = loaded.bpf_object__find_program_by_name.restype = ctypes.c_void_p
+    for function in ("open_file", "find_program_by_name", "find_map_by_name"):
+        getattr(loaded, f"bpf_object__{function}").restype = ctypes.c_void_p
     return loaded
 
 
@@ -40,21 +43,37 @@ def bpf_filesystem() -> Path:
 
 
 class BpfObject:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, without: tuple[str, ...] = (), shared: dict[str, int] | None = None,
+                 value_sizes: dict[str, int] | None = None) -> None:
+        """`without` names programs to leave out, and `shared` maps to take from another object."""
+        self.serial = next(serials)
         self.handle = ctypes.c_void_p(library().bpf_object__open_file(path_of(name).encode(), None))
         assert self.handle, f"{path_of(name)} is not built"
+        for program in without:
+            checked(library().bpf_program__set_autoload(self.find("program", program), False))
+        for table, descriptor in (shared or {}).items():
+            checked(library().bpf_map__reuse_fd(self.find("map", table), descriptor))
+        for table, size in (value_sizes or {}).items():
+            checked(library().bpf_map__set_value_size(self.find("map", table), size))
         checked(library().bpf_object__load(self.handle))
 
     def close(self) -> None:
         library().bpf_object__close(self.handle)
 
+    def find(self, kind: str, name: str) -> ctypes.c_void_p:
+        found = getattr(library(), f"bpf_object__find_{kind}_by_name")(self.handle, name.encode())
+        assert found, f"there is no {kind} {name}"
+        return ctypes.c_void_p(found)
+
     def program(self, name: str) -> int:
-        found = library().bpf_object__find_program_by_name(self.handle, name.encode())
-        return checked(library().bpf_program__fd(ctypes.c_void_p(found)))
+        return checked(library().bpf_program__fd(self.find("program", name)))
+
+    def map(self, name: str) -> int:
+        return checked(library().bpf_map__fd(self.find("map", name)))
 
     def put(self, table: str, key: bytes, value: bytes | None) -> None:
         """None deletes the key."""
-        descriptor = checked(library().bpf_object__find_map_fd_by_name(self.handle, table.encode()))
+        descriptor = self.map(table)
         checked(library().bpf_map_delete_elem(descriptor, key) if value is None
                 else library().bpf_map_update_elem(descriptor, key, value, ctypes.c_uint64(0)))
 
@@ -65,7 +84,7 @@ class BpfObject:
 
     def pinned(self, program: str) -> str:
         """A path by which tc can attach it."""
-        path = bpf_filesystem() / program
+        path = bpf_filesystem() / f"{program}-{self.serial}"
         if not path.exists():
             checked(library().bpf_obj_pin(self.program(program), bytes(path)))
         return str(path)

@@ -78,6 +78,14 @@ class FakeNode : public NodeState {
   FakeNode& with_program_chain(const std::vector<ProgramEffects>& chain) {
     return set(chains_, chain.at(0).program.id, chain);
   }
+  // It replaces the program's map of that name.
+  FakeNode& with_map(uint32_t program, const std::string& name, uint32_t key_size, uint32_t value_size,
+                     std::map<MapBytes, MapBytes> entries = {}) {
+    std::erase_if(maps_[program], [&](const BpfMap& map) { return name.starts_with(map.name); });
+    entries_.push_back(std::move(entries));
+    return add(maps_[program], {static_cast<uint32_t>(entries_.size() - 1),
+                                name.substr(0, BpfMap::kNameLength), key_size, value_size});
+  }
   // A second pod with the address.
   FakeNode& with_twin(const Address& address, Pod pod) { return set(twins_, address, pod); }
   FakeNode& with_pod_link(NetnsId netns, Link link) { return add(pod_links_[netns], std::move(link)); }
@@ -150,6 +158,17 @@ class FakeNode : public NodeState {
   }
   Snapshot<ProgramEffects> programs_reached_from(uint32_t id, Time) override {
     return chains_.contains(id) ? only_on_node(kNode, chains_[id]) : nullptr;
+  }
+  Snapshot<BpfMap> maps_of(uint32_t program, Time) override { return only_on_node(kNode, maps_[program]); }
+  Snapshot<uint8_t> map_value(const BpfMap& map, const MapBytes& key) override {
+    return key.size() == map.key_size
+               ? only_on_node(kNode, find(entries_.at(map.id), key).value_or(MapBytes()))
+               : nullptr;
+  }
+  Snapshot<MapBytes> map_keys(const BpfMap& map, Time) override {
+    std::vector<MapBytes> keys;
+    for (const auto& [key, value] : entries_.at(map.id)) keys.push_back(key);
+    return only_on_node(kNode, keys);
   }
   std::vector<Address> pod_addresses(NetnsId node, Time) override {
     std::vector<Address> addresses;
@@ -249,6 +268,8 @@ class FakeNode : public NodeState {
   std::vector<IpsecPolicy> ipsec_policies_;
   std::vector<IpsecState> ipsec_states_;
   std::map<uint32_t, std::vector<ProgramEffects>> chains_;
+  std::map<uint32_t, std::vector<BpfMap>> maps_;
+  std::vector<std::map<MapBytes, MapBytes>> entries_;  // by their map's id
   std::map<Address, Pod> twins_;
   std::map<NetnsId, std::vector<Link>> pod_links_;
   ClusterDns cluster_dns_;

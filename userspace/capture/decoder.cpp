@@ -217,7 +217,13 @@ void Decoder::describe_end(const dt_packet_record& record, Hop& hop) {
     hop.rejection = {details.reject_type, details.reject_code, record.site == DT_SITE_REJECT6};
   if (hop.step != Step::drop) return;
   hop.mac = {};
-  if (hop.has(Note::other_host)) std::copy_n(details.mac, hop.mac.size(), hop.mac.begin());
+  hop.tc_words = {};
+  if (hop.has(Note::other_host)) {
+    std::copy_n(details.mac, hop.mac.size(), hop.mac.begin());
+  } else {
+    std::copy_n(details.tc_words, hop.tc_words.size(), hop.tc_words.begin());
+  }
+  hop.vni = details.vni;
   hop.reason = reason_name(record.drop.reason);
   drops_.classify(hop);
   // IPv4 stores the error as a positive number, IPv6 as a negative one.

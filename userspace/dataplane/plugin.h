@@ -6,6 +6,7 @@
 
 #include "base/lists.h"
 #include "dataplane/service.h"
+#include "model/exchange.h"
 #include "model/node_state.h"
 
 namespace dnstrace {
@@ -60,13 +61,16 @@ struct Trouble {
   Kind kind;
   const std::vector<Link>& links;  // of the namespace where it happened
   const Link* device = nullptr;
-  const Hop* hop = nullptr;  // the drop, or the wait for a neighbour
-  bool is_untranslated_query = false;
+  const Hop* hop = nullptr;       // the drop, or the wait for a neighbour
+  std::vector<Program> programs;  // for tc_drop: those attached where it happened
+  NodeState* node = nullptr;      // given with `hop`
+  Protocol protocol = Protocol::udp;
 };
 
 struct Advice {
   std::string meaning;  // a clause to add to the explanation; may be empty
   std::string fix;
+  std::optional<Evidence> evidence;
 };
 
 struct PodAddress {
@@ -116,6 +120,13 @@ class Plugin {
                                                  NodeState& /*node*/, NetnsId /*netns*/,
                                                  Time /*since*/) const {
     return {};
+  }
+  // One of those. A plugin that can look it up without listing them all overrides this.
+  virtual std::optional<Service> service_at(Protocol protocol, const Endpoint& address, NodeState& node,
+                                            NetnsId netns, Time since) const {
+    const std::map<Address, Service> all = services_on(protocol, address.port, node, netns, since);
+    const auto found = all.find(address.address);
+    return found != all.end() ? std::optional(found->second) : std::nullopt;
   }
   // Pods behind a veth or a netkit device are found without its help. These are its others.
   virtual std::vector<PodAddress> other_pods(NodeState& /*node*/, NetnsId /*netns*/, Time /*since*/) const {

@@ -9,10 +9,13 @@ namespace dnstrace {
 struct Service {
   // What sends its packets to a backend.
   enum class Balancer : uint8_t { none, netfilter, ipvs, program };
+  // Each backend in a BPF map takes system calls to read.
+  static constexpr size_t kMostFromMaps = 64;
 
   Balancer balancer = Balancer::none;  // none if the node knows no such Service
-  std::string_view mode;               // as evidence gives it: "iptables", "nftables", "ipvs"
-  std::string name;                    // "kube-system/kube-dns"; empty where the mode records none
+  std::string_view mode;  // as evidence gives it: "iptables", "nftables", "ipvs", "cilium", "calico"
+  std::string_view map;   // the BPF map that holds it, as the kernel names it
+  std::string name;       // "kube-system/kube-dns"; empty where the mode records none
   std::string port_name;
   std::vector<Endpoint> backends;
   // Whether those are all that the node can translate the address to, and were read from current state.

@@ -31,8 +31,7 @@ void Services::on_tick(Time now) {
 
 Service Services::read(NetnsId node, bool local, Protocol protocol, const Endpoint& address, Time since) {
   for (const Plugin* plugin : plugins_) {
-    std::map<Address, Service> own = plugin->services_on(protocol, address.port, node_, node, since);
-    if (const auto found = own.find(address.address); found != own.end()) return std::move(found->second);
+    if (auto own = plugin->service_at(protocol, address, node_, node, since)) return std::move(*own);
   }
   RuleQuery query{.hook = local ? NetfilterHook::output : NetfilterHook::prerouting,
                   .ipv6 = address.address.is_ipv6(),

@@ -173,11 +173,14 @@ std::string Case::command_in(NetnsId netns, std::string_view command) const {
                      command);
 }
 
-void add_advice(const Trouble& trouble, Finding& finding) {
+void add_advice(const Case& facts, Trouble trouble, Finding& finding) {
+  trouble.node = &facts.node;
+  trouble.protocol = facts.journey.protocol;
   std::optional<Advice> advice = advise(trouble);
   if (!advice) return;
   if (!advice->meaning.empty()) finding.explanation += "; " + advice->meaning;
   finding.fix = std::move(advice->fix);
+  if (advice->evidence) finding.evidence.push_back(std::move(*advice->evidence));
 }
 
 std::string_view family_option(const Address& address) {

@@ -74,7 +74,7 @@ inline Confidence confidence_in(const Hop& drop) {
 }
 
 // Adds what a plugin makes of the trouble, and puts its fix in place of the finding's.
-void add_advice(const Trouble& trouble, Finding& finding);
+void add_advice(const Case& facts, Trouble trouble, Finding& finding);
 
 // "-6 " for IPv6, else empty: the option that `ip` needs.
 std::string_view family_option(const Address& address);

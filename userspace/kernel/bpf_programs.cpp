@@ -11,6 +11,7 @@
 
 #include "base/lists.h"
 #include "base/text.h"
+#include "kernel/bpf_maps.h"
 #include "kernel/bpf_results.h"
 
 namespace dnstrace {
@@ -34,6 +35,45 @@ std::optional<std::vector<uint32_t>> maps_of_program(uint32_t id) {
   return maps;
 }
 
+struct Reach {
+  std::vector<uint32_t> programs;
+  std::vector<bpf_map_info> maps;
+  bool whole = true;
+};
+
+Reach reach_of(uint32_t id) {
+  constexpr size_t kMostPrograms = 128;
+  constexpr uint32_t kMostInnerMaps = 4;
+  size_t slots_left = 4096;
+  Reach reach{{id}};
+  std::vector<uint32_t> maps_seen;
+  const auto add_map = [&](uint32_t map_id) -> std::optional<bpf_map_info> {
+    if (holds(maps_seen, map_id)) return std::nullopt;
+    maps_seen.push_back(map_id);
+    const auto info = bpf_map_info_of(map_id);
+    if (info) reach.maps.push_back(*info);
+    reach.whole &= info.has_value();
+    return info;
+  };
+  for (size_t next = 0; next < std::min(reach.programs.size(), kMostPrograms); next++) {
+    const auto maps = maps_of_program(reach.programs[next]);
+    reach.whole &= maps.has_value();
+    for (const uint32_t map_id : maps.value_or(std::vector<uint32_t>())) {
+      const auto map = add_map(map_id);
+      if (map && map->type == BPF_MAP_TYPE_ARRAY_OF_MAPS && map->max_entries <= kMostInnerMaps) {
+        for (const uint32_t inner : bpf_ids_in(*map)) add_map(inner);
+      }
+      if (!map || map->type != BPF_MAP_TYPE_PROG_ARRAY) continue;
+      reach.whole &= map->max_entries <= slots_left;
+      if (map->max_entries > slots_left) continue;
+      slots_left -= map->max_entries;
+      for (const uint32_t called : bpf_ids_in(*map)) add_once(reach.programs, called);
+    }
+  }
+  reach.whole &= reach.programs.size() <= kMostPrograms;
+  return reach;
+}
+
 }  // namespace
 
 uint32_t bpf_program_results(uint32_t id) {
@@ -51,30 +91,13 @@ uint32_t bpf_program_results(uint32_t id) {
 }
 
 Result<std::vector<uint32_t>> bpf_programs_reached_from(uint32_t id) {
-  constexpr size_t kMostPrograms = 128;
-  size_t slots_left = 4096;
-  const Error too_many{"too many tail calls to follow"};
-  std::vector<uint32_t> programs{id};
-  std::vector<uint32_t> maps_seen;
-  for (size_t next = 0; next < programs.size(); next++) {
-    const auto maps = maps_of_program(programs[next]);
-    if (!maps) return Error{"cannot read a BPF program"};
-    for (const uint32_t map_id : *maps) {
-      if (holds(maps_seen, map_id)) continue;
-      maps_seen.push_back(map_id);
-      const UniqueFd map(bpf_map_get_fd_by_id(map_id));
-      bpf_map_info info{};
-      if (!read_info(map, info)) return Error{"cannot read a BPF map"};
-      if (info.type != BPF_MAP_TYPE_PROG_ARRAY) continue;
-      if (info.max_entries > slots_left) return too_many;
-      slots_left -= info.max_entries;
-      for (uint32_t slot = 0, called = 0; slot < info.max_entries; slot++) {
-        if (bpf_map_lookup_elem(map.get(), &slot, &called) == 0) add_once(programs, called);
-      }
-    }
-    if (programs.size() > kMostPrograms) return too_many;
-  }
-  return programs;
+  Reach reach = reach_of(id);
+  if (!reach.whole) return Error{"cannot follow all of a BPF program's tail calls"};
+  return std::move(reach.programs);
+}
+
+std::vector<bpf_map_info> bpf_maps_reached_from(uint32_t id) {
+  return reach_of(id).maps;
 }
 
 std::string bpf_program_name(uint32_t id) {

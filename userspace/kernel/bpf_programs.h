@@ -1,6 +1,8 @@
 // The BPF programs that other software has loaded.
 #pragma once
 
+#include <linux/bpf.h>
+
 #include <string>
 #include <vector>
 
@@ -18,6 +20,8 @@ std::string bpf_program_name(uint32_t id);
 uint32_t bpf_program_results(uint32_t id);
 // The program, and each that it can reach through tail calls. Fails if there are too many to go through.
 Result<std::vector<uint32_t>> bpf_programs_reached_from(uint32_t id);
+// The maps that those use, the program's own first. It passes over what is too large to go through.
+std::vector<bpf_map_info> bpf_maps_reached_from(uint32_t id);
 // The highest ids of a program and of a link, looking on from the ones given.
 std::pair<uint32_t, uint32_t> newest_bpf_objects(uint32_t program, uint32_t link);
 // Their ids, in the order in which they run. Empty on a kernel without tcx.

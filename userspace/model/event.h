@@ -129,6 +129,10 @@ struct Hop {
   // What a drop's function and reason mean. Recordings keep only those two.
   DropKind drop_kind = DropKind::other;
   bool has_reason = false;  // the kernel said why; otherwise the kind rests on the function alone
+  // At a drop, and not recorded: the low halves of cb[2] to cb[4], where a tc program may have left its
+  // reason; and the network id in a VXLAN or Geneve header.
+  std::array<uint16_t, 3> tc_words{};
+  uint32_t vni = 0;
   PacketId packet = 0;
 
   bool has(Note note) const { return (notes & static_cast<uint8_t>(note)) != 0; }

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "model/bpf_map.h"
 #include "model/encryption.h"
 #include "model/network.h"
 #include "model/pod.h"
@@ -90,6 +91,12 @@ class NodeState {
   virtual Snapshot<IpsecState> ipsec_states(NetnsId netns, Time since) = 0;
   // The BPF program, and then each that it can reach through tail calls. Null unless all were read.
   virtual Snapshot<ProgramEffects> programs_reached_from(uint32_t id, Time since) = 0;
+  // The maps that the program uses, and then those of the programs that it calls, as far as they can be
+  // found.
+  virtual Snapshot<BpfMap> maps_of(uint32_t program, Time since) = 0;
+  // As it is now. Empty if there is no such entry.
+  virtual Snapshot<uint8_t> map_value(const BpfMap& map, const MapBytes& key) = 0;
+  virtual Snapshot<MapBytes> map_keys(const BpfMap& map, Time since) = 0;
   // Other programs' tc filters and tcx programs.
   virtual Snapshot<Program> tc_programs(NetnsId netns, uint32_t ifindex, bool ingress, Time since) = 0;
   // `path` is below /proc/sys, as in "net/ipv4/ip_forward".

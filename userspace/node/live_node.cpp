@@ -8,7 +8,9 @@
 
 #include "base/lists.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "dataplane/data_plane.h"
+#include "kernel/bpf_maps.h"
 #include "kernel/bpf_programs.h"
 #include "kernel/host.h"
 #include "node/encryption.h"
@@ -27,6 +29,11 @@ constexpr Duration kKeepUnused = 60s;
 
 // How stale a failed search for a namespace may be.
 constexpr Duration kSearchAgain = 100ms;
+
+template <typename T>
+Snapshot<T> snapshot_of(Result<std::vector<T>> list) {
+  return list ? std::make_shared<const std::vector<T>>(std::move(*list)) : nullptr;
+}
 
 }  // namespace
 
@@ -68,7 +75,10 @@ size_t LiveNode::pod_count() {
 void LiveNode::forget_old(Time now) {
   now_ = now;
   std::erase_if(known_, [&](const auto& entry) { return now - entry.second.used_at > kKeepUnused; });
-  std::erase_if(programs_, [&](const auto& entry) { return entry.second.read_at < now - kKeepUnused; });
+  const auto is_old = [&](const auto& entry) { return entry.second.read_at < now - kKeepUnused; };
+  std::erase_if(programs_, is_old);
+  std::erase_if(maps_, is_old);
+  std::erase_if(map_keys_, is_old);
 }
 
 LiveNode::Known& LiveNode::known(NetnsId netns) {
@@ -371,6 +381,28 @@ Snapshot<ProgramEffects> LiveNode::programs_reached_from(uint32_t id, Time since
         old != nullptr ? *old : ProgramEffects{{bpf_program_name(each), each}, bpf_program_results(each)});
   }
   return cached.value = all;
+}
+
+Snapshot<BpfMap> LiveNode::maps_of(uint32_t program, Time since) {
+  CachedList<BpfMap>& cached = maps_[program];
+  if (cached.read_at >= since) return cached.value;
+  cached.read_at = monotonic_now();
+  auto maps = std::make_shared<std::vector<BpfMap>>();
+  for (const bpf_map_info& info : bpf_maps_reached_from(program)) {
+    maps->push_back(
+        {info.id, std::string(bounded_string(info.name, sizeof(info.name))), info.key_size, info.value_size});
+  }
+  return cached.value = maps;
+}
+
+Snapshot<uint8_t> LiveNode::map_value(const BpfMap& map, const MapBytes& key) {
+  return snapshot_of(bpf_map_value(map.id, key));
+}
+
+Snapshot<MapBytes> LiveNode::map_keys(const BpfMap& map, Time since) {
+  CachedList<MapBytes>& cached = map_keys_[map.id];
+  if (cached.read_at < since) cached = {snapshot_of(bpf_map_keys(map.id)), monotonic_now()};
+  return cached.value;
 }
 
 Snapshot<Neighbour> LiveNode::neighbours(NetnsId netns, Time since) {

@@ -59,6 +59,9 @@ class LiveNode final : public NodeState {
   Snapshot<IpsecPolicy> ipsec_policies(NetnsId netns, Time since) override;
   Snapshot<IpsecState> ipsec_states(NetnsId netns, Time since) override;
   Snapshot<ProgramEffects> programs_reached_from(uint32_t id, Time since) override;
+  Snapshot<BpfMap> maps_of(uint32_t program, Time since) override;
+  Snapshot<uint8_t> map_value(const BpfMap& map, const MapBytes& key) override;
+  Snapshot<MapBytes> map_keys(const BpfMap& map, Time since) override;
   Snapshot<Program> tc_programs(NetnsId netns, uint32_t ifindex, bool ingress, Time since) override;
   std::optional<int64_t> sysctl(NetnsId netns, const std::string& path, Time since) override;
   std::optional<int64_t> counter(NetnsId netns, const std::string& name, Time since) override;
@@ -137,6 +140,8 @@ class LiveNode final : public NodeState {
   Time route_added_at_ = Time::min();
   std::map<NetnsId, Known> known_;
   std::map<uint32_t, CachedList<ProgramEffects>> programs_;  // by the first one's id
+  std::map<uint32_t, CachedList<BpfMap>> maps_;              // by their program's id
+  std::map<uint32_t, CachedList<MapBytes>> map_keys_;
   Time now_{};
 };
 

@@ -70,6 +70,11 @@ class ConsultedState final : public NodeState {
   Snapshot<ProgramEffects> programs_reached_from(uint32_t id, Time since) override {
     return node_.programs_reached_from(id, since);
   }
+  Snapshot<BpfMap> maps_of(uint32_t program, Time since) override { return node_.maps_of(program, since); }
+  Snapshot<uint8_t> map_value(const BpfMap& map, const MapBytes& key) override {
+    return node_.map_value(map, key);
+  }
+  Snapshot<MapBytes> map_keys(const BpfMap& map, Time since) override { return node_.map_keys(map, since); }
   Snapshot<Program> tc_programs(NetnsId netns, uint32_t ifindex, bool ingress, Time since) override;
   std::optional<int64_t> sysctl(NetnsId netns, const std::string& path, Time since) override;
   std::optional<int64_t> counter(NetnsId netns, const std::string& name, Time since) override;

@@ -18,10 +18,14 @@ enum {
   MODIFY = 0x4d
 };
 enum { TRANSIT_STAGE, SCALED_STAGE };
-enum { DENY_EGRESS = 1, DENY_INGRESS = 2 };
 
 struct mac {
   __u8 bytes[6];
+};
+
+struct __attribute__((packed)) host {
+  __be32 address;
+  struct mac mac;
 };
 
 struct __attribute__((packed)) flow {
@@ -72,8 +76,8 @@ struct __attribute__((packed)) geneve_wrap {
   __be16 protocol;
   __be32 vni;
   struct option sender_option;
-  __be32 sender;
-  __u8 sender_mac[8];
+  struct host sender;
+  __u16 sender_flags;
   struct option scaled_option;  // says that it is empty while idle, and still takes 32 bytes
   __u32 message;
   __be32 backend;
@@ -108,35 +112,91 @@ struct wrapped {
   struct inner inner;
 };
 
-struct this_host {
+// The maps have the names, sizes and fields of Mizar's own.
+enum { MOST_ADDRESSES = 128, SCALED = 2, NOT_HOSTED = -1 };
+
+struct addresses {
+  __u32 count;
+  __be32 each[MOST_ADDRESSES];
+};
+
+struct __attribute__((packed)) endpoint_key {
+  __u64 vni;  // zero for a node
   __be32 address;
-  __be32 bouncer;
 };
 
 struct endpoint {
-  __u32 place;  // in `endpoints` the node's address, in `hosted` the veth's slot in `devices`
+  __u32 type;
+  struct addresses remotes;  // a pod's node, or a Service's backends
+  __s32 slot;                // of its veth in `devices`
   struct mac mac;
-  __u16 unused;
 };
 
-#define MAP(name, kind, key_type, value_type) \
-  struct {                                    \
-    __uint(type, BPF_MAP_TYPE_##kind);        \
-    __uint(max_entries, 1024);                \
-    __type(key, key_type);                    \
-    __type(value, value_type);                \
+struct __attribute__((packed)) port_key {
+  struct endpoint_key service;
+  __be16 port;
+  __u8 protocol;
+};
+
+struct __attribute__((packed)) subnet_key {
+  __u32 length;
+  struct endpoint_key start;
+};
+
+struct subnet {
+  struct subnet_key key;
+  struct addresses bouncers;
+};
+
+struct metadata {
+  __u32 uplink;
+  __be32 node;
+  struct mac node_mac;
+  __u16 unused;
+  struct subnet_key subnet_key;
+  struct subnet subnet;
+  struct endpoint_key own;
+  struct endpoint endpoint;
+  __u32 mac_override[2];
+};
+
+struct this_host {
+  __be32 address;
+  struct mac mac;
+};
+
+#define MAP(name, kind, key_type, value_type, entries)                                       \
+  struct name##_type {                                                                       \
+    __uint(type, BPF_MAP_TYPE_##kind);                                                       \
+    __uint(max_entries, entries);                                                            \
+    __uint(map_flags, BPF_MAP_TYPE_##kind == BPF_MAP_TYPE_LPM_TRIE ? BPF_F_NO_PREALLOC : 0); \
+    __uint(key_size, sizeof(key_type));                                                      \
+    __uint(value_size, sizeof(value_type));                                                  \
   } name SEC(".maps")
 
-MAP(this_node, ARRAY, __u32, struct this_host);
-MAP(stages, PROG_ARRAY, __u32, __u32);
-MAP(devices, DEVMAP, __u32, __u32);  // slot zero is the uplink
-MAP(node_macs, HASH, __be32, struct mac);
-MAP(endpoints, HASH, __be32, struct endpoint);
-MAP(services, HASH, __be32, __be32);  // zero for a Service without backends
-MAP(hosted, HASH, __be32, struct endpoint);
-MAP(policies, HASH, __be32, __u32);
-MAP(known_hosts, LRU_HASH, __be32, __be32);
-MAP(rewrites, LRU_HASH, struct flow, struct flow);
+// Each agent has its own of these two.
+MAP(agentmetadata_map, ARRAY, __u32, struct metadata, 1);
+MAP(endpoints_map, HASH, struct endpoint_key, struct endpoint, 32);
+
+MAP(networks_map, LPM_TRIE, struct subnet_key, struct subnet, 8);
+MAP(vpc_map, HASH, __u64, struct addresses, 8);
+MAP(port_map, HASH, struct port_key, __u32, 8);
+MAP(ep_host_cache, LRU_HASH, struct endpoint_key, struct host, 1024);
+MAP(eg_vsip_enforce_map, HASH, struct endpoint_key, __u8, 8);
+MAP(ing_vsip_enforce_map, HASH, struct endpoint_key, __u8, 8);
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __array(values, struct port_map_type);
+} port_map_ref SEC(".maps") = {.values = {&port_map}};
+
+// These are the lab's own.
+MAP(this_node, ARRAY, __u32, struct this_host, 1);
+MAP(stages, PROG_ARRAY, __u32, __u32, 2);
+MAP(devices, DEVMAP, __u32, __u32, 1024);  // slot zero is the uplink
+MAP(rewrites, LRU_HASH, struct flow, struct flow, 1024);
 
 static __always_inline void* view(struct xdp_md* ctx, __u64 size) {
   void* start = (void*)(long)ctx->data;
@@ -148,8 +208,13 @@ static __always_inline const struct this_host* node(void) {
   return bpf_map_lookup_elem(&this_node, &key);
 }
 
-static __always_inline void* find(void* map, __be32 address) {
-  return bpf_map_lookup_elem(map, &address);
+static __always_inline void* find(void* map, __u64 vni, __be32 address) {
+  const struct endpoint_key key = {vni, address};
+  return bpf_map_lookup_elem(map, &key);
+}
+
+static __always_inline __u64 vni_of(const struct wrapped* packet) {
+  return bpf_ntohl(packet->outer.vni) >> 8;
 }
 
 static __always_inline void seal(struct ip* ip) {
@@ -167,9 +232,9 @@ static __always_inline bool is_arp(const struct inner* inner) {
   return inner->frame.type == bpf_htons(ETHERTYPE_ARP);
 }
 
-static __always_inline bool is_denied(const struct inner* inner, __be32 pod, __u32 direction) {
-  const __u32* policy = find(&policies, pod);
-  return !is_arp(inner) && policy && (*policy & direction);
+// A pod that has a policy is allowed nothing.
+static __always_inline bool is_denied(const struct inner* inner, void* policies, __u64 vni, __be32 pod) {
+  return !is_arp(inner) && find(policies, vni, pod);
 }
 
 static __always_inline void rewrite(struct inner* inner) {
@@ -183,16 +248,12 @@ static __always_inline void rewrite(struct inner* inner) {
   seal(&inner->ip);
 }
 
-static __always_inline bool address_to(struct geneve_wrap* outer, const struct this_host* self,
-                                       __be32 other) {
-  const struct mac* own = find(&node_macs, self->address);
-  const struct mac* far = find(&node_macs, other);
-  if (!own || !far) return false;
-  outer->frame = (struct frame){*far, *own, bpf_htons(ETHERTYPE_IPV4)};
+static __always_inline void address_to(struct geneve_wrap* outer, const struct this_host* self,
+                                       const struct host* other) {
+  outer->frame = (struct frame){other->mac, self->mac, bpf_htons(ETHERTYPE_IPV4)};
   outer->ip.src = self->address;
-  outer->ip.dst = other;
+  outer->ip.dst = other->address;
   seal(&outer->ip);
-  return true;
 }
 
 static __always_inline int go_to_stage(struct xdp_md* ctx, __u32 stage) {
@@ -200,27 +261,43 @@ static __always_inline int go_to_stage(struct xdp_md* ctx, __u32 stage) {
   return XDP_DROP;
 }
 
-static __always_inline int send_to(struct xdp_md* ctx, struct geneve_wrap* outer,
-                                   const struct this_host* self, __be32 other) {
-  if (!address_to(outer, self, other)) return XDP_DROP;
-  if (other == self->address) return go_to_stage(ctx, TRANSIT_STAGE);
+static __always_inline int send_to_host(struct xdp_md* ctx, struct geneve_wrap* outer,
+                                        const struct this_host* self, const struct host* other) {
+  address_to(outer, self, other);
+  if (other->address == self->address) return go_to_stage(ctx, TRANSIT_STAGE);
   return bpf_redirect_map(&devices, 0, 0);
 }
 
-static __always_inline int send_on(struct xdp_md* ctx, struct wrapped* packet, const struct this_host* self) {
-  const __be32* host = is_arp(&packet->inner) ? NULL : find(&known_hosts, packet->inner.ip.dst);
-  return send_to(ctx, &packet->outer, self, host ? *host : self->bouncer);
+static __always_inline bool find_node(__be32 address, struct host* host) {
+  const struct endpoint* found = find(&endpoints_map, 0, address);
+  if (found) *host = (struct host){address, found->mac};
+  return found;
+}
+
+static __always_inline int send_to_first(struct xdp_md* ctx, struct geneve_wrap* outer,
+                                         const struct this_host* self, const struct addresses* nodes) {
+  struct host host;
+  return nodes->count && find_node(nodes->each[0], &host) ? send_to_host(ctx, outer, self, &host) : XDP_DROP;
 }
 
 SEC("xdp")
 int _agent(struct xdp_md* ctx) {
+  const __u32 zero = 0;
+  const struct metadata* own = bpf_map_lookup_elem(&agentmetadata_map, &zero);
   const struct this_host* self = node();
   struct inner* inner = view(ctx, sizeof(*inner));
-  if (!self || !inner) return XDP_ABORTED;
+  if (!own || !self || !inner) return XDP_ABORTED;
   if (!is_arp(inner) && inner->frame.type != bpf_htons(ETHERTYPE_IPV4)) return XDP_DROP;
-  if (is_denied(inner, inner->ip.src, DENY_EGRESS)) return XDP_ABORTED;
+  if (is_denied(inner, &eg_vsip_enforce_map, own->own.vni, inner->ip.src)) return XDP_ABORTED;
   rewrite(inner);
 
+  struct host next;
+  const struct host* known = is_arp(inner) ? NULL : find(&ep_host_cache, own->own.vni, inner->ip.dst);
+  if (known) {
+    next = *known;
+  } else if (!own->subnet.bouncers.count || !find_node(own->subnet.bouncers.each[0], &next)) {
+    return XDP_DROP;
+  }
   const __u16 length = ctx->data_end - ctx->data + sizeof(struct geneve_wrap) - sizeof(struct frame);
   struct wrapped* packet =
       bpf_xdp_adjust_head(ctx, -(int)sizeof(struct geneve_wrap)) ? NULL : view(ctx, sizeof(*packet));
@@ -230,25 +307,26 @@ int _agent(struct xdp_md* ctx) {
       .udp = {bpf_htons(1024), bpf_htons(GENEVE_PORT), bpf_htons(length - sizeof(struct ip)), 0},
       .option_words = 16,
       .protocol = bpf_htons(0x6558),
-      .vni = bpf_htonl(1 << 8),
+      .vni = bpf_htonl(own->own.vni << 8),
       .sender_option = {0x0111, 0x48, 3},
-      .sender = self->address,
+      .sender = {self->address, self->mac},
       .scaled_option = {0x0111, 0, 0},
       .pod_label = {0x0111, 0x50, 1},
       .namespace_label = {0x0111, 0x51, 1}};
-  return send_on(ctx, packet, self);
+  return send_to_host(ctx, &packet->outer, self, &next);
 }
 
 static __always_inline int deliver(struct xdp_md* ctx, struct wrapped* packet, const struct this_host* self,
                                    const struct endpoint* pod) {
   struct inner* inner = &packet->inner;
-  if (is_denied(inner, inner->ip.dst, DENY_INGRESS)) return XDP_ABORTED;
-  const __be32 source = inner->ip.src;
-  const __be32 sender = packet->outer.sender;
-  if (!is_arp(inner) && sender != self->address) bpf_map_update_elem(&known_hosts, &source, &sender, BPF_ANY);
+  if (is_denied(inner, &ing_vsip_enforce_map, vni_of(packet), inner->ip.dst)) return XDP_ABORTED;
+  const struct endpoint_key source = {vni_of(packet), inner->ip.src};
+  const struct host sender = packet->outer.sender;
+  if (!is_arp(inner) && sender.address != self->address)
+    bpf_map_update_elem(&ep_host_cache, &source, &sender, BPF_ANY);
   rewrite(inner);
   inner->frame.dst = pod->mac;
-  const __u32 slot = pod->place;
+  const __u32 slot = pod->slot;
   return bpf_xdp_adjust_head(ctx, sizeof(struct geneve_wrap)) ? XDP_DROP
                                                               : bpf_redirect_map(&devices, slot, 0);
 }
@@ -266,7 +344,8 @@ static __always_inline int adopt_backend(struct xdp_md* ctx, struct wrapped* pac
   rewrite(&packet->inner);
   packet->outer.message = 0;
   packet->outer.scaled_option = (struct option){0x0111, 0, 0};
-  return send_on(ctx, packet, self);
+  const struct host bouncer = {packet->outer.ip.src, packet->outer.frame.src};
+  return send_to_host(ctx, &packet->outer, self, &bouncer);
 }
 
 static __always_inline int answer_arp(struct xdp_md* ctx, struct wrapped* packet,
@@ -279,7 +358,22 @@ static __always_inline int answer_arp(struct xdp_md* ctx, struct wrapped* packet
   inner->arp.sender = asked_for;
   inner->arp.sender_mac = target->mac;
   inner->frame.src = target->mac;
-  return send_to(ctx, &packet->outer, self, packet->outer.sender);
+  const struct host sender = packet->outer.sender;
+  return send_to_host(ctx, &packet->outer, self, &sender);
+}
+
+// For an address that is no endpoint here: to the node that was last heard from it, to its subnet's bouncer,
+// or to the VPC's divider.
+static __always_inline int route(struct xdp_md* ctx, struct wrapped* packet, const struct this_host* self,
+                                 __be32 destination) {
+  const __u64 vni = vni_of(packet);
+  const struct host* known = find(&ep_host_cache, vni, destination);
+  if (known) return send_to_host(ctx, &packet->outer, self, known);
+  const struct subnet_key key = {96, {vni, destination}};
+  const struct subnet* subnet = bpf_map_lookup_elem(&networks_map, &key);
+  if (subnet) return send_to_first(ctx, &packet->outer, self, &subnet->bouncers);
+  const struct addresses* dividers = bpf_map_lookup_elem(&vpc_map, &vni);
+  return dividers ? send_to_first(ctx, &packet->outer, self, dividers) : XDP_DROP;
 }
 
 SEC("xdp")
@@ -297,24 +391,29 @@ int _transit(struct xdp_md* ctx) {
 
   const bool arp = is_arp(&packet->inner);
   const __be32 destination = arp ? packet->inner.arp.target : packet->inner.ip.dst;
-  const struct endpoint* pod = find(&hosted, destination);
-  if (pod) return deliver(ctx, packet, self, pod);
-  if (!arp && find(&services, destination)) return go_to_stage(ctx, SCALED_STAGE);
-  const struct endpoint* known = find(&endpoints, destination);
-  if (!known) return XDP_DROP;
+  const struct endpoint* known = find(&endpoints_map, vni_of(packet), destination);
+  if (!known) return route(ctx, packet, self, destination);
+  if (known->slot != NOT_HOSTED) return deliver(ctx, packet, self, known);
   if (arp && packet->inner.arp.operation == ARP_REQUEST) return answer_arp(ctx, packet, self, known);
-  return send_to(ctx, &packet->outer, self, known->place);
+  if (known->type == SCALED) return go_to_stage(ctx, SCALED_STAGE);
+  return send_to_first(ctx, &packet->outer, self, &known->remotes);
 }
 
 SEC("xdp")
 int _transit_scaled_endpoint(struct xdp_md* ctx) {
+  const __u32 zero = 0;
+  void* ports = bpf_map_lookup_elem(&port_map_ref, &zero);
   const struct this_host* self = node();
   struct wrapped* packet = view(ctx, sizeof(*packet));
-  if (!self || !packet) return XDP_ABORTED;
-  const __be32* backend = find(&services, packet->inner.ip.dst);
-  if (!backend || !*backend) return XDP_DROP;
+  if (!ports || !self || !packet) return XDP_ABORTED;
+  const struct inner* inner = &packet->inner;
+  const struct port_key port = {{vni_of(packet), inner->ip.dst}, inner->udp.dst, inner->ip.protocol};
+  const struct endpoint* service = bpf_map_lookup_elem(&endpoints_map, &port.service);
+  if (!bpf_map_lookup_elem(ports, &port) || !service || !service->remotes.count) return XDP_DROP;
   packet->outer.scaled_option = (struct option){0x0111, 0x49, 7};
   packet->outer.message = MODIFY;
-  packet->outer.backend = *backend;
-  return address_to(&packet->outer, self, packet->outer.sender) ? XDP_TX : XDP_DROP;
+  packet->outer.backend = service->remotes.each[0];
+  const struct host sender = packet->outer.sender;
+  address_to(&packet->outer, self, &sender);
+  return XDP_TX;
 }

@@ -1,20 +1,14 @@
-"""Third-party XDP and tc programs, and Mizar's data path."""
+"""Third-party XDP and tc programs."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from .. import mizar
-from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, Layout
-from ..expect import answered, failed, has, netns
-from ..faults import NOTHING, Fault, change, commands, forget_neighbours, iptables, together
+from ..cluster import CLIENT
+from ..expect import answered, failed, has
+from ..faults import Fault, change, iptables, tc_filter
 from ..libbpf import XDP_GENERIC, XDP_NATIVE, number, third_party
-from ..scenario import Lab, Setup, broken, healthy, scripted, seen_from
-from ..system import Skip, kernel_has_tcx, run
-from ..traffic import dig, getaddrinfo, probe, query
-
-MIZAR = Setup(Layout(pods="mizar"))
-MIZAR_NODE1 = seen_from("node1", MIZAR.layout)
+from ..scenario import Lab, Setup, broken, scripted
+from ..system import Skip, kernel_has_tcx
+from ..traffic import query
 
 
 def xdp(program: str, mode: int) -> Fault:
@@ -22,22 +16,8 @@ def xdp(program: str, mode: int) -> Fault:
                   lambda: third_party().attach_xdp("node1", CLIENT.veth, None, mode))
 
 
-def tc_filter(way: str, words: str) -> Fault:
-    device = CLIENT.veth if way == "ingress" else "eth0"
-    place = f"dev {device} {way} prio 9"
-
-    @contextmanager
-    def fault() -> Iterator[None]:
-        # Without tcx, the tracer has put a clsact there already.
-        shared = "clsact" in run("node1", f"tc qdisc show dev {device}")
-        qdisc = NOTHING if shared else commands("node1", f"tc qdisc add dev {device} clsact", f"tc qdisc del dev {device} clsact")
-        with qdisc(), commands("node1", f"tc filter add {place} {words}", f"tc filter del {place}")():
-            yield
-    return fault
-
-
 def tc_program(name: str) -> Fault:
-    return lambda: tc_filter("ingress", f"bpf da pinned {third_party().pinned(name)}")()
+    return lambda: tc_filter("ingress", f"bpf da pinned {third_party().pinned(name)}", CLIENT.veth)()
 
 
 def tail_call(stages: str, program: str) -> Fault:
@@ -87,7 +67,7 @@ def tc_program_change(lab: Lab) -> None:
 
 
 broken("tc-drop-action", "a tc action drops them on the uplink",
-       tc_filter("egress", "protocol ip u32 match ip dport 53 0xffff action drop"),
+       tc_filter("egress", "protocol ip u32 match ip dport 53 0xffff action drop", "eth0"),
        query(), failed("dropped", "tc-drop", evidence__device="eth0", evidence__hook="tc-egress", evidence__program=has("u32")))
 
 
@@ -102,45 +82,3 @@ def tc_drop_tcx(lab: Lab) -> None:
         lab.observe(query(), [failed("dropped", "tc-drop", evidence__program="tc_drop_query")], False)
     finally:
         os.close(link)
-
-
-def policy(address: str, node: int, denied: int) -> Fault:
-    return change(lambda: mizar.set_policy(node, address, denied), lambda: mizar.set_policy(node, address, 0))
-
-
-healthy("mizar-healthy", "a query makes the trip to the bouncer and back, in Geneve", dig(), setup=MIZAR, core=True,
-        expect=answered(backend__address=DNS2.address, backend__netns=netns("dns2"), hops__tunnel="geneve",
-                        hops__netns=netns("node3"),
-                        hops__function="generic_xdp_tx"))
-
-healthy("mizar-healthy-local", "A and AAAA, and a backend on the client's own node", setup=MIZAR,
-        traffic=lambda: getaddrinfo()() and query(server=LOCAL_SERVICE)(),
-        expect=[answered(), answered(), answered(backend__address=DNS1.address)])
-
-healthy("mizar-healthy-probe", "a probe goes through the host endpoint", probe(),
-        answered(probe__status=200, hops__device="ehost-1"), MIZAR)
-
-for suffix, traffic, backend in (("", query(), DNS2), ("-local", query(server=LOCAL_SERVICE), DNS1)):
-    healthy(f"mizar-healthy-one-node{suffix}", "the bouncer is out of sight", traffic, answered(backend__address=backend.address),
-            MIZAR_NODE1)
-
-healthy("mizar-healthy-one-node-probe", "a probe leaves the node and comes back", probe(), answered(probe__status=200),
-        MIZAR_NODE1)
-
-broken("mizar-egress-policy", "the agent aborts what a policy denies", policy(CLIENT.address, 1, mizar.DENY_EGRESS), query(),
-       setup=MIZAR,
-       expect=failed("dropped", "xdp-drop", evidence__program="_agent", evidence__verdict="XDP_ABORTED",
-                     explanation=has("NetworkPolicy")))
-
-broken("mizar-ingress-policy", "the far node's transit program does the same", policy(DNS2.address, 2, mizar.DENY_INGRESS),
-       query(), setup=MIZAR,
-       expect=failed("dropped", "xdp-drop", where__netns=netns("node2"), evidence__program="_transit",
-                     explanation=has("ingress")))
-
-broken("mizar-arp", "the bouncer does not answer ARP for the gateway", traffic=query(), setup=MIZAR,
-       fault=together(change(lambda: mizar.announce(mizar.GATEWAY, None), lambda: mizar.announce(mizar.GATEWAY, mizar.BOUNCER)),
-                      forget_neighbours("client")),
-       expect=failed("dropped", "neighbour-failed", evidence__address=mizar.GATEWAY, fix=has("bouncer")))
-
-broken("mizar-lost-outside", "the far node drops it out of sight", policy(DNS2.address, 2, mizar.DENY_INGRESS), query(),
-       failed("left-node", "lost-outside", evidence__tunnel="geneve"), MIZAR_NODE1)

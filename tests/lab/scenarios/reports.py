@@ -11,7 +11,7 @@ from ..scenario import Lab, Setup, scripted
 from ..servers import OUTSIDE_NAME, UPSTREAM, Dnsmasq, Mock, idle
 from ..system import run
 from ..traffic import in_turn, probe, query
-from .programs import MIZAR
+from .mizar_plane import MIZAR
 from .routing import NODE1
 
 

@@ -12,7 +12,6 @@ class Calico final : public Plugin {
   Calico() : Plugin(Role::network, 40) {}
 
   std::string recognise(NodeState& node, const std::vector<Link>& links, Time now) const override {
-    if (has_device(links, "bpfin.cali")) return "Calico eBPF";
     if (has_device(links, "vxlan.calico") || has_device(links, "vxlan-v6.calico")) return "Calico VXLAN";
     if (!has_device(links, "cali")) return "";
     if (any_of(links,

@@ -55,7 +55,7 @@ std::optional<Finding> find_neighbour_failed(const Case& facts) {
     finding.explanation +=
         fmt::format("; the request goes to XDP program {} on {}", far->link.xdp->name, far->link.name);
     const auto links = facts.node.links(far->netns, held->time);
-    add_advice({Trouble::Kind::no_neighbour_answer, items(links), &far->link, held}, finding);
+    add_advice(facts, {Trouble::Kind::no_neighbour_answer, items(links), &far->link, held}, finding);
   } else if (const auto proxy = arp_proxy(facts, *held)) {
     explain_proxy_arp(facts, *held, *proxy, finding);
   }

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <cerrno>
+
 #include "dataplane/data_plane.h"
 #include "diagnose/cause.h"
 #include "diagnose/evidence/background.h"
@@ -13,13 +15,31 @@ std::string ipvs_option(const Journey& journey) {
                      shell_quote(journey.asked.dst.to_string()));
 }
 
+// A program that balances Services drops nothing then. It fails the client's call, or it turns the packet
+// into an ICMP error as it comes in.
+bool was_refused_by_program(const Case& facts) {
+  const Journey& journey = facts.journey;
+  const auto passage = facts.node_passage();
+  const bool was_turned_back = facts.outcome == Outcome::dropped && passage && passage->exit() == nullptr &&
+                               journey.request && journey.request->end == Fate::End::vanished;
+  if (!was_turned_back && !(journey.failed_call && journey.failed_call->error == EHOSTUNREACH)) return false;
+  const Service& service = facts.service();
+  return service.balancer == Service::Balancer::program && service.complete && service.backends.empty();
+}
+
 std::optional<Finding> find_no_endpoints(const Case& facts) {
-  if (facts.dropped() == nullptr || facts.journey.reply || facts.translated()) return std::nullopt;
+  if (facts.journey.reply || facts.translated()) return std::nullopt;
+  const bool by_program = was_refused_by_program(facts);
+  if (facts.dropped() == nullptr && !by_program) return std::nullopt;
   Service service = facts.service();
   Finding finding;
   std::string how = "IPVS refused " + std::string(facts.packet_name());
   bool only_local = false;
-  if (const DecidingRule* culprit = dropping_rule(facts)) {
+  if (by_program) {
+    how = "the network plugin's BPF program refused " + std::string(facts.packet_name());
+    finding.confidence = Confidence::inferred;
+    finding.confirm = fmt::format("bpftool map dump name {}", service.map);
+  } else if (const DecidingRule* culprit = dropping_rule(facts)) {
     only_local = culprit->meaning.purpose == RuleMeaning::Purpose::no_local_endpoints;
     if (!only_local && culprit->meaning.purpose != RuleMeaning::Purpose::no_endpoints) return std::nullopt;
     // The rule's own words hold even if an endpoint has come since.
@@ -50,7 +70,7 @@ Cause no_endpoints() {
           .rank = 400,
           .meaning =
               "The Service has no backend, so kube-proxy's iptables rule, nftables map or IPVS refused the "
-              "packet.",
+              "packet, or a network plugin's BPF program did.",
           .names = "the Service, and the failing probes of its pods if they were seen",
           .usual_fix = "Find out why none of its pods is Ready. This is usually the second link of a chain.",
           .test = find_no_endpoints,

@@ -25,7 +25,8 @@ std::optional<Finding> find_stale_conntrack(const Case& facts) {
   const Service& service = facts.service();
   const Endpoint& sent_to = passage->last().tuple.dst;
   const bool translated = sent_to != journey.asked.dst;
-  if (service.balancer == Service::Balancer::ipvs || !service.complete || holds(service.backends, sent_to))
+  if ((service.exists() && service.balancer != Service::Balancer::netfilter) || !service.complete ||
+      holds(service.backends, sent_to))
     return std::nullopt;
   // A tracer that was held up may have read the rules of a later time.
   constexpr Duration kPromptly = 5 * kGrace;

@@ -42,7 +42,9 @@ std::optional<Finding> find_tc_drop(const Case& facts) {
                                             : fmt::format("tc -s filter show dev {} {}", device, side));
   const auto links = facts.node.links(drop->netns, drop->time);
   if (!misdirected)
-    add_advice({Trouble::Kind::tc_drop, items(links), find_link(items(links), drop->ifindex), drop}, finding);
+    add_advice(facts,
+               {Trouble::Kind::tc_drop, items(links), find_link(items(links), drop->ifindex), drop, programs},
+               finding);
   return finding;
 }
 
@@ -53,7 +55,7 @@ Cause tc_drop() {
       .id = "tc-drop",
       .rank = 2600,
       .meaning = "A tc program or action dropped the packet, or redirected it to a device that is not there.",
-      .names = "the device, the direction and the program",
+      .names = "the device, the direction, the program, and a known plugin's own reason",
       .usual_fix = "Ask the program's owner why it drops this traffic.",
       .test = find_tc_drop};
 }

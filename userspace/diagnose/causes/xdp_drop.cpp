@@ -25,10 +25,7 @@ std::optional<Finding> find_xdp_drop(const Case& facts) {
       .fix = "ask the owner of that program why it drops this traffic",
       .evidence = std::move(blamed.evidence)};
   const auto links = facts.node.links(drop->netns, drop->time);
-  const bool is_untranslated_query =
-      facts.journey.kind == Kind::dns && !facts.translated() && drop->leg == Leg::request;
-  add_advice({Trouble::Kind::xdp_drop, items(links), link ? &*link : nullptr, drop, is_untranslated_query},
-             finding);
+  add_advice(facts, {Trouble::Kind::xdp_drop, items(links), link ? &*link : nullptr, drop}, finding);
   return finding;
 }
 
@@ -38,7 +35,7 @@ Cause xdp_drop() {
   return {.id = "xdp-drop",
           .rank = 2500,
           .meaning = "An XDP program dropped or aborted the packet.",
-          .names = "the device, the program and its verdict",
+          .names = "the device, the program, its verdict, and a known plugin's own reason",
           .usual_fix = "Ask the program's owner why it drops this traffic.",
           .test = find_xdp_drop};
 }
