@@ -124,9 +124,8 @@ static __always_inline void describe_remains(struct dt_packet_record* record, co
     record->notes |= DT_NOTE_OTHER_HOST;
     bpf_probe_read_kernel(record->details.mac, sizeof(record->details.mac),
                           (void*)(address_of(READ(skb, head)) + READ(skb, mac_header)));
-  } else {
-    read_tc_words(record, plain);
   }
+  read_tc_words(record, plain);
   if (bpf_core_field_exists(skb->_nfct) && bpf_core_type_exists(struct nf_conn) && record->conntrack) {
     const struct nf_conn* entry = (void*)(READ(skb, _nfct) & ~(__u64)CONNTRACK_INFO_MASK);
     if (FETCH(entry, status) & CONNTRACK_CONFIRMED) record->notes |= DT_NOTE_OLD_ENTRY;

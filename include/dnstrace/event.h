@@ -119,12 +119,11 @@ struct dt_details {
     __u32 vni;    // drop site: of a tunnel over UDP, or zero
   };
   __u32 length;  // reject and drop sites
+  __u8 mac[6];   // with DT_NOTE_OTHER_HOST: the frame's destination
   union {
-    __u8 mac[6];        // drop site, with DT_NOTE_OTHER_HOST: the frame's destination
-    __u16 tc_words[3];  // drop site otherwise: the low halves of what tc programs know as cb[2] to cb[4]
+    __u8 icmp[2];       // reject sites: the type and the code of the error that the kernel answers with
+    __u16 tc_words[3];  // drop site: the low halves of what tc programs know as cb[2] to cb[4]
   };
-  __u8 reject_type;  // reject sites: the ICMP error that the kernel answers with
-  __u8 reject_code;
 };
 
 struct dt_packet_record {
@@ -180,7 +179,14 @@ struct dt_detail_record {
   __u64 bytes[DT_DETAIL_SIZE / 8];  // the headers up to the payload, or return addresses
 };
 
-enum dt_socket_action { DT_SOCKET_CONNECT, DT_SOCKET_CLOSE, DT_SOCKET_CONNECT_FAILED, DT_SOCKET_SEND_FAILED };
+enum dt_socket_action {
+  DT_SOCKET_CONNECT,
+  DT_SOCKET_CLOSE,
+  DT_SOCKET_CONNECT_FAILED,
+  DT_SOCKET_SEND_FAILED,
+  DT_SOCKET_AIM,              // the address that a cgroup's program is about to be shown
+  DT_SOCKET_CONNECT_REFUSED,  // by such a program
+};
 
 struct dt_socket_record {
   __u8 type;
@@ -192,7 +198,7 @@ struct dt_socket_record {
   struct dt_headers headers;
   struct dt_process process;
   __s32 error;
-  __u32 padding;
+  __u32 socket;  // tells it from the other sockets of the moment
 };
 
 enum dt_rule_step { DT_RULE_JUMP, DT_RULE_NFT, DT_RULE_LEGACY };

@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import os
 import socket
 import struct
 from functools import cache
@@ -88,6 +89,15 @@ class BpfObject:
         if not path.exists():
             checked(library().bpf_obj_pin(self.program(program), bytes(path)))
         return str(path)
+
+    def attach_cgroup(self, folder: Path, program: str) -> int:
+        """Closing the result detaches it."""
+        kind = library().bpf_program__expected_attach_type(self.find("program", program))
+        cgroup = os.open(folder, os.O_RDONLY)
+        try:
+            return checked(library().bpf_link_create(self.program(program), cgroup, kind, None))
+        finally:
+            os.close(cgroup)
 
     def attach_tcx(self, netns: str, device: str, program: str) -> int:
         """Closing the result detaches it."""

@@ -1,6 +1,7 @@
 """Puts the programs of bpf/tc_plane.bpf.c on node1, as Cilium or as Calico's eBPF mode."""
 
 import json
+import os
 import socket
 import struct
 from collections.abc import Iterator
@@ -11,12 +12,14 @@ from pathlib import Path
 from .cluster import CLIENT, DNS1, DNS2, Pod
 from .faults import Fault, change, ip, tc_filter
 from .libbpf import BpfObject, number
+from .runtimes import cgroups
 from .system import inside, run
 
 # Netfilter knows neither, so only the programs can translate them.
 SERVICE, LOCAL_SERVICE = "10.96.7.10", "10.96.7.11"
 DENY_EGRESS, DENY_INGRESS = 1, 2
 ENTRY = {"cilium": "cil_from_container", "calico": "cali_tc_preamble"}
+IN_SOCKETS = ("cil_sock4_connect", "cil_sock4_sendmsg", "cil_sock4_recvmsg")
 OWN_DEVICE = {"cilium": "cilium_host", "calico": "bpfin.cali"}
 
 
@@ -57,16 +60,18 @@ class TcPlane:
 
 
 @contextmanager
-def running(plugin: str, value_sizes: dict[str, int] | None = None) -> Iterator[TcPlane]:
-    """`value_sizes` gives maps another layout, as a later release might."""
+def running(plugin: str, value_sizes: dict[str, int] | None = None, in_sockets: bool = False) -> Iterator[TcPlane]:
+    """`value_sizes` gives maps another layout, as a later release might. `in_sockets` adds Cilium's cgroup programs."""
     others = ("cali_tc_preamble", "calico_tc_main") if plugin == "cilium" else ("cil_from_container",)
-    plane = TcPlane(plugin, BpfObject("tc_plane", without=others, value_sizes=value_sizes))
+    plane = TcPlane(plugin, BpfObject("tc_plane", without=others + (() if in_sockets else IN_SOCKETS), value_sizes=value_sizes))
     with ExitStack() as cleanup:
         cleanup.callback(plane.programs.close)
         if plugin == "calico":
             plane.programs.put("cali_progs_ing2", number(0), number(plane.programs.program("calico_tc_main")))
             # Longer than the values of any number of CPUs.
             plane.programs.put("cali_counters5", struct.pack("II", ifindex(CLIENT.veth), 0), bytes(1 << 20))
+        for program in IN_SOCKETS if in_sockets else ():
+            cleanup.callback(os.close, plane.programs.attach_cgroup(cgroups(2), program))
         for pod in (CLIENT, DNS1, DNS2):
             plane.set_way(pod)
         plane.set_service(SERVICE, DNS2)

@@ -82,6 +82,51 @@ TEST_F(PluginMapsTest, ASendThatCiliumRefusesIsNoFaultOfRouting) {
   }
 }
 
+TEST_F(PluginMapsTest, AServiceWithALocalPolicyLacksEndpointsOnlyHere) {
+  run_cilium(false, {{slot_key(asked.dst, 0), slot(0, 0, 1 << 4)}});
+  arrival(asked.dst);
+  EXPECT_EQ(cause(), "no-endpoints");
+  EXPECT_TRUE(contains(explanation(), "no endpoints on this node"));
+}
+
+TEST_F(PluginMapsTest, TheNodesOwnClientsGoByKubeProxysRulesIfThereAreAny) {
+  run_cilium(false, {{slot_key(asked.dst, 0), slot(0, 0)}});
+  const auto balancer = [&](bool local) {
+    return Services(node).find(kNode, local, Protocol::udp, asked.dst, now)->balancer;
+  };
+  EXPECT_EQ(balancer(true), Service::Balancer::program);
+  node.with_service(asked.dst.address, remote);
+  EXPECT_EQ(balancer(true), Service::Balancer::netfilter);
+  EXPECT_EQ(balancer(false), Service::Balancer::program);
+}
+
+TEST_F(PluginMapsTest, AServiceMapOfAnUnknownLayoutProvesNothing) {
+  run_cilium(false, {});
+  EXPECT_TRUE(service_at(asked.dst).complete);
+  node.with_map(kProgram, "cilium_lb4_services_v2", 12, 16);
+  EXPECT_FALSE(service_at(asked.dst).complete);
+}
+
+TEST_F(PluginMapsTest, AServiceThatAMapShouldHaveTranslatedIsNotKubeProxysAlone) {
+  run_cilium(false, {{slot_key(asked.dst, 0), slot(0, 1)}, {slot_key(asked.dst, 1), slot(7, 0)}},
+             {{MapKey().number<uint32_t>(7).bytes(),
+               padded(MapKey().address(remote.address).network_port(53), 12)}});
+  EXPECT_EQ(cause_of_leaving(arrival(asked.dst)), "no-service-rule");
+  EXPECT_EQ(latest.finding.value().confirm, "bpftool map dump name cilium_lb4_serv");
+}
+
+TEST_F(PluginMapsTest, AConnectThatAnUnknownProgramRefusesIsBlamedOnIt) {
+  node.with_resolver(asked.dst.address, {.of_client = true});
+  pipeline.on_socket({.action = SocketEvent::Action::connect_refused,
+                      .time = now,
+                      .netns = kClientPod,
+                      .to_dns_port = true,
+                      .tuple = asked,
+                      .error = EHOSTUNREACH});
+  EXPECT_EQ(cause(), "kernel-drop");
+  EXPECT_TRUE(contains(explanation(), "on the client's cgroup"));
+}
+
 TEST_F(PluginMapsTest, CiliumsReasonCountsOnlyBesideItsVerdict) {
   run_cilium(false, {});
   for (const uint16_t verdict : {0x102, 0x100}) {

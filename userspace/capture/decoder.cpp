@@ -64,7 +64,8 @@ SocketEvent socket_event(const dt_socket_record& record) {
           .protocol = static_cast<Protocol>(record.headers.protocol),
           .tuple = tuple,
           .process = process_of(record.process),
-          .error = record.error};
+          .error = record.error,
+          .socket = record.socket};
 }
 
 IcmpEvent icmp_event(const dt_packet_record& record, const Hop& hop) {
@@ -214,15 +215,11 @@ void Decoder::describe_end(const dt_packet_record& record, Hop& hop) {
   if (hop.step == Step::deliver || hop.step == Step::reject) hop.limit = details.limit;
   if (hop.step == Step::reject || hop.step == Step::drop) hop.length = details.length;
   if (hop.step == Step::reject)
-    hop.rejection = {details.reject_type, details.reject_code, record.site == DT_SITE_REJECT6};
+    hop.rejection = {details.icmp[0], details.icmp[1], record.site == DT_SITE_REJECT6};
   if (hop.step != Step::drop) return;
   hop.mac = {};
-  hop.tc_words = {};
-  if (hop.has(Note::other_host)) {
-    std::copy_n(details.mac, hop.mac.size(), hop.mac.begin());
-  } else {
-    std::copy_n(details.tc_words, hop.tc_words.size(), hop.tc_words.begin());
-  }
+  if (hop.has(Note::other_host)) std::copy_n(details.mac, hop.mac.size(), hop.mac.begin());
+  std::copy_n(details.tc_words, hop.tc_words.size(), hop.tc_words.begin());
   hop.vni = details.vni;
   hop.reason = reason_name(record.drop.reason);
   drops_.classify(hop);

@@ -9,6 +9,7 @@
 
 #include "base/lists.h"
 #include "base/log.h"
+#include "kernel/bpf_programs.h"
 #include "kernel/processes.h"
 
 namespace dnstrace {
@@ -37,6 +38,7 @@ HookSet::HookSet(CaptureSettings settings, BpfObject::Plan plan, const BpfObject
     : settings_(std::move(settings)), plan_(std::move(plan)), first_(first) {
   for (const Hook& hook : all_hooks()) {
     HookStatus& status = statuses_.emplace_back(HookStatus{&hook});
+    if (hook.for_socket_programs) status.state = State::not_needed;
     if (settings_.without.contains(std::string(hook.name)))
       status = {&hook, State::missing, "--without leaves it out"};
   }
@@ -155,6 +157,15 @@ Status HookSet::attach_extra_hooks(const KernelTypes& types, const KernelSymbols
     attachments_.push_back(std::move(*attachment));
   }
   return {};
+}
+
+bool HookSet::notice_socket_programs() {
+  if (has_socket_programs_ || !bpf_has_socket_address_program(newest_program_)) return false;
+  for (HookStatus& status : statuses_) {
+    if (status.hook->for_socket_programs && status.state == State::not_needed)
+      status.state = State::awaiting_module;
+  }
+  return has_socket_programs_ = true;
 }
 
 bool HookSet::awaits_any_of(const std::set<std::string>& modules) const {

@@ -33,6 +33,8 @@ class HookSet {
                         const std::set<std::string>& modules);
   // The functions that the user named.
   Status attach_extra_hooks(const KernelTypes& types, const KernelSymbols& symbols);
+  // True once, when a cgroup program for socket addresses is first seen. Its hooks are then due.
+  bool notice_socket_programs();
   bool awaits_any_of(const std::set<std::string>& modules) const;
   // The kernel takes a tenth of a second over each hook. A child process waits for those that miss the
   // deadline.
@@ -60,6 +62,8 @@ class HookSet {
   std::list<BpfObject> objects_;
   std::vector<Attachment> attachments_;
   std::vector<Watched> watched_;
+  uint32_t newest_program_ = 0;
+  bool has_socket_programs_ = false;
 };
 
 }  // namespace dnstrace

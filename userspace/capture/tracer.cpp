@@ -138,6 +138,7 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
 
   if (const Status status = tracer->hooks_.attach_extra_hooks(*types, symbols); !status)
     return status.error();
+  tracer->hooks_.notice_socket_programs();
   tracer->hooks_.attach_available(*types, symbols, modules);
   if (const Status status = tracer->check_hooks(); !status) {
     if (!tracer->reads_directly()) return status.error();
@@ -224,10 +225,11 @@ void Tracer::watch_kernel(Time now) {
   next_watch_ = now + 1s;
   std::atomic_ref(maps_.control().tick).fetch_add(1);
   std::set<std::string> modules = loaded_modules();
-  if (modules == modules_) return;
+  const bool has_new_hooks = hooks_.notice_socket_programs();
+  if (modules == modules_ && !has_new_hooks) return;
   modules_ = std::move(modules);
   refresh_symbols(modules_);
-  if (!hooks_.awaits_any_of(modules_)) return;
+  if (!has_new_hooks && !hooks_.awaits_any_of(modules_)) return;
   const auto types = KernelTypes::load(settings_.btf_file);
   if (!types) {
     log::warn(types.error().message);

@@ -9,7 +9,10 @@ namespace dnstrace {
 Correlator::Correlator(const VerdictSettings& settings, LeadsOutside leads_outside, Output output)
     : context_{std::move(leads_outside), settings.timeout, settings.slow,
                [this, settled = std::move(output.settled)](Journey& journey) {
-                 settled(journey, gaps_.around(journey));
+                 const Visibility visibility = gaps_.around(journey);
+                 // With its own event lost, it would get the target of its socket's last query.
+                 if (!visibility.lost_events) journey.socket_target = socket_targets_.target_of(journey);
+                 settled(journey, visibility);
                },
                std::move(output.overdue)} {}
 

@@ -1,6 +1,7 @@
 // Joins events into journeys. It knows nothing of the node, reads no clock and makes no system call.
 #pragma once
 
+#include "correlate/socket_targets.h"
 #include "correlate/tcp_tracker.h"
 #include "correlate/udp_tracker.h"
 #include "correlate/visibility.h"
@@ -29,6 +30,7 @@ class Correlator {
   void on_rule_path(RulePathId id, RulePath path) { context_.rule_paths.add(id, std::move(path)); }
   void on_filter(const FilterEvent& event);
   void on_connect(const SocketEvent& event, TcpConnection::Use use) { tcp_.on_connect(event, use); }
+  void on_socket_target(const SocketEvent& event) { socket_targets_.add(event); }
   void on_close(const SocketEvent& event) { tcp_.on_close(event); }
   // Whether the failed call belongs to an exchange that has packets, and so is no exchange of its own.
   bool absorb_failed_call(const SocketEvent& event);
@@ -50,6 +52,7 @@ class Correlator {
 
  private:
   Gaps gaps_;
+  SocketTargets socket_targets_;
   TrackerContext context_;
   UdpTracker udp_{context_};
   TcpTracker tcp_{context_};

@@ -33,6 +33,9 @@ struct Journey {
   // DNS over TCP: an event that was lost since then may have put the streams out of step.
   Time in_step_at = Time::max();
   Tuple asked;
+  // The address that the client gave, if a program put another in its socket. It is set as the journey
+  // settles.
+  std::optional<Endpoint> socket_target;
   NetnsId client_netns = 0;  // zero for a client on another node
   Process process;
   DnsDetails dns;
@@ -62,6 +65,8 @@ struct Journey {
   bool unreadable = false;
   std::optional<Time> client_reset_at;
   std::optional<Time> released_at;  // when the server closed, after the client had
+
+  const Endpoint& target() const { return socket_target ? *socket_target : asked.dst; }
 };
 
 // A visit to the unsettled exchanges that began after `from`, up to `until`.

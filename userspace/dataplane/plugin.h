@@ -121,7 +121,8 @@ class Plugin {
                                                  Time /*since*/) const {
     return {};
   }
-  // One of those. A plugin that can look it up without listing them all overrides this.
+  // One of those. A plugin that can look it up without listing them all overrides this, and need then list
+  // only their addresses. A Service that does not exist says that the plugin could not tell.
   virtual std::optional<Service> service_at(Protocol protocol, const Endpoint& address, NodeState& node,
                                             NetnsId netns, Time since) const {
     const std::map<Address, Service> all = services_on(protocol, address.port, node, netns, since);

@@ -71,10 +71,10 @@ Snapshot<MapBytes> PluginMaps::keys(const MapLayout& map) {
 }
 
 Evidence plugin_evidence(std::string_view plugin, std::string_view reason, std::string_view map) {
-  return {"plugin",
-          {{"name", std::string(plugin)},
-           {"reason", std::string(reason)},
-           {"map", map.empty() ? Evidence::Value() : Evidence::Value(std::string(map))}}};
+  const auto or_null = [](std::string_view text) {
+    return text.empty() ? Evidence::Value() : Evidence::Value(std::string(text));
+  };
+  return {"plugin", {{"name", std::string(plugin)}, {"reason", or_null(reason)}, {"map", or_null(map)}}};
 }
 
 }  // namespace dnstrace

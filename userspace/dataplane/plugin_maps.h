@@ -72,7 +72,8 @@ class PluginMaps {
   std::string doubt_;
 };
 
-// `reason` is an id for scripts. `map` is where it was read, if in a map.
+// `reason` is an id for scripts, or empty if this packet's is not known. `map` is where it was read, if in a
+// map.
 Evidence plugin_evidence(std::string_view plugin, std::string_view reason, std::string_view map = {});
 
 }  // namespace dnstrace

@@ -20,6 +20,7 @@ struct Service {
   std::vector<Endpoint> backends;
   // Whether those are all that the node can translate the address to, and were read from current state.
   bool complete = false;
+  bool only_local = false;           // a map says that only backends on this node count
   std::optional<RuleMatch> refusal;  // the rule that refuses its packets, if it has no endpoints
   bool in_legacy_table = false;      // where no hook shows which rule translates
   Time read_at{};

@@ -31,8 +31,18 @@ void Services::on_tick(Time now) {
 
 Service Services::read(NetnsId node, bool local, Protocol protocol, const Endpoint& address, Time since) {
   for (const Plugin* plugin : plugins_) {
-    if (auto own = plugin->service_at(protocol, address, node_, node, since)) return std::move(*own);
+    std::optional<Service> own = plugin->service_at(protocol, address, node_, node, since);
+    if (!own) continue;
+    // Beside a plugin's maps for pods, kube-proxy may serve the node's own clients.
+    if (own->exists() && !(local && own->balancer == Service::Balancer::program)) return std::move(*own);
+    Service ruled = read_rules(node, local, protocol, address, since);
+    return ruled.exists() ? std::move(ruled) : std::move(*own);
   }
+  return read_rules(node, local, protocol, address, since);
+}
+
+Service Services::read_rules(NetnsId node, bool local, Protocol protocol, const Endpoint& address,
+                             Time since) {
   RuleQuery query{.hook = local ? NetfilterHook::output : NetfilterHook::prerouting,
                   .ipv6 = address.address.is_ipv6(),
                   .nat = true,

@@ -27,6 +27,7 @@ class Services {
   using Dated = std::pair<Time, T>;
 
   Service read(NetnsId node, bool local, Protocol protocol, const Endpoint& address, Time since);
+  Service read_rules(NetnsId node, bool local, Protocol protocol, const Endpoint& address, Time since);
 
   NodeState& node_;
   Plugins plugins_;

@@ -50,7 +50,8 @@ bool Case::reply_has_wrong_source() const {
 }
 
 const Service& Case::service() const {
-  if (journey.service) return *journey.service;
+  // An early look was for the address in the packets.
+  if (journey.service && !journey.socket_target) return *journey.service;
   if (!looked_up_service)
     looked_up_service =
         service_for(journey, journey.request ? &*journey.request : nullptr, knowledge, journey.start);

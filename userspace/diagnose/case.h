@@ -32,7 +32,7 @@ struct Case {
   bool server_reported_error() const;
   // Whether the reply came to the client from an address that it did not ask.
   bool reply_has_wrong_source() const;
-  bool translated() const { return backend() != journey.asked.dst; }
+  bool translated() const { return backend() != journey.asked.dst || journey.socket_target; }
   const Service& service() const;
   // The request's passage through the first node on its way.
   std::optional<Passage> node_passage() const;

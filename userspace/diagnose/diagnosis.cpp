@@ -42,7 +42,7 @@ void name_the_ends(const Case& facts, Exchange& exchange) {
   exchange.client.pod = journey.client_netns == facts.node.node_netns()
                             ? facts.node.pod_of(journey.process, journey.start)
                             : facts.node.pod_in(journey.client_netns, journey.start);
-  exchange.target = {journey.asked.dst};
+  exchange.target = {journey.target()};
   exchange.backend = {facts.backend()};
   if (journey.request &&
       (journey.request->find_last(Step::deliver) || facts.found_no_socket(*journey.request))) {
@@ -88,7 +88,7 @@ std::shared_ptr<const Service> service_for(const Journey& journey, const Fate* r
                                            Time since) {
   const auto passage = request != nullptr ? first_node_passage(*request, knowledge.node) : std::nullopt;
   const NetnsId node = passage ? passage->netns() : knowledge.node.node_netns();
-  return knowledge.services.find(node, node == journey.client_netns, journey.protocol, journey.asked.dst,
+  return knowledge.services.find(node, node == journey.client_netns, journey.protocol, journey.target(),
                                  since);
 }
 

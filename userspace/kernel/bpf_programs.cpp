@@ -117,6 +117,16 @@ std::string bpf_program_name(uint32_t id) {
   return full != nullptr && std::string_view(full).starts_with(name) ? full : name;
 }
 
+bool bpf_has_socket_address_program(uint32_t& newest) {
+  while (bpf_prog_get_next_id(newest, &newest) == 0) {
+    bpf_prog_info info{};
+    if (read_info(UniqueFd(bpf_prog_get_fd_by_id(newest)), info) &&
+        info.type == BPF_PROG_TYPE_CGROUP_SOCK_ADDR)
+      return true;
+  }
+  return false;
+}
+
 std::pair<uint32_t, uint32_t> newest_bpf_objects(uint32_t program, uint32_t link) {
   while (bpf_prog_get_next_id(program, &program) == 0) continue;
   while (bpf_link_get_next_id(link, &link) == 0) continue;

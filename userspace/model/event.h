@@ -174,7 +174,9 @@ struct IcmpEvent {
 };
 
 struct SocketEvent {
-  enum class Action : uint8_t { connect, close, connect_failed, send_failed };
+  // `aim` gives the address that a BPF program on the cgroup is about to be shown, and `connect_refused` is
+  // such a program's doing.
+  enum class Action : uint8_t { connect, close, connect_failed, send_failed, aim, connect_refused };
 
   Action action = Action::connect;
   Time time{};
@@ -185,6 +187,7 @@ struct SocketEvent {
   Tuple tuple;
   Process process;
   int error = 0;
+  uint32_t socket = 0;  // tells it from the other sockets of the moment
 };
 
 // Netfilter dropped a packet.

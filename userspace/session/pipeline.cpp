@@ -71,9 +71,14 @@ void Pipeline::on_change(const NodeChange& change) {
 
 void Pipeline::on_socket(const SocketEvent& event) {
   note_sender(event.process, event.time);
+  const bool connects = event.action == SocketEvent::Action::connect;
+  if (connects || event.action == SocketEvent::Action::aim) {
+    correlator_.on_socket_target(event);
+    if (!connects || event.protocol == Protocol::udp) return;
+  }
   if (event.action == SocketEvent::Action::close) {
     correlator_.on_close(event);
-  } else if (event.action != SocketEvent::Action::connect) {
+  } else if (!connects) {
     on_failed_call(event);
   } else if (is_probe(event, settings_, node_)) {
     correlator_.on_connect(event, TcpConnection::Use::probe);
@@ -97,7 +102,7 @@ void Pipeline::on_failed_call(const SocketEvent& event) {
   const bool probe = !is_udp && is_probe(event, settings_, node_);
   if (!probe && !event.to_dns_port) return;
   // Go and glibc connect UDP sockets only to sort addresses, and Go does it on port 53.
-  if (is_udp && event.action == SocketEvent::Action::connect_failed && !is_known_resolver(event)) {
+  if (is_udp && event.action != SocketEvent::Action::send_failed && !is_known_resolver(event)) {
     if (unproven_resolvers_.size() < kMostUnprovenResolvers)
       unproven_resolvers_.insert(event.tuple.dst.address);
     return;

@@ -219,3 +219,36 @@ int calico_tc_main(struct __sk_buff* ctx) {
   bpf_tail_call(ctx, &cali_jump_ing2, 0);
   return forward(ctx, CALICO);
 }
+
+// Cilium's balancing at the socket.
+enum { REFUSE, PROCEED };
+
+static __always_inline int balance(struct bpf_sock_addr* ctx) {
+  const struct end service = {ctx->user_ip4, ctx->user_port, 0};
+  struct end backend = service;
+  const int found = ask_cilium(&backend, ctx->protocol);
+  if (found != HAS_BACKEND) return found == NO_BACKEND ? REFUSE : PROCEED;
+  const struct flow reply = {backend, {bpf_get_socket_cookie(ctx), 0, 0}};
+  bpf_map_update_elem(&asked, &reply, &service, BPF_ANY);
+  ctx->user_ip4 = backend.address;
+  ctx->user_port = backend.port;
+  return PROCEED;
+}
+
+SEC("cgroup/connect4")
+int cil_sock4_connect(struct bpf_sock_addr* ctx) {
+  return balance(ctx);
+}
+
+SEC("cgroup/sendmsg4")
+int cil_sock4_sendmsg(struct bpf_sock_addr* ctx) {
+  return balance(ctx);
+}
+
+SEC("cgroup/recvmsg4")
+int cil_sock4_recvmsg(struct bpf_sock_addr* ctx) {
+  const struct flow reply = {{ctx->user_ip4, ctx->user_port, 0}, {bpf_get_socket_cookie(ctx), 0, 0}};
+  const struct end* service = bpf_map_lookup_elem(&asked, &reply);
+  if (service) ctx->user_ip4 = service->address;
+  return PROCEED;
+}

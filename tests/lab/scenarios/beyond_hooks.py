@@ -1,14 +1,16 @@
 """A packet that goes where there is no hook is not a drop."""
 
 from functools import partial
+from pathlib import Path
 
-from ..cluster import CLIENT, DNS1, LOCAL_SERVICE, SERVICE, Pod
+from ..cluster import CLIENT, DNS1, LOCAL_SERVICE, SERVICE, Pod, add_netns, configure_pod
 from ..expect import answered, check_record, failed, has, netns, without_verdict
-from ..faults import behaves, iptables, new_pod, nft, route, serving, together
+from ..faults import behaves, change, iptables, new_pod, nft, route, serving, together
 from ..packet_queue import PacketQueue
 from ..sandboxes import gvisor, on_the_uplink
 from ..scenario import Lab, scripted, seen_from
 from ..servers import NAME, UPSTREAM, serve_forwarder
+from ..system import Skip, ip
 from ..traffic import dig, query
 
 NODE1 = seen_from("node1")
@@ -33,6 +35,24 @@ for host, (pod_name, link_kind) in enumerate((("macvlan", "macvlan mode bridge")
                                               ("ipvlan-l3", "ipvlan mode l3"), ("ipvlan-l3s", "ipvlan mode l3s")), 50):
     scripted(f"a pod on the uplink, with {link_kind}, asks and answers", NODE1, core=pod_name == "macvlan",
              name=f"{pod_name}-pod")(partial(uplink_pod, pod_name, link_kind, f"192.0.2.{host}"))
+
+
+@scripted("a pod behind a netkit device asks and answers, and is dropped inside", NODE1, core=True)
+def netkit_pod(lab: Lab) -> None:
+    if b"\0netkit_xmit\0" not in Path("/sys/kernel/btf/vmlinux").read_bytes():
+        raise Skip("this kernel has no netkit")
+    pod = Pod("netkit", 1, 36)
+
+    def add() -> None:
+        add_netns(pod.name)
+        ip("node1", f"link add {pod.veth} type netkit\nlink set nk0 netns {pod.name} name eth0")
+        configure_pod(pod)
+    with change(add, lambda: ip("node1", f"link delete {pod.veth}\nnetns delete {pod.name}"))():
+        for traffic in (query(pod.name), dig(pod.name, options="+tcp")):
+            lab.observe(traffic, [answered(client__netns=netns(pod.name), hops__device=pod.veth)], True)
+        lab.observe(query(server=pod.address), [failed("dropped", "no-listener", where__netns=netns(pod.name))], False)
+        with iptables("node1", f"-A FORWARD -i {pod.veth} -j DROP")():
+            lab.observe(query(pod.name), [failed("dropped", "firewall-rule", confidence="observed")], False)
 
 
 @scripted("a gVisor pod asks and answers, though the kernel's own stack drops every packet for it", NODE1, core=True)

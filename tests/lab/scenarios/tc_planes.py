@@ -1,17 +1,20 @@
 """Cilium and Calico's eBPF mode."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
 from .. import tc_plane
+from ..clients import from_one_socket
 from ..cluster import CLIENT, DNS1, DNS2
 from ..expect import answered, failed, has, netns
-from ..faults import dnsmasq_dead, iptables
-from ..scenario import WHOLE_KERNEL, Lab, scripted
+from ..faults import dnsmasq_dead, ip, iptables
+from ..scenario import NO_TRACE, WHOLE_KERNEL, Lab, scripted
 from ..servers import NAME
+from ..system import wait_for
 from ..tc_plane import DENY_EGRESS, DENY_INGRESS, LOCAL_SERVICE, SERVICE, TcPlane
-from ..traffic import query, tcp_queries
+from ..traffic import in_turn, query, tcp_queries
 from .routing import NODE1
 
 REMOTE, LOCAL = query(server=SERVICE), query(server=LOCAL_SERVICE)
@@ -36,6 +39,11 @@ def cilium(lab: Lab) -> None:
             with plane.policy(pod, denied)():
                 lab.observe(LOCAL, [dropped(evidence__plugin__reason="policy", fix=has(f"the {words} of {pod.address}"),
                                             evidence__service__backends=[f"{DNS1.address}:53"])], False)
+        # As a packet from Cilium's tunnel is, until its policy has let it in.
+        for_another_mac = ip(CLIENT.name, "neighbour replace 169.254.1.1 dev eth0 lladdr 2:0:0:0:0:9",
+                             "neighbour delete 169.254.1.1 dev eth0")
+        with for_another_mac(), plane.policy(DNS1, DENY_INGRESS)():
+            lab.observe(LOCAL, [dropped(evidence__plugin__reason="policy")], False)
         with plane.without_backends()():
             lab.observe(REMOTE, [dropped(evidence__plugin__reason="no-backends", evidence__service__mode="cilium",
                                          evidence__service__backends=[])], False)
@@ -47,7 +55,7 @@ def cilium(lab: Lab) -> None:
 def calico_ebpf(lab: Lab) -> None:
     with installed(lab, "calico") as plane:
         with plane.policy(CLIENT, DENY_EGRESS)():
-            lab.observe(REMOTE, [failed("dropped", "tc-drop", evidence__plugin__reason="policy", explanation=has("1 by policy"),
+            lab.observe(REMOTE, [failed("dropped", "tc-drop", evidence__plugin__counted=["policy"], explanation=has("1 by policy"),
                                         evidence__service__backends=[f"{DNS2.address}:53"])], False)
         with plane.without_backends()():
             for traffic in (REMOTE, tcp_queries([NAME], SERVICE)):
@@ -66,3 +74,28 @@ def calico_ebpf_unknown_layout(lab: Lab) -> None:
 def cilium_lost_outside(lab: Lab) -> None:
     with installed(lab, "cilium"), iptables("node2", "-A FORWARD -j DROP")():
         lab.observe(REMOTE, [failed("left-node", "lost-outside", backend__address=DNS2.address, where__device="eth0")], False)
+
+
+@scripted("a backend is chosen in the client's socket, by programs that are loaded during the trace", NO_TRACE, core=True,
+          verdicts=True)
+def cilium_in_sockets(lab: Lab) -> None:
+    with lab.trace("--dns-service", SERVICE) as tracer, tc_plane.running("cilium", in_sockets=True) as plane:
+        def target_seen() -> bool:
+            since = time.time()
+            assert REMOTE()
+            return bool(tracer.exchanges(1, since)[0]["target"]["address"] == SERVICE)
+        wait_for(target_seen, "the hooks on cgroup programs", pause=0.5)
+
+        for traffic in (REMOTE, query(server=SERVICE, connect=False), tcp_queries([NAME], SERVICE)):
+            [record] = lab.observe(traffic, [answered(target__address=SERVICE, backend__address=DNS2.address)], True, tracer)
+            assert SERVICE not in str(record["hops"]), record
+        asked = [SERVICE, DNS1.address, LOCAL_SERVICE]
+        lab.observe(in_turn(*(query(server=each, source_port=20053) for each in asked)),
+                    [answered(target__address=each) for each in asked], True, tracer)
+        lab.observe(from_one_socket([SERVICE, LOCAL_SERVICE], 2),
+                    [answered(target__address=SERVICE), answered(target__address=LOCAL_SERVICE)], True, tracer)
+        with dnsmasq_dead(DNS1.name)():
+            lab.observe(LOCAL, [failed("dropped", "no-listener", target__address=LOCAL_SERVICE,
+                                       evidence__service__backends=[f"{DNS1.address}:53"])], False, tracer)
+        with plane.without_backends()():
+            lab.observe(REMOTE, [failed("not-sent", "no-endpoints", target__address=SERVICE)], False, tracer)

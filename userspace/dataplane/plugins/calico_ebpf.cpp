@@ -27,6 +27,7 @@ class CalicoEbpf final : public Plugin {
     const std::string dump = fmt::format("run 'calico-node -bpf counters dump --iface={}' in calico-node",
                                          shell_quote(drop.device.view()));
     if (!maps.doubt().empty()) return Advice{"Calico's reason is not known, since " + maps.doubt(), dump};
+    if (counters.empty()) return Advice{"Calico has no counters for that device", dump};
     return explain(counters, dump);
   }
 
@@ -48,10 +49,9 @@ class CalicoEbpf final : public Plugin {
       auto maps = maps_for(ipv6, node, netns, since);
       const auto keys = maps ? maps->keys(frontends_map(ipv6)) : nullptr;
       for (const MapBytes& key : items(keys)) {
-        const Endpoint address{address_at(key, 4, ipv6), number_at<uint16_t>(key, ipv6 ? 20 : 8)};
-        if (!maps || address.port != port) continue;
-        if (auto service = read_service(*maps, protocol, address))
-          found[address.address] = std::move(*service);
+        const size_t end = ipv6 ? 20 : 8;
+        if (number_at<uint16_t>(key, end) == port && number_at<Protocol>(key, end + 2) == protocol)
+          found[address_at(key, 4, ipv6)].balancer = Service::Balancer::program;
       }
     }
     return found;
@@ -85,11 +85,13 @@ class CalicoEbpf final : public Plugin {
     key.number<uint32_t>((2 * size + 3) * 8).address(address.address).number(address.port).number(protocol);
     const MapBytes frontend = maps.value(frontends_map(ipv6), key.zeros(size + 1));
     const auto flags = number_at<uint32_t>(frontend, 16);
+    if (!maps.doubt().empty()) return Service();
     if (frontend.empty() || (flags & kLeftToHost) != 0) return std::nullopt;
     Service service{
         .balancer = Service::Balancer::program, .mode = "calico", .map = frontends_map(ipv6).name};
     if (number_at<uint32_t>(frontend, 4) == kRefusesSource) return service;
-    const auto count = number_at<uint32_t>(frontend, (flags & kOnlyLocal) != 0 ? 8 : 4);
+    service.only_local = (flags & kOnlyLocal) != 0;
+    const auto count = number_at<uint32_t>(frontend, service.only_local ? 8 : 4);
     for (uint32_t ordinal = 0; ordinal < std::min<size_t>(count, Service::kMostFromMaps); ordinal++) {
       const MapBytes backend =
           maps.value(backends_map(ipv6), MapKey().number(number_at<uint32_t>(frontend, 0)).number(ordinal));
@@ -117,19 +119,24 @@ class CalicoEbpf final : public Plugin {
         {8, "malformed", "as malformed", kReadLog},
         {9, "encapsulation", "while it wrapped them", kReadLog},
         {10, "decapsulation", "while it unwrapped them", kReadLog},
-        {11, "source-range", "for their source",
-         "add the client's address to the Service's loadBalancerSourceRanges"},
+        {11, "unauthorised-source", "for their source",
+         "for a tunnel's packets, make the sender's Node resource hold the address that it sends from; for "
+         "others, look at the Service's loadBalancerSourceRanges"},
         {12, "unknown-route", "for want of a route", kReadLog},
         {13, "blackhole", "for an address in the Service range that no Service has",
          "correct the address that the client asks"},
         {15, "source-collision", "for want of a free source port", kReadLog},
         {16, "conntrack-full", "because it could not add to its own conntrack table",
          "raise bpfMapSizeConntrack in the FelixConfiguration"},
+        {20, "fragment-wait", "as fragments that it holds until the rest has come",
+         "avoid fragments, or use TCP"},
+        {21, "fragment-order", "as fragments out of order", "avoid fragments, or use TCP"},
         {22, "fragment", "as fragments that it cannot put together", "avoid fragments, or use TCP"},
         {23, "rate-limit", "over the pod's packet rate",
          "raise the packet rate in the pod's qos.projectcalico.org annotations"},
     });
     std::vector<std::string> counts;
+    std::vector<std::string> ids;
     const Reason* only = nullptr;
     for (const Reason& reason : kReasons) {
       uint64_t total = 0;
@@ -137,6 +144,7 @@ class CalicoEbpf final : public Plugin {
         total += number_at<uint64_t>(counters, cpu + reason.counter * sizeof(total));
       if (total == 0) continue;
       only = counts.empty() ? &reason : nullptr;
+      ids.emplace_back(reason.id);
       counts.push_back(fmt::format("{} {}", with_commas(total), reason.words));
     }
     if (counts.empty())
@@ -145,9 +153,12 @@ class CalicoEbpf final : public Plugin {
           "connection",
           "set bpfLogLevel to Debug in the FelixConfiguration, and read 'bpftool prog tracelog'"};
     const std::string meaning = "Calico has counted these drops there so far: " + join(counts, ", ");
-    if (only == nullptr) return {meaning, dump + ", and see which count rises"};
-    return {meaning, fmt::format("if that count rises with each failure, {}", only->fix),
-            plugin_evidence("Calico", only->id, kCounters.name)};
+    Evidence evidence = plugin_evidence("Calico", "", kCounters.name);
+    evidence.fields.emplace_back("counted", std::move(ids));
+    return {meaning,
+            only != nullptr ? fmt::format("if that count rises with each failure, {}", only->fix)
+                            : dump + ", and see which count rises",
+            std::move(evidence)};
   }
 };
 

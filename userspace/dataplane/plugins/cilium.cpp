@@ -53,10 +53,10 @@ class Cilium final : public Plugin {
       auto maps = maps_for(ipv6, node, netns, since);
       const auto keys = maps ? maps->keys(services_map(ipv6)) : nullptr;
       for (const MapBytes& key : items(keys)) {
-        const Endpoint address{address_at(key, 0, ipv6), network_port_at(key, ipv6 ? 16 : 4)};
-        if (!maps || address.port != port || found.contains(address.address)) continue;
-        if (auto service = read_service(*maps, protocol, address))
-          found[address.address] = std::move(*service);
+        const size_t size = ipv6 ? 16 : 4;
+        const auto own_protocol = number_at<uint8_t>(key, size + 4);
+        if (network_port_at(key, size) == port && (own_protocol == 0 || Protocol{own_protocol} == protocol))
+          found[address_at(key, 0, ipv6)].balancer = Service::Balancer::program;
       }
     }
     return found;
@@ -83,6 +83,7 @@ class Cilium final : public Plugin {
     constexpr size_t kCount = 4;
     constexpr size_t kMoreFlags = 9;
     constexpr uint8_t kHandedToProxy = 1 << 2 | 1 << 3;
+    constexpr uint8_t kOnlyLocal = 1 << 4;
     constexpr uint8_t kTwoScopes = 1 << 5;
     const bool ipv6 = address.address.is_ipv6();
     auto protocol_in_key = static_cast<uint8_t>(protocol);
@@ -103,6 +104,7 @@ class Cilium final : public Plugin {
       scope = 1;
       head = slot(0);
     }
+    if (!maps.doubt().empty()) return Service();
     if (head.empty()) return std::nullopt;
     const auto count = number_at<uint16_t>(head, kCount);
     Service service{.balancer = Service::Balancer::program,
@@ -114,6 +116,7 @@ class Cilium final : public Plugin {
       if (!backend.empty())
         service.backends.push_back({address_at(backend, 0, ipv6), network_port_at(backend, ipv6 ? 16 : 4)});
     }
+    service.only_local = (number_at<uint8_t>(head, kMoreFlags) & kOnlyLocal) != 0;
     service.complete = maps.doubt().empty() && service.backends.size() == count &&
                        (number_at<uint8_t>(head, kMoreFlags) & kHandedToProxy) == 0;
     return service;
@@ -137,7 +140,7 @@ class Cilium final : public Plugin {
         {155, "conntrack-full", "it could not add to its own conntrack table",
          "raise bpf-ct-global-any-max, bpf-ct-global-tcp-max or bpf-map-dynamic-size-ratio"},
         {158, "no-backends", "the Service has no backend for it",
-         "find out why none of its pods is Ready; trace on their nodes to see their probes"},
+         "find out why none of its pods is Ready; if its traffic policy is Local, run one on this node"},
         {160, "no-tunnel-endpoint", "it knows no node for the destination", kReadLog},
         {167, "no-nat-mapping", "it found no free port to masquerade it with", "raise bpf-nat-global-max"},
         {169, "no-route", "the kernel's routes or neighbours have no way to the destination",

@@ -3,6 +3,7 @@
 // docs/assumptions.md says which commit the layouts were checked against.
 #include <fmt/core.h>
 
+#include "base/text.h"
 #include "dataplane/plugin_maps.h"
 
 namespace dnstrace::plugins {
@@ -16,13 +17,18 @@ class MizarLookups {
 
   const std::string& doubt() const { return maps_.doubt(); }
 
-  std::optional<Advice> in_agent() {
+  std::optional<Advice> in_agent(Protocol protocol) {
     constexpr size_t kBouncers = 48;
     constexpr size_t kOwnVni = 564;
     constexpr size_t kOwnAddress = 572;
     const MapBytes metadata = maps_.value(kMetadata, MapKey().number<uint32_t>(0));
     vni_ = number_at<uint64_t>(metadata, kOwnVni);
-    if (hop_.has(Note::xdp_aborted)) return denial(hop_.tuple.src.address, hop_.leg == Leg::request);
+    if (hop_.has(Note::xdp_aborted)) {
+      std::optional<Advice> advice = denial(hop_.tuple.src.address, hop_.leg == Leg::request);
+      if (advice && hop_.leg == Leg::reply && protocol == Protocol::udp)
+        advice->fix += ", by an ipBlock: Mizar checks a UDP reply against them again, without labels";
+      return advice;
+    }
     if (address_at(metadata, kOwnAddress).is_unspecified())
       return reason("no-metadata", kMetadata, "its agent has not been told which endpoint it serves",
                     "read the log of Mizar's daemon on this node; if that does not help, recreate the pod");
@@ -87,15 +93,22 @@ class MizarLookups {
                               direction, pod.to_string()));
   }
 
-  // Nodes are the endpoints of VPC zero.
+  // A program takes one of several nodes by a hash, so a gap explains a loss for certain only if all are
+  // unknown.
   std::optional<Advice> unknown_node(const std::vector<Address>& nodes) {
+    std::vector<std::string> unknown;
     for (const Address& node : nodes) {
-      if (!maps_.value(kEndpoints, MapKey().number<uint64_t>(0).address(node)).empty()) continue;
-      return reason("unknown-node", kEndpoints,
-                    fmt::format("the MAC address of the next node, {}, is not known", node.to_string()),
-                    fmt::format("check that Mizar's operator has a droplet for {}", node.to_string()));
+      // Nodes are the endpoints of VPC zero.
+      if (maps_.value(kEndpoints, MapKey().number<uint64_t>(0).address(node)).empty())
+        unknown.push_back(node.to_string());
     }
-    return std::nullopt;
+    const bool all = unknown.size() == nodes.size();
+    if (unknown.empty() || (!all && hop_.step != Step::drop)) return std::nullopt;
+    const std::string names = join(unknown, ", ");
+    return reason("unknown-node", kEndpoints,
+                  fmt::format("no MAC address is known for {}, where it {} to go next", names,
+                              all ? "had" : "may have had"),
+                  fmt::format("check that Mizar's operator has a droplet for {}", names));
   }
 
   std::optional<Advice> fault_of_bouncers(const std::vector<Address>& bouncers, const MapLayout& map,
@@ -183,7 +196,8 @@ class Mizar final : public Plugin {
 
   static Advice explain_lost_arp(const Trouble& trouble) {
     MizarLookups lookups(*trouble.node, trouble.device->xdp.value_or(Program()), *trouble.hop);
-    if (auto advice = lookups.in_agent(); advice && lookups.doubt().empty()) return std::move(*advice);
+    if (auto advice = lookups.in_agent(trouble.protocol); advice && lookups.doubt().empty())
+      return std::move(*advice);
     return {.fix =
                 "Mizar's bouncer answers ARP: check that it is up and knows " + trouble.hop->via.to_string()};
   }
@@ -202,7 +216,7 @@ class Mizar final : public Plugin {
                            ? trouble.device
                            : first_of(trouble.links, [](const Link& link) { return runs(&link, kTransit); });
     MizarLookups lookups(*trouble.node, last != nullptr ? last->xdp.value_or(Program()) : Program(), drop);
-    auto advice = is_wrapped ? lookups.in_transit(trouble.protocol) : lookups.in_agent();
+    auto advice = is_wrapped ? lookups.in_transit(trouble.protocol) : lookups.in_agent(trouble.protocol);
     if (advice && lookups.doubt().empty()) return std::move(*advice);
     const std::string why_not = lookups.doubt().empty() ? "its maps show no reason now" : lookups.doubt();
     if (drop.has(Note::xdp_aborted))

@@ -63,8 +63,20 @@ Finding vanished(const Case& facts, const Hop& last) {
   return finding;
 }
 
+Finding refused_in_socket(const Case& facts, const SocketEvent& call) {
+  return {.confidence = Confidence::inferred,
+          .explanation = fmt::format(
+              "{} could not be sent: a BPF program on the client's cgroup failed connect() with {} {}",
+              facts.packet_name(), errno_name(call.error), facts.place(call.netns)),
+          .confirm = "bpftool prog show",
+          .fix =
+              "if that address is a Service's, check that it has endpoints; otherwise ask the owner of the "
+              "cgroup_sock_addr program"};
+}
+
 std::optional<Finding> find_kernel_drop(const Case& facts) {
   if (const auto& call = facts.journey.failed_call; call && !facts.journey.reply) {
+    if (call->action == SocketEvent::Action::connect_refused) return refused_in_socket(facts, *call);
     return Finding{
         .explanation = fmt::format("{} could not be sent: the socket call failed with {} {}",
                                    facts.packet_name(), errno_name(call->error), facts.place(call->netns)),

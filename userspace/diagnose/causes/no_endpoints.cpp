@@ -22,7 +22,10 @@ bool was_refused_by_program(const Case& facts) {
   const auto passage = facts.node_passage();
   const bool was_turned_back = facts.outcome == Outcome::dropped && passage && passage->exit() == nullptr &&
                                journey.request && journey.request->end == Fate::End::vanished;
-  if (!was_turned_back && !(journey.failed_call && journey.failed_call->error == EHOSTUNREACH)) return false;
+  const auto& call = journey.failed_call;
+  const bool may_be_refused =
+      call && (call->action == SocketEvent::Action::connect_refused || call->error == EHOSTUNREACH);
+  if (!was_turned_back && !may_be_refused) return false;
   const Service& service = facts.service();
   return service.balancer == Service::Balancer::program && service.complete && service.backends.empty();
 }
@@ -34,7 +37,7 @@ std::optional<Finding> find_no_endpoints(const Case& facts) {
   Service service = facts.service();
   Finding finding;
   std::string how = "IPVS refused " + std::string(facts.packet_name());
-  bool only_local = false;
+  bool only_local = service.only_local;
   if (by_program) {
     how = "the network plugin's BPF program refused " + std::string(facts.packet_name());
     finding.confidence = Confidence::inferred;

@@ -56,10 +56,12 @@ Finding blame_missing_rule(const Case& facts, const Passage& passage, Finding fi
   finding.evidence.insert(finding.evidence.begin(), service_evidence(target, facts.service()));
   const bool has_rule = !facts.service().backends.empty();
   bool only_over_udp = false;
+  std::string_view map = facts.service().map;
   std::vector<std::string> others;
   for (const auto& [address, service] : facts.knowledge.services.on_port(
            passage.netns(), target.address.is_ipv6(), target.port, journey.start)) {
     only_over_udp |= address == target.address && journey.protocol == Protocol::tcp && !has_rule;
+    if (map.empty() && !facts.service().exists()) map = service->map;
     if (address == target.address) continue;
     others.push_back(address.to_string() + (service->name.empty() ? "" : " (" + service->name + ")"));
     finding.evidence.push_back(service_evidence({address, target.port}, *service));
@@ -73,8 +75,13 @@ Finding blame_missing_rule(const Case& facts, const Passage& passage, Finding fi
       "sh -c " + shell_quote(fmt::format(
                      "{{ nft list ruleset; ip{}tables-legacy-save; ipvsadm -Ln; }} 2>/dev/null | grep -F {}",
                      target.address.is_ipv6() ? "6" : "", target.address.to_string())));
+  if (!map.empty()) finding.confirm = fmt::format("bpftool map dump name {}", map);
   if (only_over_udp) {
     finding.fix = "add the TCP port to the Service";
+  } else if (!map.empty()) {
+    finding.fix =
+        "the network plugin keeps this node's Services in a BPF map: check that the address is the DNS "
+        "Service's, and read the log of the plugin's agent, and kube-proxy's if that runs too";
   } else if (has_rule &&
              (passage.exit() != nullptr ? *passage.exit() : passage.last()).conntrack == Conntrack::none) {
     finding.fix =

@@ -19,7 +19,8 @@ bool program_may_translate(const Case& facts, const Passage& passage) {
 
 std::optional<Finding> find_stale_conntrack(const Case& facts) {
   const Journey& journey = facts.journey;
-  if (journey.protocol != Protocol::udp || journey.reply || !facts.got_no_answer()) return std::nullopt;
+  if (journey.protocol != Protocol::udp || journey.socket_target || journey.reply || !facts.got_no_answer())
+    return std::nullopt;
   const auto passage = facts.node_passage();
   if (!passage || facts.used_old_entry(*passage) != true) return std::nullopt;
   const Service& service = facts.service();

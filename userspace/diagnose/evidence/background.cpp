@@ -59,7 +59,7 @@ void add_background(const Case& facts, std::vector<Evidence>& evidence) {
           lacks("route") && facts.got_no_answer() ? route_taken(facts, *passage) : std::nullopt)
     evidence.push_back(route->evidence());
   if (lacks("service") && facts.journey.kind == Kind::dns && facts.service().exists()) {
-    evidence.push_back(service_evidence(facts.journey.asked.dst, facts.service()));
+    evidence.push_back(service_evidence(facts.journey.target(), facts.service()));
   }
   if (!facts.translated()) return;
   if (const auto rule = translating_rule(facts)) evidence.push_back(rule->evidence());

@@ -82,6 +82,7 @@ Evidence RouteChoice::evidence() const {
 
 std::optional<RoutingFailure> routing_failure(const Case& facts) {
   if (const auto& call = facts.journey.failed_call; call && !facts.journey.reply) {
+    if (call->action == SocketEvent::Action::connect_refused) return std::nullopt;
     return RoutingFailure{{call->netns, call->time, call->tuple},
                           call->error,
                           fmt::format("{} could not be sent", facts.packet_name())};
