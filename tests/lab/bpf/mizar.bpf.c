@@ -7,6 +7,8 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
+#include "map.h"
+
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 enum {
@@ -164,15 +166,6 @@ struct this_host {
   __be32 address;
   struct mac mac;
 };
-
-#define MAP(name, kind, key_type, value_type, entries)                                       \
-  struct name##_type {                                                                       \
-    __uint(type, BPF_MAP_TYPE_##kind);                                                       \
-    __uint(max_entries, entries);                                                            \
-    __uint(map_flags, BPF_MAP_TYPE_##kind == BPF_MAP_TYPE_LPM_TRIE ? BPF_F_NO_PREALLOC : 0); \
-    __uint(key_size, sizeof(key_type));                                                      \
-    __uint(value_size, sizeof(value_type));                                                  \
-  } name SEC(".maps")
 
 // Each agent has its own of these two.
 MAP(agentmetadata_map, ARRAY, __u32, struct metadata, 1);

@@ -8,6 +8,8 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
+#include "map.h"
+
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 enum { ETHERTYPE_IPV4 = 0x0800, TC_NEXT = -1, TC_DROP = 2 };
@@ -66,15 +68,6 @@ struct calico_frontend {
   __u32 count;
   __u32 rest[3];
 };
-
-#define MAP(name, kind, key_type, value_type, entries)                                       \
-  struct {                                                                                   \
-    __uint(type, BPF_MAP_TYPE_##kind);                                                       \
-    __uint(max_entries, entries);                                                            \
-    __uint(map_flags, BPF_MAP_TYPE_##kind == BPF_MAP_TYPE_LPM_TRIE ? BPF_F_NO_PREALLOC : 0); \
-    __uint(key_size, sizeof(key_type));                                                      \
-    __uint(value_size, sizeof(value_type));                                                  \
-  } name SEC(".maps")
 
 MAP(cilium_lb4_services_v2, HASH, struct cilium_key, struct cilium_slot, 16);
 MAP(cilium_lb4_backends_v3, HASH, __u32, struct cilium_backend, 16);

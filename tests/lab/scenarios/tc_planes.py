@@ -56,7 +56,8 @@ def calico_ebpf(lab: Lab) -> None:
     with installed(lab, "calico") as plane:
         with plane.policy(CLIENT, DENY_EGRESS)():
             lab.observe(REMOTE, [failed("dropped", "tc-drop", evidence__plugin__counted=["policy"],
-                                        explanation=has("1 by policy"), evidence__service__backends=[f"{DNS2.address}:53"])], False)
+                                        explanation=has("1 by policy"),
+                                        evidence__service__backends=[f"{DNS2.address}:53"])], False)
         with plane.without_backends()():
             for traffic in (REMOTE, tcp_queries([NAME], SERVICE)):
                 lab.observe(traffic, [failed("dropped", "no-endpoints", evidence__service__mode="calico")], False)
