@@ -143,8 +143,8 @@ static __always_inline int on_reject(const struct sk_buff* skb, __u8 type, __u8 
   struct dt_packet_record* record = start_report(skb, &seen, site);
   if (!record) return 0;
   place_of_packet(record, skb);
-  record->details.icmp[0] = type;
-  record->details.icmp[1] = code;
+  record->details.reject_type = type;
+  record->details.reject_code = code;
   record->details.limit = mtu;
   record->details.length = READ(skb, len);
   submit_record(record);

@@ -121,7 +121,10 @@ struct dt_details {
   __u32 length;  // reject and drop sites
   __u8 mac[6];   // with DT_NOTE_OTHER_HOST: the frame's destination
   union {
-    __u8 icmp[2];       // reject sites: the type and the code of the error that the kernel answers with
+    struct {
+      __u8 reject_type;  // reject sites: the ICMP error that the kernel answers with
+      __u8 reject_code;
+    };
     __u16 tc_words[3];  // drop site: the low halves of what tc programs know as cb[2] to cb[4]
   };
 };

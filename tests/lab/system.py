@@ -46,8 +46,13 @@ def kernel_version() -> tuple[int, ...]:
     return tuple(map(int, os.uname().release.split(".")[:2]))
 
 
+def kernel_has(name: str) -> bool:
+    """A type or a function."""
+    return f"\0{name}\0".encode() in Path("/sys/kernel/btf/vmlinux").read_bytes()
+
+
 def kernel_has_tcx() -> bool:
-    return b"\0tcx_link\0" in Path("/sys/kernel/btf/vmlinux").read_bytes()
+    return kernel_has("tcx_link")
 
 
 def netns_path(netns: str) -> str:

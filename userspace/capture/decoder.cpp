@@ -215,7 +215,7 @@ void Decoder::describe_end(const dt_packet_record& record, Hop& hop) {
   if (hop.step == Step::deliver || hop.step == Step::reject) hop.limit = details.limit;
   if (hop.step == Step::reject || hop.step == Step::drop) hop.length = details.length;
   if (hop.step == Step::reject)
-    hop.rejection = {details.icmp[0], details.icmp[1], record.site == DT_SITE_REJECT6};
+    hop.rejection = {details.reject_type, details.reject_code, record.site == DT_SITE_REJECT6};
   if (hop.step != Step::drop) return;
   hop.mac = {};
   if (hop.has(Note::other_host)) std::copy_n(details.mac, hop.mac.size(), hop.mac.begin());

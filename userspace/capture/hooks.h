@@ -27,8 +27,8 @@ struct Hook {
   unsigned arity = 0;     // of an exit hook, whose program finds the return value after the arguments
   KernelModule module;    // empty if it is always in the kernel proper
   bool optional = false;  // nothing is missed on a kernel that lacks the function
-  bool for_socket_programs =
-      false;                       // it is attached only once a cgroup program for socket addresses is loaded
+  // It is attached only once a cgroup program for socket addresses is loaded.
+  bool for_socket_programs = false;
   HookRole role = HookRole::none;  // if a verdict may rest on its silence
 
   // The rest describe the hop that it reports, if it reports one.

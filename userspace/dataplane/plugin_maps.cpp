@@ -70,11 +70,30 @@ Snapshot<MapBytes> PluginMaps::keys(const MapLayout& map) {
   return all;
 }
 
+std::optional<Service> PluginWithServiceMaps::service_at(Protocol protocol, const Endpoint& address,
+                                                         NodeState& node, NetnsId netns, Time since) const {
+  auto maps = maps_for(address.address.is_ipv6(), node, netns, since);
+  return maps ? read_service(*maps, protocol, address) : std::nullopt;
+}
+
+std::map<Address, Service> PluginWithServiceMaps::services_on(Protocol protocol, uint16_t port,
+                                                              NodeState& node, NetnsId netns,
+                                                              Time since) const {
+  std::map<Address, Service> found;
+  for (const bool ipv6 : {false, true}) {
+    auto maps = maps_for(ipv6, node, netns, since);
+    const auto keys = maps ? maps->keys(services_map(ipv6)) : nullptr;
+    for (const MapBytes& key : items(keys)) {
+      if (const auto address = address_on(protocol, port, key, ipv6))
+        found[*address].balancer = Service::Balancer::program;
+    }
+  }
+  return found;
+}
+
 Evidence plugin_evidence(std::string_view plugin, std::string_view reason, std::string_view map) {
-  const auto or_null = [](std::string_view text) {
-    return text.empty() ? Evidence::Value() : Evidence::Value(std::string(text));
-  };
-  return {"plugin", {{"name", std::string(plugin)}, {"reason", or_null(reason)}, {"map", or_null(map)}}};
+  return {"plugin",
+          {{"name", std::string(plugin)}, {"reason", text_or_null(reason)}, {"map", text_or_null(map)}}};
 }
 
 }  // namespace dnstrace

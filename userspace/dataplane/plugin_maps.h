@@ -72,6 +72,26 @@ class PluginMaps {
   std::string doubt_;
 };
 
+// A plugin whose programs find Services in a map for each address family.
+class PluginWithServiceMaps : public Plugin {
+ public:
+  using Plugin::Plugin;
+
+  std::optional<Service> service_at(Protocol protocol, const Endpoint& address, NodeState& node,
+                                    NetnsId netns, Time since) const final;
+  std::map<Address, Service> services_on(Protocol protocol, uint16_t port, NodeState& node, NetnsId netns,
+                                         Time since) const final;
+
+ private:
+  virtual MapLayout services_map(bool ipv6) const = 0;
+  virtual std::optional<PluginMaps> maps_for(bool ipv6, NodeState& node, NetnsId netns, Time since) const = 0;
+  virtual std::optional<Service> read_service(PluginMaps& maps, Protocol protocol,
+                                              const Endpoint& address) const = 0;
+  // The address in a key of the Services' map, if the key is for that port.
+  virtual std::optional<Address> address_on(Protocol protocol, uint16_t port, const MapBytes& key,
+                                            bool ipv6) const = 0;
+};
+
 // `reason` is an id for scripts, or empty if this packet's is not known. `map` is where it was read, if in a
 // map.
 Evidence plugin_evidence(std::string_view plugin, std::string_view reason, std::string_view map = {});

@@ -211,9 +211,4 @@ std::string_view errno_name(int error) {
   return name != nullptr ? name : "";
 }
 
-Evidence::Value text_or_null(std::string_view text) {
-  if (text.empty()) return {};
-  return std::string(text);
-}
-
 }  // namespace dnstrace

@@ -86,7 +86,5 @@ Evidence sysctl_evidence(const std::string& path, std::optional<int64_t> value);
 std::string sysctl_name(std::string path);
 // "ENETUNREACH"
 std::string_view errno_name(int error);
-// Null for an empty text.
-Evidence::Value text_or_null(std::string_view text);
 
 }  // namespace dnstrace

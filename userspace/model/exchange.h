@@ -34,6 +34,12 @@ struct Evidence {
   std::vector<std::pair<std::string_view, Value>> fields;
 };
 
+// Null for an empty text.
+inline Evidence::Value text_or_null(std::string_view text) {
+  if (text.empty()) return {};
+  return std::string(text);
+}
+
 struct Finding {
   std::string_view cause;
   Confidence confidence = Confidence::observed;

@@ -1,7 +1,6 @@
 """A packet that goes where there is no hook is not a drop."""
 
 from functools import partial
-from pathlib import Path
 
 from ..cluster import CLIENT, DNS1, LOCAL_SERVICE, SERVICE, Pod, add_netns, configure_pod
 from ..expect import answered, check_record, failed, has, netns, without_verdict
@@ -10,7 +9,7 @@ from ..packet_queue import PacketQueue
 from ..sandboxes import gvisor, on_the_uplink
 from ..scenario import Lab, scripted, seen_from
 from ..servers import NAME, UPSTREAM, serve_forwarder
-from ..system import Skip, ip
+from ..system import Skip, ip, kernel_has
 from ..traffic import dig, query
 
 NODE1 = seen_from("node1")
@@ -39,7 +38,7 @@ for host, (pod_name, link_kind) in enumerate((("macvlan", "macvlan mode bridge")
 
 @scripted("a pod behind a netkit device asks and answers, and is dropped inside", NODE1, core=True)
 def netkit_pod(lab: Lab) -> None:
-    if b"\0netkit_xmit\0" not in Path("/sys/kernel/btf/vmlinux").read_bytes():
+    if not kernel_has("netkit_xmit"):
         raise Skip("this kernel has no netkit")
     pod = Pod("netkit", 1, 36)
 

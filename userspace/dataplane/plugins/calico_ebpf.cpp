@@ -8,9 +8,9 @@
 namespace dnstrace::plugins {
 namespace {
 
-class CalicoEbpf final : public Plugin {
+class CalicoEbpf final : public PluginWithServiceMaps {
  public:
-  CalicoEbpf() : Plugin(Role::network, 39) {}
+  CalicoEbpf() : PluginWithServiceMaps(Role::network, 39) {}
 
   std::string recognise(NodeState& /*node*/, const std::vector<Link>& links, Time /*now*/) const override {
     return has_device(links, kOwnDevice) ? "Calico eBPF" : "";
@@ -36,45 +36,32 @@ class CalicoEbpf final : public Plugin {
                               : "";
   }
 
-  std::optional<Service> service_at(Protocol protocol, const Endpoint& address, NodeState& node,
-                                    NetnsId netns, Time since) const override {
-    auto maps = maps_for(address.address.is_ipv6(), node, netns, since);
-    return maps ? read_service(*maps, protocol, address) : std::nullopt;
-  }
-
-  std::map<Address, Service> services_on(Protocol protocol, uint16_t port, NodeState& node, NetnsId netns,
-                                         Time since) const override {
-    std::map<Address, Service> found;
-    for (const bool ipv6 : {false, true}) {
-      auto maps = maps_for(ipv6, node, netns, since);
-      const auto keys = maps ? maps->keys(frontends_map(ipv6)) : nullptr;
-      for (const MapBytes& key : items(keys)) {
-        const size_t end = ipv6 ? 20 : 8;
-        if (number_at<uint16_t>(key, end) == port && number_at<Protocol>(key, end + 2) == protocol)
-          found[address_at(key, 4, ipv6)].balancer = Service::Balancer::program;
-      }
-    }
-    return found;
-  }
-
  private:
   static constexpr std::string_view kOwnDevice = "bpfin.cali";
   static constexpr MapLayout kCounters{"cali_counters5", 8, 200};
 
-  static MapLayout frontends_map(bool ipv6) {
+  MapLayout services_map(bool ipv6) const override {
     return ipv6 ? MapLayout{"cali_v6_nat_fe3", 40, 20} : MapLayout{"cali_v4_nat_fe3", 16, 20};
+  }
+
+  std::optional<Address> address_on(Protocol protocol, uint16_t port, const MapBytes& key,
+                                    bool ipv6) const override {
+    const size_t end = ipv6 ? 20 : 8;
+    const bool is_on = number_at<uint16_t>(key, end) == port && number_at<Protocol>(key, end + 2) == protocol;
+    return is_on ? std::optional(address_at(key, 4, ipv6)) : std::nullopt;
   }
 
   static MapLayout backends_map(bool ipv6) {
     return ipv6 ? MapLayout{"cali_v6_nat_be", 8, 20} : MapLayout{"cali_v4_nat_be", 8, 8};
   }
 
-  static std::optional<PluginMaps> maps_for(bool ipv6, NodeState& node, NetnsId netns, Time since) {
+  std::optional<PluginMaps> maps_for(bool ipv6, NodeState& node, NetnsId netns, Time since) const override {
     if (!has_device(items(node.links(netns, since)), kOwnDevice)) return std::nullopt;
-    return PluginMaps::on_devices({kOwnDevice, "cali"}, frontends_map(ipv6), node, netns, since);
+    return PluginMaps::on_devices({kOwnDevice, "cali"}, services_map(ipv6), node, netns, since);
   }
 
-  static std::optional<Service> read_service(PluginMaps& maps, Protocol protocol, const Endpoint& address) {
+  std::optional<Service> read_service(PluginMaps& maps, Protocol protocol,
+                                      const Endpoint& address) const override {
     constexpr uint32_t kRefusesSource = 0xffffffff;
     constexpr uint32_t kOnlyLocal = 2;
     constexpr uint32_t kLeftToHost = 4;
@@ -83,12 +70,11 @@ class CalicoEbpf final : public Plugin {
     // The key ends with the client's address, which only a Service with source ranges looks at.
     MapKey key;
     key.number<uint32_t>((2 * size + 3) * 8).address(address.address).number(address.port).number(protocol);
-    const MapBytes frontend = maps.value(frontends_map(ipv6), key.zeros(size + 1));
+    const MapBytes frontend = maps.value(services_map(ipv6), key.zeros(size + 1));
     const auto flags = number_at<uint32_t>(frontend, 16);
     if (!maps.doubt().empty()) return Service();
     if (frontend.empty() || (flags & kLeftToHost) != 0) return std::nullopt;
-    Service service{
-        .balancer = Service::Balancer::program, .mode = "calico", .map = frontends_map(ipv6).name};
+    Service service{.balancer = Service::Balancer::program, .mode = "calico", .map = services_map(ipv6).name};
     if (number_at<uint32_t>(frontend, 4) == kRefusesSource) return service;
     service.only_local = (flags & kOnlyLocal) != 0;
     const auto count = number_at<uint32_t>(frontend, service.only_local ? 8 : 4);

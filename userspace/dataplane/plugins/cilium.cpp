@@ -8,9 +8,9 @@
 namespace dnstrace::plugins {
 namespace {
 
-class Cilium final : public Plugin {
+class Cilium final : public PluginWithServiceMaps {
  public:
-  Cilium() : Plugin(Role::network, 20) {}
+  Cilium() : PluginWithServiceMaps(Role::network, 20) {}
 
   std::string recognise(NodeState& /*node*/, const std::vector<Link>& links, Time /*now*/) const override {
     return has_device(links, kHostDevice) ? "Cilium" : "";
@@ -40,46 +40,34 @@ class Cilium final : public Plugin {
     return cause == "tc-drop" ? "For Cilium's programs, it gives Cilium's own reason." : "";
   }
 
-  std::optional<Service> service_at(Protocol protocol, const Endpoint& address, NodeState& node,
-                                    NetnsId netns, Time since) const override {
-    auto maps = maps_for(address.address.is_ipv6(), node, netns, since);
-    return maps ? read_service(*maps, protocol, address) : std::nullopt;
-  }
-
-  std::map<Address, Service> services_on(Protocol protocol, uint16_t port, NodeState& node, NetnsId netns,
-                                         Time since) const override {
-    std::map<Address, Service> found;
-    for (const bool ipv6 : {false, true}) {
-      auto maps = maps_for(ipv6, node, netns, since);
-      const auto keys = maps ? maps->keys(services_map(ipv6)) : nullptr;
-      for (const MapBytes& key : items(keys)) {
-        const size_t size = ipv6 ? 16 : 4;
-        const auto own_protocol = number_at<uint8_t>(key, size + 4);
-        if (network_port_at(key, size) == port && (own_protocol == 0 || Protocol{own_protocol} == protocol))
-          found[address_at(key, 0, ipv6)].balancer = Service::Balancer::program;
-      }
-    }
-    return found;
-  }
-
  private:
   static constexpr std::string_view kHostDevice = "cilium_host";
   static constexpr std::string_view kMonitor = "run 'cilium-dbg monitor --type drop'";
 
-  static MapLayout services_map(bool ipv6) {
+  MapLayout services_map(bool ipv6) const override {
     return ipv6 ? MapLayout{"cilium_lb6_services_v2", 24, 12} : MapLayout{"cilium_lb4_services_v2", 12, 12};
+  }
+
+  std::optional<Address> address_on(Protocol protocol, uint16_t port, const MapBytes& key,
+                                    bool ipv6) const override {
+    const size_t size = ipv6 ? 16 : 4;
+    const auto own_protocol = number_at<uint8_t>(key, size + 4);
+    const bool is_on =
+        network_port_at(key, size) == port && (own_protocol == 0 || Protocol{own_protocol} == protocol);
+    return is_on ? std::optional(address_at(key, 0, ipv6)) : std::nullopt;
   }
 
   static MapLayout backends_map(bool ipv6) {
     return ipv6 ? MapLayout{"cilium_lb6_backends_v3", 4, 24} : MapLayout{"cilium_lb4_backends_v3", 4, 12};
   }
 
-  static std::optional<PluginMaps> maps_for(bool ipv6, NodeState& node, NetnsId netns, Time since) {
+  std::optional<PluginMaps> maps_for(bool ipv6, NodeState& node, NetnsId netns, Time since) const override {
     return PluginMaps::on_devices({kHostDevice, "lxc"}, services_map(ipv6), node, netns, since);
   }
 
   // Slot zero counts the backends, and each later one holds a backend's id.
-  static std::optional<Service> read_service(PluginMaps& maps, Protocol protocol, const Endpoint& address) {
+  std::optional<Service> read_service(PluginMaps& maps, Protocol protocol,
+                                      const Endpoint& address) const override {
     constexpr size_t kCount = 4;
     constexpr size_t kMoreFlags = 9;
     constexpr uint8_t kHandedToProxy = 1 << 2 | 1 << 3;

@@ -19,9 +19,10 @@ std::string ipvs_option(const Journey& journey) {
 // into an ICMP error as it comes in.
 bool was_refused_by_program(const Case& facts) {
   const Journey& journey = facts.journey;
-  const auto passage = facts.node_passage();
-  const bool was_turned_back = facts.outcome == Outcome::dropped && passage && passage->exit() == nullptr &&
-                               journey.request && journey.request->end == Fate::End::vanished;
+  const bool has_vanished =
+      facts.outcome == Outcome::dropped && journey.request && journey.request->end == Fate::End::vanished;
+  const auto passage = has_vanished ? facts.node_passage() : std::nullopt;
+  const bool was_turned_back = passage && passage->exit() == nullptr;
   const auto& call = journey.failed_call;
   const bool may_be_refused =
       call && (call->action == SocketEvent::Action::connect_refused || call->error == EHOSTUNREACH);
