@@ -20,7 +20,7 @@ std::map<std::string_view, std::pair<int, Target::Function>>& targets() {
   return all;
 }
 
-Target::Function chosen_target() {
+Target::Function selected_target() {
   const char* wanted = std::getenv("DNSTRACE_FUZZ");
   if (wanted != nullptr && targets().contains(wanted)) return targets()[wanted].second;
   for (const auto& [name, target] : targets()) fmt::print("{} {}\n", name, target.first);
@@ -67,7 +67,7 @@ UniqueFd file_holding(std::string_view bytes) {
 }  // namespace dnstrace::fuzz
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  static const auto kTarget = dnstrace::fuzz::chosen_target();
+  static const auto kTarget = dnstrace::fuzz::selected_target();
   kTarget({reinterpret_cast<const char*>(data), size});
   dnstrace::fuzz::hide_coverage();
   return 0;

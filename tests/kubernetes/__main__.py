@@ -23,11 +23,11 @@ def main() -> int:
 
     for module in ("node_scenarios", "deploy_scenarios"):
         importlib.import_module(f"{__package__}.{module}")
-    chosen = {name: test for name, test in TESTS.items() if any(fnmatch.fnmatchcase(name, each) for each in arguments.names)}
-    if not chosen:
+    selected = {name: test for name, test in TESTS.items() if any(fnmatch.fnmatchcase(name, each) for each in arguments.names)}
+    if not selected:
         parser.exit(2, "no scenario has that name; --list shows them\n")
     if arguments.list:
-        print("\n".join(f"{name:36}{about}" for name, (about, _) in chosen.items()))
+        print("\n".join(f"{name:36}{about}" for name, (about, _) in selected.items()))
         return 0
 
     require_lab()
@@ -37,7 +37,7 @@ def main() -> int:
     with lab.trace(*LENIENT) as tracer:
         cluster.start_node()
         running = Cluster(lab, tracer, Workloads.deploy())
-        for name, (about, test) in chosen.items():
+        for name, (about, test) in selected.items():
             scenario = Scenario(name, about, lambda _: test(running))
             runner.report(scenario, [lab.attach], *runner.attempt(scenario, lab))
     return 1 if runner.totals["FAILED"] else 0

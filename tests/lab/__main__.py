@@ -29,21 +29,21 @@ def main() -> int:
 
     for module in pkgutil.iter_modules(scenarios.__path__):
         importlib.import_module(f"{scenarios.__name__}.{module.name}")
-    chosen = [each for each in REGISTRY.scenarios if each.core or not arguments.core]
-    chosen = [each for each in chosen if each.setup.options is not None or each.verdicts or not arguments.verdicts]
-    chosen = [each for each in chosen if arguments.stress in (None, each.stress)]
+    selected = [each for each in REGISTRY.scenarios if each.core or not arguments.core]
+    selected = [each for each in selected if each.setup.options is not None or each.verdicts or not arguments.verdicts]
+    selected = [each for each in selected if arguments.stress in (None, each.stress)]
     for pattern in arguments.names:
-        if not any(fnmatch.fnmatchcase(each.name, pattern) for each in chosen):
+        if not any(fnmatch.fnmatchcase(each.name, pattern) for each in selected):
             parser.exit(2, f"no scenario is named '{pattern}'; tools/demo --list shows them\n")
-    chosen = [each for each in chosen if any(fnmatch.fnmatchcase(each.name, name) for name in arguments.names or "*")]
+    selected = [each for each in selected if any(fnmatch.fnmatchcase(each.name, name) for name in arguments.names or "*")]
     if arguments.list:
-        print("\n".join(f"{each.name:32}{each.about}" for each in chosen))
+        print("\n".join(f"{each.name:32}{each.about}" for each in selected))
         return 0
 
     require_lab()
     # A copy, which any user may run and a rebuild on the host cannot disturb.
     runner = Runner(shutil.copy(arguments.binary, f"{STATE}/dnstrace"), arguments.attach or ["auto"], arguments.demo)
-    runner.run([each.over(arguments.card) if arguments.card else each for each in chosen])
+    runner.run([each.over(arguments.card) if arguments.card else each for each in selected])
     if not arguments.demo:
         print(f"lab: Linux {os.uname().release}:",
               ", ".join(f"{runner.totals[each]} {each}" for each in ("ok", "FAILED", "skipped")))

@@ -79,5 +79,13 @@ TEST(Catalogue, NoTwoCausesShareAnIdOrARank) {
   EXPECT_EQ(cause_catalogue().back().id, "kernel-drop");
 }
 
+TEST(ServiceProxy, IsKubeProxyUnlessAnotherShowsItself) {
+  FakeNode node;
+  EXPECT_EQ(proxy_terms(node.with_link({.ifindex = 20, .name = "kube-bridge"}), {}).name, "kube-proxy");
+  const ProxyTerms terms = proxy_terms(node.with_link({.ifindex = 21, .name = "kube-dummy-if"}), {});
+  EXPECT_EQ(terms.name, "kube-router");
+  EXPECT_EQ(terms.conntrack_limit_option, "");
+}
+
 }  // namespace
 }  // namespace dnstrace

@@ -97,9 +97,9 @@ class Parser {
   }
 
   Error unknown_word(const std::string& word) {
-    if (const std::vector<CLI::App*> chosen = app_.get_subcommands(); !chosen.empty())
+    if (const std::vector<CLI::App*> named = app_.get_subcommands(); !named.empty())
       return {fmt::format("'{0}' is no option of {1}; 'dnstrace {1} --help' lists them", word,
-                          chosen.front()->get_name())};
+                          named.front()->get_name())};
     std::vector<std::string> commands{"--version", "--help"};
     for (const CLI::App* command : app_.get_subcommands({})) commands.push_back(command->get_name());
     const std::vector<std::string> near =

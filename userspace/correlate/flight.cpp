@@ -176,11 +176,11 @@ int Flight::rank_of(const Copy& copy, const LeadsOutside& leads_outside) const {
 
 std::vector<Hop> Flight::path_of(const Copy& copy) const {
   if (copies_.size() == 1) return hops_;
-  const size_t chosen = &copy - copies_.data();
+  const size_t index = &copy - copies_.data();
   std::vector<Hop> path;
   for (size_t i = 0; i <= copy.last; i++) {
     const bool shared_start = i < copy.first && copy_of_hop_[i] == 0 && hops_[i].step != Step::drop;
-    if (shared_start || copy_of_hop_[i] == chosen) path.push_back(hops_[i]);
+    if (shared_start || copy_of_hop_[i] == index) path.push_back(hops_[i]);
   }
   return path;
 }

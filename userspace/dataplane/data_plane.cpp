@@ -71,6 +71,19 @@ std::string notes_on(std::string_view cause) {
   return notes;
 }
 
+ProxyTerms proxy_terms(NodeState& node, Time since) {
+  // A node seldom changes its proxy, and every failure of an outage asks.
+  const auto links = node.links(node.node_netns(), since - 30s);
+  for (const Plugin* plugin : all_plugins()) {
+    if (const std::optional<ProxyTerms> terms = plugin->proxy_terms(items(links))) return *terms;
+  }
+  return {};
+}
+
+bool holds_service_addresses(const Link& link) {
+  return any_of(all_plugins(), [&](const Plugin* plugin) { return plugin->holds_service_addresses(link); });
+}
+
 void describe_service(const Table& table, const std::vector<std::string>& chains,
                       const std::vector<std::string>& comments, Service& service) {
   for (const Plugin* plugin : all_plugins()) {

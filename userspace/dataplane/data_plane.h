@@ -18,6 +18,8 @@ bool routes_pod_blocks(const std::vector<Link>& links, const std::vector<Route>&
 // Each sentence follows a space.
 std::string notes_on(std::string_view cause);
 
+ProxyTerms proxy_terms(NodeState& node, Time since);
+bool holds_service_addresses(const Link& link);
 void describe_service(const Table& table, const std::vector<std::string>& chains,
                       const std::vector<std::string>& comments, Service& service);
 std::vector<PodAddress> other_pods(NodeState& node, NetnsId netns, Time since,

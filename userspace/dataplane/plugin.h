@@ -73,6 +73,13 @@ struct Advice {
   std::optional<Evidence> evidence;
 };
 
+// How a fix refers to the program that writes the node's Services.
+struct ProxyTerms {
+  std::string_view name;
+  std::string_view conntrack_limit_option;  // empty if it leaves that limit alone
+  std::string_view ipvs_udp_timeout_option;
+};
+
 struct PodAddress {
   Address address;
   Pod pod;
@@ -109,12 +116,18 @@ class Plugin {
   // A sentence for `dnstrace explain` on how a cause looks under it.
   virtual std::string_view note_on(std::string_view /*cause*/) const { return {}; }
 
+  // Nothing unless it may be the node's Service proxy. `links` are those of the node's namespace.
+  virtual std::optional<ProxyTerms> proxy_terms(const std::vector<Link>& /*links*/) const {
+    return std::nullopt;
+  }
   // Services that netfilter translates are found without its help. If the table is its own, it sets the
   // Service's `mode`, and its names if the chains or comments on the way hold them, and returns true.
   virtual bool describe_service(const Table& /*table*/, const std::vector<std::string>& /*chains*/,
                                 const std::vector<std::string>& /*comments*/, Service& /*service*/) const {
     return false;
   }
+  // Whether it puts the Services' addresses on that device, as a proxy that uses IPVS must.
+  virtual bool holds_service_addresses(const Link& /*link*/) const { return false; }
   // The Services on a port that it keeps elsewhere, such as in IPVS or a BPF map, by address.
   virtual std::map<Address, Service> services_on(Protocol /*protocol*/, uint16_t /*port*/,
                                                  NodeState& /*node*/, NetnsId /*netns*/,

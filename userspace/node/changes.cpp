@@ -6,6 +6,7 @@
 
 #include "base/lists.h"
 #include "base/log.h"
+#include "dataplane/data_plane.h"
 #include "model/names.h"
 #include "node/rtnetlink.h"
 #include "node/rules/legacy_tables.h"
@@ -102,10 +103,10 @@ void ChangeWatch::on_address(const NetlinkMessage& message) {
   if (link == links_.end() || (added && holds(link->addresses, address->prefix))) return;
   added ? link->addresses.push_back(address->prefix)
         : static_cast<void>(std::erase(link->addresses, address->prefix));
-  // kube-proxy's IPVS mode puts every Service's address on a dummy.
+  // A proxy that uses IPVS puts every Service's address on a dummy device.
   NodeChange& change =
       add("address", added ? "added" : "removed", address->prefix.to_string() + " on " + link->name,
-          leads_to_pod(&*link) || link->name == "kube-ipvs0");
+          leads_to_pod(&*link) || holds_service_addresses(*link));
   change.device = link->name;
   change.prefix = address->prefix;
 }

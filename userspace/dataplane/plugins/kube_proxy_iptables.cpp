@@ -38,6 +38,17 @@ class KubeProxyIptables final : public Plugin {
     return std::nullopt;
   }
 
+  // This is the last proxy to be asked, and it speaks for every mode. A proxy that has failed may leave no
+  // sign of itself.
+  std::optional<ProxyTerms> proxy_terms(const std::vector<Link>& /*links*/) const override {
+    return ProxyTerms{"kube-proxy", "--conntrack-max-per-core", "--ipvs-udp-timeout"};
+  }
+
+  std::string_view note_on(std::string_view cause) const override {
+    const bool names_proxy = holds(std::array{"no-endpoints", "no-service-rule", "stale-conntrack"}, cause);
+    return names_proxy ? "On most nodes the Service proxy is kube-proxy." : "";
+  }
+
   bool describe_service(const Table& table, const std::vector<std::string>& /*chains*/,
                         const std::vector<std::string>& comments, Service& service) const override {
     if (table.name != "nat" && table.name != "filter") return false;

@@ -9,7 +9,7 @@ class KubeProxyIpvs final : public Plugin {
   KubeProxyIpvs() : Plugin(Role::service_proxy, 110) {}
 
   std::string recognise(NodeState& node, const std::vector<Link>& links, Time now) const override {
-    const bool is_used = find_link(links, "kube-ipvs0") != nullptr ||
+    const bool is_used = find_link(links, kServiceDevice) != nullptr ||
                          !items(node.ipvs_services(node.node_netns(), now)).empty();
     return is_used ? "kube-proxy IPVS" : "";
   }
@@ -22,6 +22,8 @@ class KubeProxyIpvs final : public Plugin {
     return std::nullopt;
   }
 
+  bool holds_service_addresses(const Link& link) const override { return link.name == kServiceDevice; }
+
   std::map<Address, Service> services_on(Protocol protocol, uint16_t port, NodeState& node, NetnsId netns,
                                          Time since) const override {
     std::map<Address, Service> found;
@@ -33,6 +35,9 @@ class KubeProxyIpvs final : public Plugin {
     }
     return found;
   }
+
+ private:
+  static constexpr std::string_view kServiceDevice = "kube-ipvs0";
 };
 
 }  // namespace

@@ -35,6 +35,13 @@ class KubeRouter final : public Plugin {
                        .denies = is_policy_chain(chain)};
   }
 
+  bool holds_service_addresses(const Link& link) const override { return link.name == "kube-dummy-if"; }
+
+  std::optional<ProxyTerms> proxy_terms(const std::vector<Link>& links) const override {
+    if (!any_of(links, [&](const Link& link) { return holds_service_addresses(link); })) return std::nullopt;
+    return ProxyTerms{.name = "kube-router", .ipvs_udp_timeout_option = "--service-udp-timeout"};
+  }
+
   std::vector<std::string> policies_behind(const RuleHit& hit, NodeState& node, Time since) const override {
     const PolicyChains chains{is_pod_chain, is_policy_chain, policy_named_in};
     if (is_policy_chain(hit.rule.chain)) return {chains.name_of(hit.rule.chain, hit, node, since)};

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "dataplane/data_plane.h"
 #include "diagnose/cause.h"
 
 namespace dnstrace::causes {
@@ -14,6 +15,10 @@ std::optional<Finding> find_conntrack_full(const Case& facts) {
   const auto number = [](std::optional<int64_t> value) {
     return value ? Evidence::Value(*value) : Evidence::Value();
   };
+  const ProxyTerms proxy = proxy_terms(facts.node, drop->time);
+  const std::string option = proxy.conntrack_limit_option.empty()
+                                 ? ""
+                                 : fmt::format(" ({}'s {})", proxy.name, proxy.conntrack_limit_option);
   return Finding{
       .explanation = fmt::format(
           "{} was dropped {}: the conntrack table is full{}", facts.packet_name(), facts.place(drop->netns),
@@ -21,9 +26,9 @@ std::optional<Finding> find_conntrack_full(const Case& facts) {
                          : ""),
       .confirm = facts.command_in(drop->netns,
                                   "sysctl net.netfilter.nf_conntrack_count net.netfilter.nf_conntrack_max"),
-      .fix =
-          "raise net.netfilter.nf_conntrack_max (kube-proxy's --conntrack-max-per-core), and look in "
-          "'conntrack -L' for who makes the flows",
+      .fix = fmt::format(
+          "raise net.netfilter.nf_conntrack_max{}, and look in 'conntrack -L' for who makes the flows",
+          option),
       .evidence = {{"conntrack", {{"count", number(count)}, {"limit", number(limit)}}},
                    sysctl_evidence(limit_path, limit)}};
 }

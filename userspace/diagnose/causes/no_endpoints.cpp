@@ -73,8 +73,8 @@ Cause no_endpoints() {
   return {.id = "no-endpoints",
           .rank = 400,
           .meaning =
-              "The Service has no backend, so kube-proxy's iptables rule, nftables map or IPVS refused the "
-              "packet, or a network plugin's BPF program did.",
+              "The Service has no backend, so the Service proxy's iptables rule, nftables map or IPVS "
+              "refused the packet, or a network plugin's BPF program did.",
           .names = "the Service, and the failing probes of its pods if they were seen",
           .usual_fix = "Find out why none of its pods is Ready. This is usually the second link of a chain.",
           .test = find_no_endpoints,

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "base/lists.h"
+#include "dataplane/data_plane.h"
 #include "diagnose/cause.h"
 #include "diagnose/evidence/background.h"
 #include "diagnose/evidence/deciding_rule.h"
@@ -76,12 +77,14 @@ Finding blame_missing_rule(const Case& facts, const Passage& passage, Finding fi
                      "{{ nft list ruleset; ip{}tables-legacy-save; ipvsadm -Ln; }} 2>/dev/null | grep -F {}",
                      target.address.is_ipv6() ? "6" : "", target.address.to_string())));
   if (!map.empty()) finding.confirm = fmt::format("bpftool map dump name {}", map);
+  const std::string_view proxy = proxy_terms(facts.node, journey.start).name;
   if (only_over_udp) {
     finding.fix = "add the TCP port to the Service";
   } else if (!map.empty()) {
-    finding.fix =
+    finding.fix = fmt::format(
         "the network plugin keeps this node's Services in a BPF map: check that the address is the DNS "
-        "Service's, and read the log of the plugin's agent, and kube-proxy's if that runs too";
+        "Service's, and read the log of the plugin's agent, and {}'s if that runs too",
+        proxy);
   } else if (has_rule &&
              (passage.exit() != nullptr ? *passage.exit() : passage.last()).conntrack == Conntrack::none) {
     finding.fix =
@@ -91,11 +94,12 @@ Finding blame_missing_rule(const Case& facts, const Passage& passage, Finding fi
     finding.fix =
         "start NodeLocal DNSCache on this node, or correct the kubelet's clusterDNS and recreate the pod";
   } else if (has_rule || others.empty() || facts.knowledge.history.was_translated(target.address)) {
-    finding.fix = "repair kube-proxy on this node: its log says why the rule was missing";
+    finding.fix = fmt::format("repair {} on this node: its log says why the rule was missing", proxy);
   } else {
-    finding.fix =
+    finding.fix = fmt::format(
         "if that is the right DNS Service, correct the kubelet's clusterDNS and recreate the pod; otherwise "
-        "read kube-proxy's log";
+        "read {}'s log",
+        proxy);
   }
   return finding;
 }
@@ -139,9 +143,9 @@ Cause no_service_rule() {
           .rank = 600,
           .meaning =
               "A Service's address was not translated, and left the node or met the rule that guards the "
-              "Service range: kube-proxy wrote no rule, or the pod was given the wrong address.",
+              "Service range: the Service proxy wrote no rule, or the pod was given the wrong address.",
           .names = "the address, and the DNS Services that the node does know",
-          .usual_fix = "Repair kube-proxy, or correct the kubelet's clusterDNS and recreate the pods.",
+          .usual_fix = "Repair the Service proxy, or correct the kubelet's clusterDNS and recreate the pods.",
           .test = find_no_service_rule,
           .judges_untraced = true,
           .follows_rule_changes = true,

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "base/lists.h"
+#include "dataplane/data_plane.h"
 #include "diagnose/cause.h"
 #include "diagnose/evidence/background.h"
 
@@ -42,20 +43,19 @@ std::optional<Finding> find_stale_conntrack(const Case& facts) {
   const std::string selector =
       fmt::format("{}-p udp --orig-dst {}", sent_to.address.is_ipv6() ? "-f ipv6 " : "",
                   journey.asked.dst.address.to_string());
-  return Finding{
-      .confidence = Confidence::inferred,
-      .explanation =
-          fmt::format("an old conntrack entry for {} > {} {}, but today's rules {}; each retry from that "
-                      "port renews the entry",
-                      journey.asked.src.to_string(), journey.asked.dst.to_string(),
-                      translated ? "sent the query to " + sent_to.to_string() : "left the query untranslated",
-                      service.backends.empty() ? "have no backend for that address"
-                                               : "send it to " + list_briefly(names_of(service.backends))),
-      .confirm = facts.command_in(passage->netns(), "conntrack -L " + selector),
-      .fix = fmt::format(
-          "delete the entry with 'conntrack -D {}'; kube-proxy should have, so check its log and version",
-          selector),
-      .evidence = {conntrack_evidence(facts, true), service_evidence(journey.asked.dst, service)}};
+  return Finding{.confidence = Confidence::inferred,
+                 .explanation = fmt::format(
+                     "an old conntrack entry for {} > {} {}, but today's rules {}; each retry from that "
+                     "port renews the entry",
+                     journey.asked.src.to_string(), journey.asked.dst.to_string(),
+                     translated ? "sent the query to " + sent_to.to_string() : "left the query untranslated",
+                     service.backends.empty() ? "have no backend for that address"
+                                              : "send it to " + list_briefly(names_of(service.backends))),
+                 .confirm = facts.command_in(passage->netns(), "conntrack -L " + selector),
+                 .fix = fmt::format(
+                     "delete the entry with 'conntrack -D {}'; {} should have, so check its log and version",
+                     selector, proxy_terms(facts.node, journey.start).name),
+                 .evidence = {conntrack_evidence(facts, true), service_evidence(journey.asked.dst, service)}};
 }
 
 }  // namespace
@@ -65,7 +65,7 @@ Cause stale_conntrack() {
           .rank = 200,
           .meaning = "An old conntrack entry, and not today's rules, decided where an unanswered query went.",
           .names = "the entry, and what the rules say now",
-          .usual_fix = "Delete the Service's UDP entries with conntrack -D, and upgrade kube-proxy.",
+          .usual_fix = "Delete the Service's UDP entries with conntrack -D, and upgrade the Service proxy.",
           .test = find_stale_conntrack,
           .follows_rule_changes = true};
 }

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "base/lists.h"
+#include "dataplane/data_plane.h"
 #include "diagnose/cause.h"
 #include "diagnose/evidence/background.h"
 
@@ -24,6 +25,7 @@ std::optional<Finding> find_stale_ipvs(const Case& facts) {
     return each.protocol == journey.protocol && each.asked == passage->first().tuple;
   });
   if (flow == nullptr || holds(servers, flow->server)) return std::nullopt;
+  const ProxyTerms proxy = proxy_terms(facts.node, journey.start);
   return Finding{
       .confidence = Confidence::inferred,
       .explanation = fmt::format(
@@ -33,9 +35,9 @@ std::optional<Finding> find_stale_ipvs(const Case& facts) {
           servers.empty() ? "it has no servers now" : "its servers now: " + list_briefly(names_of(servers)),
           format_duration(flow->expires)),
       .confirm = facts.command_in(passage->netns(), "ipvsadm -Lnc"),
-      .fix =
-          "set net.ipv4.vs.expire_nodest_conn=1, and shorten kube-proxy's --ipvs-udp-timeout; a client that "
-          "uses a new source port recovers at once",
+      .fix = fmt::format("set net.ipv4.vs.expire_nodest_conn=1, and shorten {}'s {}; a client that uses a "
+                         "new source port recovers at once",
+                         proxy.name, proxy.ipvs_udp_timeout_option),
       .evidence = {{"ipvs",
                     {{"src", flow->asked.src.to_string()},
                      {"dst", flow->asked.dst.to_string()},
