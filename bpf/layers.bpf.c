@@ -54,6 +54,7 @@ __noinline __u32 measure_tunnel(__u64 start) {
   const __u8 use = use_of_port(ports[1]);
   // A client may own a tunnel's port number.
   if (use <= DT_PORT_DNS || (use_of_port(ports[0]) & DT_PORT_DNS)) return 0;
+  if (is_encrypted_tunnel(use >> DT_PORT_TUNNEL_SHIFT)) return 0;
   // Geneve's options are skipped by their total length: Mizar's cannot be walked one by one.
   const __u32 options = use & DT_PORT_HAS_OPTIONS ? (udp[UDP_SIZE] & 0x3f) * 4 : 0;
   const __u32 size = UDP_SIZE + TUNNEL_HEADER_SIZE + options + ETHERNET_SIZE;

@@ -8,5 +8,7 @@ struct dt_control control = {};
 struct dt_packet_slot packet_slots[1 << SLOT_PAIR_BITS][2] = {};
 struct dt_saved_call saved_calls[1 << CALL_SLOT_BITS] = {};
 struct dt_trail trails[1 << TRAIL_BITS] = {};
+struct dt_encrypted_slot encrypted_slots[1 << ENCRYPTED_BITS] = {};
+struct dt_encrypted_arrival encrypted_arrivals[1 << ENCRYPTED_BITS] = {};
 __u32 described_paths[1 << RULE_CACHE_BITS] = {};
 __u8 header_distances[1 << RULE_CACHE_BITS] = {};

@@ -12,6 +12,11 @@
 
 #include "lib/memory.h"
 
+// A file whose hooks share their functions with other hooks defines this, to give its programs other names.
+#ifndef PROGRAM
+#define PROGRAM(form, name) form##_##name
+#endif
+
 // The arguments of a call whose return is hooked.
 struct call {
   void* args[3];
@@ -27,10 +32,10 @@ static __always_inline bool always(const struct call* call) {
 // The sections are fentry and fexit under other names: see userspace/capture/bpf_object.cpp.
 #define READ(pointer, field) ((pointer)->field)
 #define ARG(n) ((void*)ctx[(n)-1])
-#define ON_TRACEPOINT(name) SEC("tp_btf/" #name) int typed_##name(__u64* ctx)
-#define ON_ENTRY(name) SEC("dt_entry/" #name) int typed_##name(__u64* ctx)
+#define ON_TRACEPOINT(name) SEC("tp_btf/" #name) int PROGRAM(typed, name)(__u64 * ctx)
+#define ON_ENTRY(name) SEC("dt_entry/" #name) int PROGRAM(typed, name)(__u64 * ctx)
 #define ON_RETURN(name, arity, wanted, handler)                                                      \
-  SEC("dt_exit/" #name) int typed_##name(__u64* ctx) {                                               \
+  SEC("dt_exit/" #name) int PROGRAM(typed, name)(__u64 * ctx) {                                      \
     const struct call call = {{ARG(1), ARG(2), (arity) > 2 ? ARG(3) : (void*)0}, (void*)ctx[arity]}; \
     (void)(wanted);                                                                                  \
     handler(&call, (int)ctx[arity]);                                                                 \
@@ -41,15 +46,15 @@ static __always_inline bool always(const struct call* call) {
 
 #define READ(pointer, field) FETCH(pointer, field)
 #define ARG(n) ((void*)PT_REGS_PARM##n(ctx))
-#define ON_TRACEPOINT(name) SEC("raw_tp/" #name) int plain_##name(__u64* ctx)
-#define ON_ENTRY(name) SEC("kprobe/" #name) int plain_##name(struct pt_regs* ctx)
+#define ON_TRACEPOINT(name) SEC("raw_tp/" #name) int PROGRAM(plain, name)(__u64 * ctx)
+#define ON_ENTRY(name) SEC("kprobe/" #name) int PROGRAM(plain, name)(struct pt_regs * ctx)
 #define ON_RETURN(name, arity, wanted, handler)                                  \
   ON_ENTRY(name) {                                                               \
     const struct call call = {.args = {ARG(1), ARG(2), ARG(3)}};                 \
     save_call(PT_REGS_SP(ctx) + RETURN_ADDRESS_SIZE, &call, wanted(&call));      \
     return 0;                                                                    \
   }                                                                              \
-  SEC("kretprobe/" #name) int return_##name(struct pt_regs* ctx) {               \
+  SEC("kretprobe/" #name) int PROGRAM(return, name)(struct pt_regs * ctx) {      \
     struct call call = {.result = (void*)PT_REGS_RC(ctx)};                       \
     if (take_call(PT_REGS_SP(ctx), &call)) handler(&call, (int)PT_REGS_RC(ctx)); \
     return 0;                                                                    \

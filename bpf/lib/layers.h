@@ -39,6 +39,14 @@ static __always_inline bool is_icmp_error(__u8 protocol, __u8 type) {
   return protocol == NEXT_ICMPV6 && type >= 1 && type <= 4;
 }
 
+static __always_inline bool is_encrypted_tunnel(__u32 tunnel) {
+  return tunnel == DT_TUNNEL_WIREGUARD || tunnel == DT_TUNNEL_IPSEC;
+}
+
+static __always_inline __u32 tunnel_on_port(__u32 port) {
+  return use_of_port(port) >> DT_PORT_TUNNEL_SHIFT;
+}
+
 // Global functions (layers.bpf.c). The first returns a `union layers`.
 __u64 find_layers(__u64 start);
 __u32 measure_ip_header(__u64 start);

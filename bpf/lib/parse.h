@@ -63,6 +63,12 @@ static __always_inline bool read_addresses(const union packet_start* ip, union d
   return false;
 }
 
+static __always_inline bool read_addresses_at(__u64 header, union dt_address* src, union dt_address* dst) {
+  union packet_start start;
+  bpf_probe_read_kernel(&start, IPV6_SIZE, (void*)header);
+  return read_addresses(&start, src, dst);
+}
+
 // `headers.protocol` and `packet_end` are set already.
 static __always_inline void parse_transport(struct parsed* parsed, const union packet_start* start,
                                             __u64 address) {

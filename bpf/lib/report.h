@@ -71,6 +71,7 @@ static __always_inline struct dt_packet_record* start_report(const struct sk_buf
   record->first_sight = seen->identity == FIRST_SIGHT;
   record->time = seen->time;
   record->headers = seen->parsed.headers;
+  record->outer_id = 0;
   return record;
 }
 
@@ -91,6 +92,14 @@ static __always_inline void place_on_device(struct dt_packet_record* record, con
 #else
   FETCH_WORDS(&record->device, dev, name);
 #endif
+}
+
+// For a pointer whose type the verifier does not know.
+static __always_inline void place_on_unknown_device(struct dt_packet_record* record,
+                                                    const struct net_device* dev) {
+  record->netns = BPF_CORE_READ(dev, nd_net.net, ns.inum);
+  record->ifindex = FETCH(dev, ifindex);
+  FETCH_WORDS(&record->device, dev, name);
 }
 
 static __always_inline void place_in_socket(struct dt_packet_record* record, const struct sock* sk) {
@@ -136,4 +145,18 @@ static __always_inline void place_on_route(struct dt_packet_record* record, cons
   if (start.family == FAMILY_IPV6)
     bpf_probe_read_kernel(&record->next_hop, sizeof(record->next_hop),
                           gateway + __builtin_offsetof(struct ipv4_gateway, address));
+}
+
+static __always_inline bool is_resolved(const struct neighbour* neighbour) {
+  enum { NEIGHBOUR_USABLE = 0xde };  // the kernel's NUD_VALID
+  return READ(neighbour, nud_state) & NEIGHBOUR_USABLE;
+}
+
+static __always_inline void place_at_neighbour(struct dt_packet_record* record,
+                                               const struct neighbour* neighbour) {
+  place_on_device(record, READ(neighbour, dev));
+  record->next_hop = (union dt_address){.words = {0, 0}};
+  record->next_hop_ipv6 = BPF_CORE_READ(neighbour, tbl, family) == FAMILY_IPV6;
+  bpf_probe_read_kernel(&record->next_hop, record->next_hop_ipv6 ? 16 : 4,
+                        (const char*)neighbour + bpf_core_field_offset(neighbour->primary_key));
 }

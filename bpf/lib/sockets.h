@@ -4,6 +4,7 @@
 #include "lib/report.h"
 
 enum {
+  ERROR_NOT_PERMITTED = 1,
   ERROR_ACCESS = 13,
   ERROR_INVALID = 22,
   ERROR_NO_ADDRESS = 99,

@@ -8,7 +8,7 @@
 #include "dnstrace/config.h"
 #include "dnstrace/slots.h"
 
-enum { SLOT_PAIR_BITS = 13, CALL_SLOT_BITS = 12, TRAIL_BITS = 9, RULE_CACHE_BITS = 10 };
+enum { SLOT_PAIR_BITS = 13, CALL_SLOT_BITS = 12, TRAIL_BITS = 9, RULE_CACHE_BITS = 10, ENCRYPTED_BITS = 9 };
 
 // Ports alone: user space discards the rare packet of another flow that shares both.
 struct flow_key {
@@ -27,6 +27,9 @@ struct cpu_notes {
   __u64 xdp_candidate;  // a followed sk_buff on its way to a generic XDP program
   __u64 aborted_on;     // a device
   __u64 conntrack_full;
+  __u32 redirect_target;  // a tc program's latest; with `aborted_on`, that of an XDP program that failed
+  __u32 encrypted_drops;  // reported in the tick below
+  __u32 encrypted_drops_tick;
 };
 
 extern const volatile struct dt_config settings;
@@ -34,6 +37,8 @@ extern struct dt_control control;
 extern struct dt_packet_slot packet_slots[1 << SLOT_PAIR_BITS][2];
 extern struct dt_saved_call saved_calls[1 << CALL_SLOT_BITS];
 extern struct dt_trail trails[1 << TRAIL_BITS];
+extern struct dt_encrypted_slot encrypted_slots[1 << ENCRYPTED_BITS];
+extern struct dt_encrypted_arrival encrypted_arrivals[1 << ENCRYPTED_BITS];
 extern __u32 described_paths[1 << RULE_CACHE_BITS];
 // By expression: how many words before it its rule's header was found last time.
 extern __u8 header_distances[1 << RULE_CACHE_BITS];

@@ -156,13 +156,14 @@ static __always_inline bool sight_any(const struct sk_buff* skb, __u64 network_h
     if ((!may_be_followed(&start, ipv6) && !is_followed(skb)) || !control.live) return false;
     start_sighting(skb, seen);
     if (parse_packet(&seen->parsed, &start, network_header, ipv6,
-                     site != DT_SITE_SEND4 && site != DT_SITE_SEND6)) {
-      if (!identify(skb, seen, site)) return false;
+                     site != DT_SITE_SEND4 && site != DT_SITE_SEND6) &&
+        identify(skb, seen, site)) {
       note_shape(slot_for(skb), &seen->parsed, &start);
       return true;
     }
   }
-  forget(skb);
+  struct dt_packet_slot* slot = slot_for(skb);
+  if (slot->skb == skb && !slot->encrypted) slot->skb = NULL;
   return false;
 }
 

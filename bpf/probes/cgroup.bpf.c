@@ -2,8 +2,6 @@
 // These hooks are attached only once such a program is loaded.
 #include "lib/sockets.h"
 
-enum { ERROR_NOT_PERMITTED = 1 };
-
 // Returns whether it is a DNS server's.
 static __always_inline bool read_name(const void* name, struct dt_headers* headers) {
   const __u16 family = PEEK(__u16, name, 0);
@@ -56,3 +54,16 @@ static __always_inline void after_datagram_connect(const struct call* call, int 
 }
 
 ON_RETURN(inet_dgram_connect, 4, always, after_datagram_connect)
+
+// All that these do is to run the programs.
+static __always_inline void after_stream_connect(const struct call* call, int result) {
+  // Any other error is for an address that is too short.
+  if (!result || result == -ERROR_INVALID || !control.live) return;
+  struct dt_socket_record record = {.role = DT_ROLE_DNS, .headers.protocol = IPPROTO_TCP, .error = -result};
+  if (!read_name(call->args[1], &record.headers)) return;
+  read_process(&record.process);
+  report_socket(call->args[0], &record, DT_SOCKET_CONNECT_REFUSED);
+}
+
+ON_RETURN(tcp_v4_pre_connect, 3, always, after_stream_connect)
+ON_RETURN(tcp_v6_pre_connect, 3, always, after_stream_connect)

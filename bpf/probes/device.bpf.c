@@ -1,8 +1,9 @@
 // A packet enters or leaves a device, or is dropped.
 #include "lib/details.h"
+#include "lib/drops.h"
 #include "lib/fast_path.h"
 
-enum { MAX_VLAN_TAGS = 2, FRAME_FOR_OTHER_HOST = 3, CONNTRACK_CONFIRMED = 8 };
+enum { MAX_VLAN_TAGS = 2 };
 
 // Steps over VLAN tags that are still in the frame.
 static __always_inline __u16 skip_vlan_tags(__u64* header, __u16 ethertype) {
@@ -89,25 +90,6 @@ ON_TRACEPOINT(net_dev_start_xmit) {
   return 0;
 }
 
-// Any drop uses the notes up, followed or not: they are about the next one.
-static __always_inline __u8 take_cpu_notes(const struct sk_buff* skb) {
-  struct cpu_notes* left = notes_of_cpu();
-  if (!left || !(left->conntrack_full | left->aborted_on)) return 0;
-  __u8 notes = left->conntrack_full ? DT_NOTE_TABLE_FULL : 0;
-  if (left->aborted_on && left->aborted_on == address_of(READ(skb, dev))) notes |= DT_NOTE_XDP_ABORTED;
-  left->conntrack_full = 0;
-  left->aborted_on = 0;
-  return notes;
-}
-
-static __always_inline void read_tc_words(struct dt_packet_record* record, const struct sk_buff* skb) {
-  __u32 words[3];
-  // The queueing layer's eight bytes come before the five words that programs may use.
-  bpf_probe_read_kernel(words, sizeof(words), (const char*)__builtin_preserve_access_index(&skb->cb) + 16);
-#pragma unroll
-  for (int i = 0; i < 3; i++) record->details.tc_words[i] = words[i];
-}
-
 // VXLAN and Geneve have it in the same place.
 static __always_inline __u32 read_vni(__u64 start, const struct dt_headers* headers) {
   if (headers->tunnel <= DT_TUNNEL_IPIP || (headers->flags & DT_ICMP_ERROR)) return 0;
@@ -116,46 +98,9 @@ static __always_inline __u32 read_vni(__u64 start, const struct dt_headers* head
   return bpf_ntohl(PEEK(__be32, outer + (measure_ip_header(outer) >> 16), UDP_SIZE + 4)) >> 8;
 }
 
-static __always_inline void describe_remains(struct dt_packet_record* record, const struct sk_buff* skb) {
-  const struct sk_buff* plain = (void*)address_of(skb);
-  record->details.length = READ(skb, len);
-  if (READ(skb, skb_iif)) record->notes |= DT_NOTE_CAME_IN;
-  if (BPF_CORE_READ_BITFIELD_PROBED(plain, pkt_type) == FRAME_FOR_OTHER_HOST) {
-    record->notes |= DT_NOTE_OTHER_HOST;
-    bpf_probe_read_kernel(record->details.mac, sizeof(record->details.mac),
-                          (void*)(address_of(READ(skb, head)) + READ(skb, mac_header)));
-  }
-  read_tc_words(record, plain);
-  if (bpf_core_field_exists(skb->_nfct) && bpf_core_type_exists(struct nf_conn) && record->conntrack) {
-    const struct nf_conn* entry = (void*)(READ(skb, _nfct) & ~(__u64)CONNTRACK_INFO_MASK);
-    if (FETCH(entry, status) & CONNTRACK_CONFIRMED) record->notes |= DT_NOTE_OLD_ENTRY;
-  }
-}
-
-static __always_inline __u32 drop_reason_in(const __u64* ctx) {
-  if (!settings.has_drop_reason) return 0;
-  // Hidden from the compiler, which would otherwise load it on kernels that do not pass it.
-  __u64 reason;
-  asm volatile("%0 = *(u64 *)(%1 + 16)" : "=r"(reason) : "r"(ctx));
-  return reason;
-}
-
-// Many drivers free a packet that they have sent just as they would one that they drop. So a packet that was
-// last seen going to a card's driver has left, unless a reason says otherwise. Only cards have a parent
-// device; tunnels, veths and other software devices free properly.
-static __always_inline bool was_taken_by_card(const struct sk_buff* skb, __u32 reason) {
-  const struct dt_packet_slot* slot = slot_for(skb);
-  if (slot->skb != skb || slot->in_stack || slot->ended || reason != settings.unspecified_reason)
-    return false;
-  const struct sk_buff* plain = (void*)address_of(skb);
-  const struct net_device* dev = BPF_CORE_READ(plain, dev);
-  // A bond or a VLAN passes it on to the card's queue, which may drop it.
-  return (__u16)BPF_CORE_READ(dev, ifindex) == slot->sent_on && BPF_CORE_READ(dev, dev.parent) != NULL;
-}
-
 ON_TRACEPOINT(kfree_skb) {
   const struct sk_buff* skb = (void*)ctx[0];
-  const __u8 notes = take_cpu_notes(skb);
+  const __u64 notes = take_cpu_notes(address_of(READ(skb, dev)));
   const __u32 reason = drop_reason_in(ctx);
   const bool has_left = was_taken_by_card(skb, reason);
   struct sighting seen;
@@ -165,14 +110,10 @@ ON_TRACEPOINT(kfree_skb) {
   if (settings.wants_stacks) send_stack(ctx, skb, &seen);
   struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_DROP);
   if (!record) return 0;
-  place_of_packet(record, skb);
   record->notes |= notes;
-  describe_remains(record, skb);
+  describe_drop(record, skb, ctx[1], reason);
   record->details.vni = read_vni(network_header_of(skb), &seen.parsed.headers);
-  record->drop.location = ctx[1];
-  record->drop.reason = reason;
-  const struct dst_entry* route = route_of(skb);
-  record->drop.route_error = FETCH(route, error);
+  record->redirect_target = notes >> 32;
   submit_record(record);
   return 0;
 }

@@ -2,8 +2,6 @@
 // socket.
 #include "lib/fast_path.h"
 
-enum { NEIGHBOUR_USABLE = 0xde };  // the kernel's NUD_VALID
-
 static __always_inline int report_send(const struct net* net, const struct sk_buff* skb,
                                        const struct sighting* seen, enum dt_site site) {
   struct dt_packet_record* record = start_report(skb, seen, site);
@@ -106,15 +104,11 @@ ON_ENTRY(__neigh_event_send) {
   const struct neighbour* neighbour = ARG(1);
   const struct sk_buff* skb = ARG(2);
   struct sighting seen;
-  if (!skb || (READ(neighbour, nud_state) & NEIGHBOUR_USABLE)) return 0;
+  if (!skb || is_resolved(neighbour)) return 0;
   if (!sight_known(skb, &seen, DT_SITE_NEIGHBOUR)) return 0;
   struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_NEIGHBOUR);
   if (!record) return 0;
-  place_on_device(record, READ(neighbour, dev));
-  record->next_hop = (union dt_address){.words = {0, 0}};
-  record->next_hop_ipv6 = BPF_CORE_READ(neighbour, tbl, family) == FAMILY_IPV6;
-  bpf_probe_read_kernel(&record->next_hop, record->next_hop_ipv6 ? 16 : 4,
-                        (const char*)neighbour + bpf_core_field_offset(neighbour->primary_key));
+  place_at_neighbour(record, neighbour);
   submit_record(record);
   return 0;
 }
@@ -125,10 +119,7 @@ ON_ENTRY(xfrm_output) {
   struct dt_packet_record* record = is_followed(skb) ? sight_and_start_report(skb, DT_SITE_ENCRYPT) : NULL;
   if (!record) return 0;
   const struct dst_entry* route = route_of(skb);
-  const struct net_device* dev = FETCH(route, dev);
-  record->netns = BPF_CORE_READ(dev, nd_net.net, ns.inum);
-  record->ifindex = FETCH(dev, ifindex);
-  FETCH_WORDS(&record->device, dev, name);
+  place_on_unknown_device(record, FETCH(route, dev));
   submit_record(record);
   return 0;
 }

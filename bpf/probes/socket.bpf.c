@@ -72,7 +72,7 @@ static __always_inline void report_failure(const struct sock* sk, const void* na
 }
 
 static __always_inline void after_send(const struct call* call, int result, bool ipv6) {
-  if (!is_routing_error(result) || !control.live) return;
+  if (result >= 0 || !(is_routing_error(result) || result == -ERROR_NOT_PERMITTED) || !control.live) return;
   const struct msghdr* message = call->args[1];
   report_failure(call->args[0], BPF_CORE_READ(message, msg_name), result, ipv6, IPPROTO_UDP,
                  DT_SOCKET_SEND_FAILED);

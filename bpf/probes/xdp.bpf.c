@@ -31,6 +31,8 @@ ON_ENTRY(generic_xdp_tx) {
 
 ON_TRACEPOINT(xdp_exception) {
   struct cpu_notes* notes = notes_of_cpu();
-  if (notes && (__u32)ctx[2] == XDP_ABORTED) notes->aborted_on = address_of((void*)ctx[0]);
+  if (!notes || (__u32)ctx[2] != XDP_ABORTED) return 0;
+  notes->aborted_on = address_of((void*)ctx[0]);
+  notes->redirect_target = 0;
   return 0;
 }

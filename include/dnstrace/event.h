@@ -12,7 +12,9 @@ enum dt_record_type {
   DT_RECORD_RULE_PATH,
   DT_RECORD_FILTER,
   DT_RECORD_DETAIL,
-  DT_RECORD_DATAGRAM,  // a dt_packet_record with `datagram` in place of `headers`
+  DT_RECORD_DATAGRAM,        // a dt_packet_record with `datagram` in place of `headers`
+  DT_RECORD_ENCRYPTED_DROP,  // a dt_packet_record of a packet that came in encrypted, and has only outer
+                             // headers
 };
 
 // Where a packet was seen, in the order of its way through a namespace. Hooks compare these.
@@ -33,7 +35,7 @@ enum dt_role {
 };
 
 // Tunnels are numbered in userspace/model/tunnel.h. Programs learn those over UDP from dt_control.port_uses.
-enum { DT_TUNNEL_IPIP = 1, DT_TUNNEL_BITS = 4 };
+enum { DT_TUNNEL_IPIP = 1, DT_TUNNEL_WIREGUARD = 4, DT_TUNNEL_IPSEC = 5, DT_TUNNEL_BITS = 4 };
 
 enum dt_header_flag {
   DT_IPV6 = 1,
@@ -154,8 +156,12 @@ struct dt_packet_record {
   };
   __u8 first_sight;
   __u8 next_hop_ipv6;
-  __u8 notes;  // dt_note
-  __u8 unused[5];
+  __u8 notes;        // dt_note
+  __u8 more_follow;  // an encrypted drop: this CPU reports no more of them until the next tick
+  union {
+    __u32 outer_id;  // inside WireGuard or IPsec: from the session's number and the packet's; never zero
+    __u32 redirect_target;  // otherwise, at a drop: what a program on this CPU last redirected to
+  };
 };
 
 // A piece of payload. The pieces precede the packet record that they belong to.

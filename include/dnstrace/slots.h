@@ -19,7 +19,25 @@ struct dt_packet_slot {
   __u8 ended;
   __u8 needs_bytes;
   __u8 in_stack;
-  __u16 sent_on;  // the low bits of the ifindex whose driver was last given it
+  __u8 encrypted;  // it has a dt_encrypted_slot, and is kept though it cannot be read
+  __u16 sent_on;   // the low bits of the ifindex whose driver was last given it
+};
+
+// What a followed packet was when it went into WireGuard or IPsec. See bpf/lib/encrypted.h.
+struct dt_encrypted_slot {
+  __u64 packet;
+  __u64 outer_id;  // zero until it is seen encrypted
+  struct dt_headers headers;
+};
+
+// An encrypted packet that came in, and may turn out to hold a followed one.
+struct dt_encrypted_arrival {
+  __u64 skb;
+  __u64 time;
+  __u64 outer;  // a `union outer`
+  union dt_address dst;
+  __u64 device;
+  __u64 ipv6;
 };
 
 // The nft chains that a packet has jumped to.

@@ -108,3 +108,12 @@ class BpfObject:
 @cache
 def third_party() -> BpfObject:
     return BpfObject("third_party")
+
+
+def unload_third_party() -> None:
+    """While such programs are loaded, each trace takes longer to start."""
+    if third_party.cache_info().currsize:
+        for pin in (STATE / "bpf").glob(f"*-{third_party().serial}"):
+            pin.unlink()
+        third_party().close()
+        third_party.cache_clear()

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from . import cluster
 from .expect import outline
+from .libbpf import unload_third_party
 from .scenario import TIMEOUT_SECONDS, Lab, Scenario, Setup
 from .system import Skip
 from .tracer import Tracer, start_of
@@ -48,6 +49,7 @@ class Runner:
     def run_group(self, scenarios: list[Scenario], setup: Setup, modes: list[str]) -> None:
         lab = Lab(self.binary, modes[0], demo=self.demo)
         with ExitStack() as cleanup:
+            cleanup.callback(unload_third_party)
             for mode in modes if setup.options is not None else ():
                 lab.shared.append(cleanup.enter_context(replace(lab, attach=mode).trace(*setup.options or ())))
             results = [(time.time(), scenario, *self.attempt(scenario, lab)) for scenario in scenarios]
@@ -76,6 +78,8 @@ class Runner:
             status, detail = "skipped", f"({reason})"
         except Exception:
             status, detail = "FAILED", "\n" + traceback.format_exc(limit=-3)
+        if not lab.shared:
+            unload_third_party()
         return status, detail, time.monotonic() - started
 
     @staticmethod

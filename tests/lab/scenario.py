@@ -10,7 +10,7 @@ from functools import cache
 from .cluster import Layout
 from .expect import Expectation, answered, check
 from .faults import NOTHING, Fault
-from .system import HOST_NETNS, STATE, inside, netns_path
+from .system import HOST_NETNS, STATE, inside, netns_path, wait_for
 from .tracer import Record, Tracer
 from .traffic import Traffic, impatient
 
@@ -58,6 +58,15 @@ class Lab:
             tracer.record(time.time() - 5, type="change", detail=detail)
         # The poll that saw the change may have read the devices just before it.
         time.sleep(0.3)
+
+    def await_hook(self, traffic: Traffic, shows_it: Callable[[Record], object], tracer: Tracer | None = None) -> None:
+        """Repeats one exchange until its record shows the work of a hook that is attached only on demand."""
+        def is_shown() -> bool:
+            since = time.time()
+            with impatient(True):
+                traffic()
+            return all([shows_it(each.exchanges(1, since)[0]) for each in ([tracer] if tracer else self.shared)])
+        wait_for(is_shown, "a hook that is attached on demand", pause=0.3)
 
     def command(self, *options: str) -> list[str]:
         # The machine's own queries are not the scenario's, and --node-netns hides them already.

@@ -206,5 +206,53 @@ TEST_F(Roots, OnlyAProgramThatCanGiveTheVerdictIsBlamed) {
   EXPECT_THAT(explanation(), testing::EndsWith("by one of entry (id 4), policy (id 5)"));
 }
 
+TEST_F(Roots, MissingIpRule) {
+  node.with_ip_rule({.priority = 0, .table = kLocalTable});
+  EXPECT_EQ(cause_of_routing_error(ENETUNREACH), "missing-ip-rule");
+  EXPECT_EQ(symptom(), "no-route");
+  node.with_ip_rule({.priority = 32766, .table = kMainTable});
+  EXPECT_EQ(cause_of_routing_error(ENETUNREACH), "no-route");
+}
+
+TEST_F(Roots, APodWithoutIpRulesIsOddOnlyIfMostOthersHaveThem) {
+  node.with_ip_rule({.priority = 32766, .table = kMainTable}).with_route("10.244.2.0/24", "192.0.2.1");
+  for (const char* other : {"10.244.1.6", "10.244.1.7", "10.244.1.8"})
+    node.with_pod(ip(other), {kServerPod, kServerVeth});
+  const auto give_rules = [&](const std::string& pod) {
+    node.with_ip_rule({.priority = 512, .dst = prefix(pod + "/32"), .table = kMainTable})
+        .with_ip_rule({.priority = 1536, .src = prefix(pod + "/32"), .table = 3});
+  };
+  give_rules("10.244.1.6");
+  EXPECT_EQ(cause_of_leaving(query()), "lost-outside");
+  give_rules("10.244.1.7");
+  EXPECT_EQ(cause_of_leaving(query()), "missing-ip-rule");
+  give_rules("10.244.1.5");
+  EXPECT_EQ(cause_of_leaving(query()), "lost-outside");
+}
+
+TEST_F(Roots, Intercepted) {
+  const Rule rule{.chain = "hostports", .number = 1};
+  const auto cause_of_translation = [&] {
+    PacketEvent query = translated_to(endpoint("10.244.1.7:1053"));
+    pipeline.on_rule_path(id, {.netns = kNode,
+                               .table = {.name = "nat"},
+                               .chains = {rule.chain},
+                               .by_rule = true,
+                               .rule_handle = 1});
+    query.nat_path = id;
+    step(query, Step::forward, kNode);
+    drop(query, kServerPod, "NO_SOCKET");
+    return cause();
+  };
+  // As a rule for the node's own addresses is, since the walk cannot tell which those are.
+  RuleMatch match{.action = RuleMatch::Action::dnat, .table = {.name = "nat"}, .rule = rule};
+  node.with_rule(rule).with_match(match);
+  EXPECT_EQ(cause_of_translation(), "no-listener");
+  match.certain = true;
+  node.with_match(match);
+  EXPECT_EQ(cause_of_translation(), "intercepted");
+  EXPECT_EQ(symptom(), "no-listener");
+}
+
 }  // namespace
 }  // namespace dnstrace

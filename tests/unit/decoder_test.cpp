@@ -15,6 +15,7 @@ struct LatestPacket final : EventSink {
   void on_rule_path(RulePathId, const RulePath&) override {}
   void on_icmp(const IcmpEvent&) override {}
   void on_socket(const SocketEvent&) override {}
+  void on_encrypted_drop(const EncryptedDrop&) override {}
   void on_filter(const FilterEvent&) override {}
   void on_change(const NodeChange&) override {}
   void on_loss(Time, uint64_t) override {}

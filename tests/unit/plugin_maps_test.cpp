@@ -127,6 +127,24 @@ TEST_F(PluginMapsTest, AConnectThatAnUnknownProgramRefusesIsBlamedOnIt) {
   EXPECT_TRUE(contains(explanation(), "on the client's cgroup"));
 }
 
+TEST_F(PluginMapsTest, ASendThatIsNotPermittedIsAProgramsDoingOnlyIfOneWasAsked) {
+  SocketEvent call{.action = SocketEvent::Action::send_failed,
+                   .time = now,
+                   .netns = kClientPod,
+                   .to_dns_port = true,
+                   .tuple = asked,
+                   .error = EPERM};
+  pipeline.on_socket(call);
+  EXPECT_EQ(cause(), "no exchange");
+  call.time = now;
+  SocketEvent aim = call;
+  aim.action = SocketEvent::Action::aim;
+  pipeline.on_socket(aim);
+  pipeline.on_socket(call);
+  EXPECT_EQ(cause(), "kernel-drop");
+  EXPECT_TRUE(contains(explanation(), "on the client's cgroup"));
+}
+
 TEST_F(PluginMapsTest, CiliumsReasonCountsOnlyBesideItsVerdict) {
   run_cilium(false, {});
   for (const uint16_t verdict : {0x102, 0x100}) {

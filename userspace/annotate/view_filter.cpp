@@ -1,5 +1,7 @@
 #include "annotate/view_filter.h"
 
+#include <utility>
+
 namespace dnstrace {
 namespace {
 
@@ -24,7 +26,9 @@ void ViewFilter::on_packet(const PacketEvent& event) {
   // A packet that is dropped in a socket no longer says where it is: it is where it was.
   const bool visible = hop.netns == 0 ? !event.first_sight && !hidden_.contains(event.packet)
                                       : node_.in_view(hop.netns, hop.time);
-  if (!visible) {
+  // One that a wire had brought could not be read until it was decrypted.
+  if (!visible || (is_encrypted(hop.tunnel) && hidden_.contains(event.packet))) {
+    if (visible && hop.step == Step::receive) encrypted_arrival_ = event;
     std::vector<uint8_t>& payload = hide(event.packet, hop.time);
     if (!event.payload.empty()) payload.assign(event.payload.begin(), event.payload.end());
     return;
@@ -38,6 +42,7 @@ void ViewFilter::on_packet(const PacketEvent& event) {
   arrival.first_sight = true;
   if (arrival.payload.empty()) arrival.payload = hidden.mapped();
   next_.on_packet(arrival);
+  if (encrypted_arrival_.packet == event.packet) next_.on_packet(std::exchange(encrypted_arrival_, {}));
 }
 
 void ViewFilter::on_icmp(const IcmpEvent& event) {
@@ -52,6 +57,10 @@ void ViewFilter::on_icmp(const IcmpEvent& event) {
 
 void ViewFilter::on_socket(const SocketEvent& event) {
   if (node_.in_view(event.netns, event.time)) next_.on_socket(event);
+}
+
+void ViewFilter::on_encrypted_drop(const EncryptedDrop& event) {
+  if (node_.in_view(event.hop.netns, event.hop.time)) next_.on_encrypted_drop(event);
 }
 
 void ViewFilter::on_filter(const FilterEvent& event) {

@@ -16,6 +16,7 @@ class ViewFilter final : public EventSink {
   void on_packet(const PacketEvent& event) override;
   void on_icmp(const IcmpEvent& event) override;
   void on_socket(const SocketEvent& event) override;
+  void on_encrypted_drop(const EncryptedDrop& event) override;
   void on_filter(const FilterEvent& event) override;
   void on_rule_path(RulePathId id, const RulePath& path) override { next_.on_rule_path(id, path); }
   // Details are found by the hops that they belong to, so those out of view are never used.
@@ -36,6 +37,7 @@ class ViewFilter final : public EventSink {
   // Packets that are out of view, with the bytes that the kernel captured only once.
   std::unordered_map<PacketId, std::vector<uint8_t>> hidden_;
   std::deque<std::pair<Time, PacketId>> hidden_order_;
+  PacketEvent encrypted_arrival_;  // the latest, which is passed on after the packet that comes out of it
 };
 
 }  // namespace dnstrace

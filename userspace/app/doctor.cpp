@@ -38,7 +38,8 @@ std::string describe(const ClusterDns& dns) {
 std::string describe_hook(const HookStatus& status) {
   std::string state(status.mechanism());
   if (status.state == HookStatus::State::missing) state = "MISSING";
-  if (status.state == HookStatus::State::not_needed) state = "not needed";
+  if (status.state == HookStatus::State::not_needed || status.state == HookStatus::State::awaiting_feature)
+    state = "not needed";
   if (status.state == HookStatus::State::awaiting_module) state = "idle";
   std::string line = fmt::format("  {:<26}{:<16}{}", status.hook->name, state, status.hook->shows);
   if (status.state == HookStatus::State::awaiting_module)

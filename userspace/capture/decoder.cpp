@@ -114,6 +114,8 @@ void Decoder::decode_other(Bytes record, EventSink& sink) {
     on_bytes(*bytes);
   } else if (const auto* socket = view_as<dt_socket_record>(record, DT_RECORD_SOCKET)) {
     sink.on_socket(socket_event(*socket));
+  } else if (const auto* encrypted = view_as<dt_packet_record>(record, DT_RECORD_ENCRYPTED_DROP)) {
+    on_encrypted_drop(*encrypted, sink);
   } else if (const auto* filter = view_as<dt_filter_record>(record, DT_RECORD_FILTER)) {
     sink.on_filter({filter->packet, filter->path});
   } else if (const auto* rule = view_as<dt_rule_record>(record, DT_RECORD_RULE_PATH)) {
@@ -121,6 +123,17 @@ void Decoder::decode_other(Bytes record, EventSink& sink) {
   } else if (const auto* detail = view_as<dt_detail_record>(record, DT_RECORD_DETAIL)) {
     on_detail(*detail, sink);
   }
+}
+
+void Decoder::on_encrypted_drop(const dt_packet_record& record, EventSink& sink) {
+  const dt_headers& headers = record.headers;
+  if (record.site != DT_SITE_DROP || !is_encrypted(Tunnel{headers.tunnel})) return;
+  EncryptedDrop event{.more_follow = record.more_follow != 0};
+  fill_hop(record, event.hop);
+  describe_end(record, event.hop);
+  event.hop.tuple = {{address_of(headers.outer_src, event.hop.via.is_ipv6())},
+                     {event.hop.via, ntohs(headers.dst_port)}};
+  sink.on_encrypted_drop(event);
 }
 
 void Decoder::on_detail(const dt_detail_record& record, EventSink& sink) {
@@ -199,6 +212,7 @@ inline void Decoder::fill_hop(const dt_packet_record& record, Hop& hop) {
   hop.fragment = (headers.flags & DT_FRAGMENT) != 0;
   hop.length = headers.payload_size;
   hop.ip_id = ntohs(headers.ip_id);
+  hop.outer_id_or_target = record.outer_id;
 
   if (site.has_next_hop && (hop.tunnel == Tunnel::none || site.step == Step::neighbour)) {
     hop.via = address_of(record.next_hop, record.next_hop_ipv6 != 0);

@@ -34,6 +34,7 @@ class Decoder {
   };
 
   void on_rule(const dt_rule_record& record, EventSink& sink);
+  void on_encrypted_drop(const dt_packet_record& record, EventSink& sink);
   void on_detail(const dt_detail_record& record, EventSink& sink);
   void on_bytes(const dt_bytes_record& record);
   void decode_other(Bytes record, EventSink& sink);

@@ -68,6 +68,7 @@ std::span<const DropPattern> drop_table() {
       {kAny, "ovs_*", open_vswitch},
       {kAny, "do_execute_actions", open_vswitch},
       {kAny, "skb_do_redirect", tc_redirect},
+      {kAny, "xfrm_input", ipsec_input},
       {kAny, "ip6_forward", ipv6_forwarding},
       {kAny, "vxlan_xmit*", tunnel_output},
       {kAny, "*neigh*", neighbour_failed},

@@ -19,7 +19,7 @@ using State = HookStatus::State;
 
 // The names that the macros in bpf/lib/hook.h give.
 std::vector<std::string> programs_of(const Hook& hook, State form) {
-  const std::string name(hook.name);
+  const std::string name = (hook.awaits == Feature::encryption ? "outer_" : "") + std::string(hook.name);
   if (form == State::typed) return {"typed_" + name};
   if (hook.type == Hook::Type::exit) return {"return_" + name, "plain_" + name};
   return {"plain_" + name};
@@ -38,7 +38,7 @@ HookSet::HookSet(CaptureSettings settings, BpfObject::Plan plan, const BpfObject
     : settings_(std::move(settings)), plan_(std::move(plan)), first_(first) {
   for (const Hook& hook : all_hooks()) {
     HookStatus& status = statuses_.emplace_back(HookStatus{&hook});
-    if (hook.for_socket_programs) status.state = State::not_needed;
+    if (hook.awaits) status.state = State::awaiting_feature;
     if (settings_.without.contains(std::string(hook.name)))
       status = {&hook, State::missing, "--without leaves it out"};
   }
@@ -159,13 +159,25 @@ Status HookSet::attach_extra_hooks(const KernelTypes& types, const KernelSymbols
   return {};
 }
 
-bool HookSet::notice_socket_programs() {
-  if (has_socket_programs_ || !bpf_has_socket_address_program(newest_program_)) return false;
+bool HookSet::notice(Feature feature) {
+  bool any_due = false;
   for (HookStatus& status : statuses_) {
-    if (status.hook->for_socket_programs && status.state == State::not_needed)
-      status.state = State::awaiting_module;
+    if (status.state != State::awaiting_feature || status.hook->awaits != feature) continue;
+    status.state = State::awaiting_module;
+    any_due = true;
   }
-  return has_socket_programs_ = true;
+  return any_due;
+}
+
+bool HookSet::notice_programs() {
+  bool any_due = false;
+  for (const uint32_t type : bpf_newer_program_types(newest_program_)) {
+    if (type == BPF_PROG_TYPE_CGROUP_SOCK_ADDR) any_due |= notice(Feature::socket_program);
+    if (type == BPF_PROG_TYPE_SCHED_CLS || type == BPF_PROG_TYPE_SCHED_ACT)
+      any_due |= notice(Feature::tc_program);
+    if (type == BPF_PROG_TYPE_XDP) any_due |= notice(Feature::xdp_program);
+  }
+  return any_due;
 }
 
 bool HookSet::awaits_any_of(const std::set<std::string>& modules) const {

@@ -13,7 +13,7 @@
 namespace dnstrace {
 
 struct HookStatus {
-  enum class State : uint8_t { awaiting_module, typed, plain, missing, not_needed };
+  enum class State : uint8_t { awaiting_feature, awaiting_module, typed, plain, missing, not_needed };
 
   const Hook* hook = nullptr;
   State state = State::awaiting_module;
@@ -33,8 +33,10 @@ class HookSet {
                         const std::set<std::string>& modules);
   // The functions that the user named.
   Status attach_extra_hooks(const KernelTypes& types, const KernelSymbols& symbols);
-  // True once, when a cgroup program for socket addresses is first seen. Its hooks are then due.
-  bool notice_socket_programs();
+  // True if any hooks awaited that, and are now due.
+  bool notice(Feature feature);
+  // The same for the kinds of program that have been loaded since the last call.
+  bool notice_programs();
   bool awaits_any_of(const std::set<std::string>& modules) const;
   // The kernel takes a tenth of a second over each hook. A child process waits for those that miss the
   // deadline.
@@ -63,7 +65,6 @@ class HookSet {
   std::vector<Attachment> attachments_;
   std::vector<Watched> watched_;
   uint32_t newest_program_ = 0;
-  bool has_socket_programs_ = false;
 };
 
 }  // namespace dnstrace

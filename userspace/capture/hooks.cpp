@@ -1,5 +1,7 @@
 #include "capture/hooks.h"
 
+#include "base/lists.h"
+
 namespace dnstrace {
 namespace {
 
@@ -37,7 +39,7 @@ std::span<const Hook> all_hooks() {
 
 std::vector<std::string> removable_hooks() {
   std::vector<std::string> names{std::string(kPageReading), std::string(kDirectReading)};
-  for (const Hook& hook : all_hooks()) names.emplace_back(hook.name);
+  for (const Hook& hook : all_hooks()) add_once(names, std::string(hook.name));
   return names;
 }
 

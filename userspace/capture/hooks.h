@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +18,9 @@ struct KernelModule {
   std::string_view symbol;  // shows that it is built into the kernel, where no list of loaded modules has it
 };
 
+// What only some nodes have: other software's BPF programs of a kind, or WireGuard or IPsec.
+enum class Feature : uint8_t { socket_program, tc_program, xdp_program, encryption };
+
 // A row of include/dnstrace/hooks.def.
 struct Hook {
   enum class Type : uint8_t { entry, exit, tracepoint, attached_elsewhere };
@@ -24,11 +28,10 @@ struct Hook {
   std::string_view name;   // of the function or the tracepoint
   std::string_view shows;  // what cannot be seen without it
   Type type = Type::entry;
-  unsigned arity = 0;     // of an exit hook, whose program finds the return value after the arguments
-  KernelModule module;    // empty if it is always in the kernel proper
-  bool optional = false;  // nothing is missed on a kernel that lacks the function
-  // It is attached only once a cgroup program for socket addresses is loaded.
-  bool for_socket_programs = false;
+  unsigned arity = 0;             // of an exit hook, whose program finds the return value after the arguments
+  KernelModule module;            // empty if it is always in the kernel proper
+  bool optional = false;          // nothing is missed on a kernel that lacks the function
+  std::optional<Feature> awaits;  // it is attached only once the node has that
   HookRole role = HookRole::none;  // if a verdict may rest on its silence
 
   // The rest describe the hop that it reports, if it reports one.

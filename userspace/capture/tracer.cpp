@@ -81,7 +81,8 @@ void use_port(dt_control& control, uint16_t port, uint8_t purpose) {
 
 // A port that has a use keeps it.
 void use_tunnel_port(dt_control& control, uint16_t port, const TunnelType& type) {
-  static_assert(kTunnelTypes.size() < 1 << DT_TUNNEL_BITS && Tunnel::ipip == Tunnel{DT_TUNNEL_IPIP});
+  static_assert(kTunnelTypes.size() < 1 << DT_TUNNEL_BITS && Tunnel::ipip == Tunnel{DT_TUNNEL_IPIP} &&
+                Tunnel::wireguard == Tunnel{DT_TUNNEL_WIREGUARD} && Tunnel::ipsec == Tunnel{DT_TUNNEL_IPSEC});
   const int options = type.header == TunnelType::Header::geneve ? DT_PORT_HAS_OPTIONS : 0;
   if (port != 0 && control.port_uses[htons(port)] == 0)
     use_port(control, port, static_cast<int>(type.tunnel) << DT_PORT_TUNNEL_SHIFT | options);
@@ -138,7 +139,7 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
 
   if (const Status status = tracer->hooks_.attach_extra_hooks(*types, symbols); !status)
     return status.error();
-  tracer->hooks_.notice_socket_programs();
+  tracer->hooks_.notice_programs();
   tracer->hooks_.attach_available(*types, symbols, modules);
   if (const Status status = tracer->check_hooks(); !status) {
     if (!tracer->reads_directly()) return status.error();
@@ -153,7 +154,7 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
     tracer->tc_problem_ = status.error().message;
   }
   tracer->decoder_.set_symbols(std::move(symbols));
-  tracer->modules_ = std::move(modules);
+  tracer->modules_with_symbols_ = tracer->modules_ = std::move(modules);
   return tracer;
 }
 
@@ -198,7 +199,6 @@ void Tracer::update_devices(const std::vector<Link>& links, Time read_at) {
 
 void Tracer::go_live(EventSink& sink) {
   sink_ = &sink;
-  modules_with_symbols_ = modules_;
   decoder_.refresh_symbols = [this] { refresh_symbols(loaded_modules()); };
   sink.on_coverage(hooks_.coverage());
   hooks_.take_skipped();
@@ -225,17 +225,28 @@ void Tracer::watch_kernel(Time now) {
   next_watch_ = now + 1s;
   std::atomic_ref(maps_.control().tick).fetch_add(1);
   std::set<std::string> modules = loaded_modules();
-  const bool has_new_hooks = hooks_.notice_socket_programs();
+  const bool has_new_hooks = hooks_.notice_programs();
   if (modules == modules_ && !has_new_hooks) return;
   modules_ = std::move(modules);
   refresh_symbols(modules_);
-  if (!has_new_hooks && !hooks_.awaits_any_of(modules_)) return;
+  if (has_new_hooks || hooks_.awaits_any_of(modules_)) attach_due_hooks();
+}
+
+void Tracer::follow_encryption() {
+  if (!hooks_.notice(Feature::encryption)) return;
+  modules_ = loaded_modules();
+  refresh_symbols(modules_);
+  attach_due_hooks();
+}
+
+void Tracer::attach_due_hooks() {
   const auto types = KernelTypes::load(settings_.btf_file);
   if (!types) {
     log::warn(types.error().message);
     return;
   }
   hooks_.attach_available(*types, decoder_.symbols(), modules_);
+  if (sink_ == nullptr) return;
   Coverage coverage = hooks_.coverage();
   coverage.modules_since = monotonic_now();
   sink_->on_coverage(coverage);

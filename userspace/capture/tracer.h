@@ -15,6 +15,8 @@ class Tracer {
 
   void update_devices(const std::vector<Link>& links, Time read_at);
   void go_live(EventSink& sink);
+  // Attaches the hooks for WireGuard's and IPsec's outer packets, unless that has been done.
+  void follow_encryption();
   void pause();
   // These two are for after pause(), if the caller cannot wait for the destructor.
   void detach_tc() { tc_.reset(); }
@@ -40,6 +42,7 @@ class Tracer {
   Status check_hooks() const;
   void refresh_symbols(const std::set<std::string>& modules);
   void watch_kernel(Time now);
+  void attach_due_hooks();
   void report_skipped_hooks();
 
   CaptureSettings settings_;

@@ -31,6 +31,7 @@ class Correlator {
   void on_filter(const FilterEvent& event);
   void on_connect(const SocketEvent& event, TcpConnection::Use use) { tcp_.on_connect(event, use); }
   void on_socket_target(const SocketEvent& event) { socket_targets_.add(event); }
+  bool was_aimed(const SocketEvent& event) const { return socket_targets_.was_aimed(event); }
   void on_close(const SocketEvent& event) { tcp_.on_close(event); }
   // Whether the failed call belongs to an exchange that has packets, and so is no exchange of its own.
   bool absorb_failed_call(const SocketEvent& event);

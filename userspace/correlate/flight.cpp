@@ -26,6 +26,14 @@ bool is_spare_copy_drop(const Hop& drop) {
   return drop.has(Note::other_host) || (drop.drop_kind == DropKind::bridge && !drop.has_reason);
 }
 
+void set_outer_apart(Fate& fate) {
+  if (fate.end != Fate::End::left) return;
+  auto outer = fate.path.end();
+  while (outer - 1 != fate.path.begin() && is_encrypted(outer[-1].tunnel)) --outer;
+  fate.outer.assign(outer, fate.path.end());
+  fate.path.erase(outer, fate.path.end());
+}
+
 }  // namespace
 
 const Hop* Fate::find_last(Step step) const {
@@ -75,6 +83,9 @@ void Flight::add(PacketId packet, const Hop& hop, Leg leg) {
     added.ifindex = 0;
     added.device = {};
   }
+  // Only once a packet is decrypted can the kernel tell that the outer one's arrival matters.
+  if (!is_new && is_encrypted(hop.tunnel) && hop.step == Step::receive && hop.time < hops_[copy.last].time)
+    std::swap(hops_[copy.last], hops_.back());
   copy.last = hops_.size() - 1;
   if (copies_.size() > 1) copy_of_hop_.push_back(&copy - copies_.data());
   if (copies_.size() == 1 && !ending && hops_.capacity() <= kMostHops) moving_ = packet;
@@ -137,6 +148,7 @@ bool Flight::just_left(const LeadsOutside& leads_outside) const {
 
 Fate::End Flight::end_of(const Copy& copy, const LeadsOutside& leads_outside) const {
   const Hop& last = hops_[copy.last];
+  if (is_on_its_way_encrypted(last)) return Fate::End::left;
   switch (last.step) {
     case Step::deliver:
       return Fate::End::delivered;
@@ -206,6 +218,7 @@ Fate Flight::fate(const LeadsOutside& leads_outside) const& {
   const Copy& best = best_copy(leads_outside);
   Fate fate = pathless_fate(best, leads_outside);
   fate.path = path_of(best);
+  set_outer_apart(fate);
   return fate;
 }
 
@@ -213,6 +226,7 @@ Fate Flight::fate(const LeadsOutside& leads_outside) && {
   if (copies_.size() > 1) return fate(leads_outside);
   Fate fate = pathless_fate(copies_.front(), leads_outside);
   fate.path = std::move(hops_);
+  set_outer_apart(fate);
   return fate;
 }
 

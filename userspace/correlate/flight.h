@@ -26,8 +26,9 @@ struct Fate {
   };
 
   End end = End::vanished;
-  std::vector<Hop> path;  // never empty
-  SharedRulePath filter;  // what dropped it, if that was netfilter
+  std::vector<Hop> path;   // never empty
+  SharedRulePath filter;   // what dropped it, if that was netfilter
+  std::vector<Hop> outer;  // of the packet that carried it on, if it left through WireGuard or IPsec
 
   const Hop& last() const { return path.back(); }
   // The latest hop of this kind, or null.
@@ -41,8 +42,9 @@ class Flight {
   void add(PacketId packet, const Hop& hop, Leg leg);
   // Adds a hop at which the only copy just moves on, unchanged. Returns false for any other.
   bool extend(PacketId packet, const Hop& hop) {
-    if (packet != moving_ || ends_path(hop.step) || hops_.size() == hops_.capacity() ||
-        hop.leg != latest().leg || (hop.leg == Leg::request && hop.tuple != latest().tuple))
+    if (packet != moving_ || ends_path(hop.step) || hop.outer_id_or_target != 0 ||
+        hops_.size() == hops_.capacity() || hop.leg != latest().leg ||
+        (hop.leg == Leg::request && hop.tuple != latest().tuple))
       return false;
     copies_.front().last++;
     hops_.push_back(hop);

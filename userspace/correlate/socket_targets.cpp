@@ -29,11 +29,16 @@ void SocketTargets::add(const SocketEvent& event) {
     return;
   }
   if (aims_.empty()) return;
+  const SocketEvent* aim = aim_of(event);
+  remember(event, {aim != nullptr ? aim->tuple.dst : event.tuple.dst, event.tuple.dst});
+}
+
+const SocketEvent* SocketTargets::aim_of(const SocketEvent& event) const {
   const auto aim = std::find_if(aims_.rbegin(), aims_.rend(), [&](const SocketEvent& each) {
     return each.socket == event.socket && each.process.pid == event.process.pid &&
            event.time - each.time < kLongestCall;
   });
-  remember(event, {aim != aims_.rend() ? aim->tuple.dst : event.tuple.dst, event.tuple.dst});
+  return aim != aims_.rend() ? &*aim : nullptr;
 }
 
 std::optional<Endpoint> SocketTargets::look_up(const Journey& journey) const {

@@ -13,6 +13,8 @@ class SocketTargets {
  public:
   // For a socket's `aim` and its `connect`.
   void add(const SocketEvent& event);
+  // Whether a program was shown an address for the call that the event ends.
+  bool was_aimed(const SocketEvent& event) const { return aim_of(event) != nullptr; }
   // Nothing unless it differs from where the packets went.
   std::optional<Endpoint> target_of(const Journey& journey) const {
     return uses_.empty() ? std::nullopt : look_up(journey);
@@ -26,6 +28,7 @@ class SocketTargets {
     uint32_t pid = 0;
   };
 
+  const SocketEvent* aim_of(const SocketEvent& event) const;
   std::optional<Endpoint> look_up(const Journey& journey) const;
   void remember(const SocketEvent& event, const Use& use);
 

@@ -139,6 +139,11 @@ std::string Case::server_process() const {
 }
 
 std::string_view Case::packet_name() const {
+  if (const Fate* fate = last_fate(); fate != nullptr && is_encrypted(fate->last().tunnel)) {
+    if (journey.kind != Kind::dns || (!journey.dns.question && !journey.connecting))
+      return "the encrypted packet";
+    return journey.reply ? "the encrypted answer" : "the encrypted query";
+  }
   const bool is_reply = journey.reply || (journey.failed_call && journey.failed_call->leg == Leg::reply);
   const bool is_dns = journey.kind == Kind::dns;
   if (journey.connecting && is_reply) return "the server's SYN-ACK";
@@ -199,6 +204,18 @@ std::string list_briefly(std::vector<std::string> items) {
 std::string sysctl_name(std::string path) {
   for (char& letter : path) letter = letter == '/' ? '.' : letter == '.' ? '/' : letter;
   return path;
+}
+
+std::pair<std::string, std::optional<int64_t>> larger_sysctl(const Case& facts, NetnsId netns,
+                                                             std::string_view device, std::string_view name,
+                                                             Time time) {
+  const auto read = [&](std::string_view of) {
+    const std::string path = fmt::format("net/ipv4/conf/{}/{}", of, name);
+    return std::pair(path, facts.node.sysctl(netns, path, time));
+  };
+  auto own = read(device);
+  auto all = read("all");
+  return all.second > own.second ? all : own;
 }
 
 Evidence sysctl_evidence(const std::string& path, std::optional<int64_t> value) {

@@ -82,6 +82,10 @@ std::string_view family_option(const Address& address);
 std::string list_briefly(std::vector<std::string> items);
 // `path` has slashes, as under /proc/sys.
 Evidence sysctl_evidence(const std::string& path, std::optional<int64_t> value);
+// The larger of a device's IPv4 setting and that of "all", which is the one that applies, with its path.
+std::pair<std::string, std::optional<int64_t>> larger_sysctl(const Case& facts, NetnsId netns,
+                                                             std::string_view device, std::string_view name,
+                                                             Time time);
 // The name that sysctl takes.
 std::string sysctl_name(std::string path);
 // "ENETUNREACH"

@@ -8,7 +8,8 @@ namespace dnstrace {
 namespace {
 
 Hop place_of_call(const SocketEvent& call) {
-  const bool is_send = call.action == SocketEvent::Action::send_failed;
+  const bool is_send =
+      call.action == SocketEvent::Action::send_failed || call.action == SocketEvent::Action::send_refused;
   return {.time = call.time,
           .step = Step::send,
           .leg = call.leg,
@@ -168,11 +169,21 @@ Exchange diagnose(Journey& journey, Visibility visibility, Knowledge& knowledge)
     if (settings.all_exchanges) name_the_places(knowledge.node, exchange);
     return exchange;
   }
-  if (journey.request) exchange.hops = std::move(journey.request->path);
-  if (journey.reply)
-    exchange.hops.insert(exchange.hops.end(), journey.reply->path.begin(), journey.reply->path.end());
-  if (journey.failed_call && !journey.reply) exchange.hops.push_back(place_of_call(*journey.failed_call));
-  exchange.where = exchange.hops.empty() ? Hop{.netns = journey.client_netns} : exchange.hops.back();
+  const Fate* last = facts.last_fate();
+  exchange.where = last != nullptr ? last->last() : Hop{.netns = journey.client_netns};
+  const auto append = [&](const std::vector<Hop>& hops) {
+    exchange.hops.insert(exchange.hops.end(), hops.begin(), hops.end());
+  };
+  if (journey.request) {
+    exchange.hops = std::move(journey.request->path);
+    append(journey.request->outer);
+  }
+  if (journey.reply) {
+    append(journey.reply->path);
+    append(journey.reply->outer);
+  } else if (journey.failed_call) {
+    exchange.where = exchange.hops.emplace_back(place_of_call(*journey.failed_call));
+  }
   name_the_places(knowledge.node, exchange);
   return exchange;
 }

@@ -1,9 +1,10 @@
 // Concludes an outcome and a cause from what was seen.
 #pragma once
 
+#include "correlate/encrypted_drops.h"
+#include "correlate/history.h"
 #include "correlate/visibility.h"
 #include "dataplane/services.h"
-#include "diagnose/history.h"
 #include "model/settings.h"
 
 namespace dnstrace {
@@ -14,6 +15,7 @@ struct Knowledge {
   NodeState& node;
   Services services{node};
   History history;
+  EncryptedDropLog encrypted_drops;
 };
 
 // Takes the journey's question, and its paths if they are to be shown.

@@ -117,14 +117,15 @@ std::string bpf_program_name(uint32_t id) {
   return full != nullptr && std::string_view(full).starts_with(name) ? full : name;
 }
 
-bool bpf_has_socket_address_program(uint32_t& newest) {
+std::set<uint32_t> bpf_newer_program_types(uint32_t& newest) {
+  std::set<uint32_t> types;
   while (bpf_prog_get_next_id(newest, &newest) == 0) {
     bpf_prog_info info{};
     if (read_info(UniqueFd(bpf_prog_get_fd_by_id(newest)), info) &&
-        info.type == BPF_PROG_TYPE_CGROUP_SOCK_ADDR)
-      return true;
+        !bounded_string(info.name, sizeof(info.name)).starts_with("dnstrace_"))
+      types.insert(info.type);
   }
-  return false;
+  return types;
 }
 
 std::pair<uint32_t, uint32_t> newest_bpf_objects(uint32_t program, uint32_t link) {

@@ -3,6 +3,7 @@
 
 #include <linux/bpf.h>
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,8 +23,9 @@ uint32_t bpf_program_results(uint32_t id);
 Result<std::vector<uint32_t>> bpf_programs_reached_from(uint32_t id);
 // The maps that those use, the program's own first. It passes over what is too large to go through.
 std::vector<bpf_map_info> bpf_maps_reached_from(uint32_t id);
-// Whether a program for cgroups' socket addresses has an id above `newest`, which it moves on.
-bool bpf_has_socket_address_program(uint32_t& newest);
+// The types of the programs whose ids are above `newest`, which it moves on. Those of any dnstrace do not
+// count.
+std::set<uint32_t> bpf_newer_program_types(uint32_t& newest);
 // The highest ids of a program and of a link, looking on from the ones given.
 std::pair<uint32_t, uint32_t> newest_bpf_objects(uint32_t program, uint32_t link);
 // Their ids, in the order in which they run. Empty on a kernel without tcx.

@@ -30,6 +30,7 @@ enum class DropKind : uint8_t {
   // These say only which part of the kernel dropped the packet.
   bridge,
   ip_input,
+  ipsec_input,
   ipv6_forwarding,
   ipvs,
   netfilter_queue,  // it could not be put in an NFQUEUE

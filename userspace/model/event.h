@@ -133,10 +133,22 @@ struct Hop {
   // reason; and the network id in a VXLAN or Geneve header.
   std::array<uint16_t, 3> tc_words{};
   uint32_t vni = 0;
+  // Inside WireGuard or IPsec, what both nodes know the outer packet by. At another drop, the index that a
+  // program last redirected to, which means something only if the redirect failed.
+  uint32_t outer_id_or_target = 0;
   PacketId packet = 0;
+
+  uint32_t outer_id() const { return is_encrypted(tunnel) ? outer_id_or_target : 0; }
+  uint32_t redirect_target() const { return is_encrypted(tunnel) ? 0 : outer_id_or_target; }
 
   bool has(Note note) const { return (notes & static_cast<uint8_t>(note)) != 0; }
 };
+
+// An outer packet that is copied or cut into fragments cannot be found again. So unless it is seen to be
+// dropped or held, the packet counts as having left where it went into the tunnel.
+inline bool is_on_its_way_encrypted(const Hop& hop) {
+  return is_encrypted(hop.tunnel) && !is_refusal(hop.step) && hop.step != Step::neighbour;
+}
 
 struct TcpHeader {
   uint32_t seq = 0;
@@ -174,9 +186,17 @@ struct IcmpEvent {
 };
 
 struct SocketEvent {
-  // `aim` gives the address that a BPF program on the cgroup is about to be shown, and `connect_refused` is
+  // `aim` gives the address that a BPF program on the cgroup is about to be shown, and the last two are
   // such a program's doing.
-  enum class Action : uint8_t { connect, close, connect_failed, send_failed, aim, connect_refused };
+  enum class Action : uint8_t {
+    connect,
+    close,
+    connect_failed,
+    send_failed,
+    aim,
+    connect_refused,
+    send_refused
+  };
 
   Action action = Action::connect;
   Time time{};
@@ -188,6 +208,17 @@ struct SocketEvent {
   Process process;
   int error = 0;
   uint32_t socket = 0;  // tells it from the other sockets of the moment
+
+  bool is_refused_by_program() const {
+    return action == Action::connect_refused || action == Action::send_refused;
+  }
+};
+
+// A packet that came in through WireGuard or IPsec was dropped before it was decrypted, so what it held is
+// not known.
+struct EncryptedDrop {
+  Hop hop;                   // with the outer packet's addresses, and its destination port if it is UDP
+  bool more_follow = false;  // those of up to the next second are not reported
 };
 
 // Netfilter dropped a packet.
@@ -240,6 +271,7 @@ class EventSink {
   virtual void on_packet(const PacketEvent& event) = 0;
   virtual void on_icmp(const IcmpEvent& event) = 0;
   virtual void on_socket(const SocketEvent& event) = 0;
+  virtual void on_encrypted_drop(const EncryptedDrop& event) = 0;
   // Comes before the events that name the path.
   virtual void on_rule_path(RulePathId id, const RulePath& path) = 0;
   virtual void on_filter(const FilterEvent& event) = 0;

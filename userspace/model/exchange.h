@@ -130,9 +130,15 @@ struct Exchange {
   // The request's last hop, if it went on from there to a server that is out of sight.
   const Hop* departure() const {
     const auto last = std::find_if(hops.rbegin(), hops.rend(), [](const Hop& hop) {
-      return hop.leg == Leg::request && hop.step != Step::hook;
+      return hop.leg == Leg::request && hop.step != Step::hook && !is_on_its_way_encrypted(hop);
     });
     return last != hops.rend() && last->step == Step::transmit ? &*last : nullptr;
+  }
+  // That leg's last hop, if it is of an outer packet. Else null.
+  const Hop* last_encrypted(Leg leg) const {
+    const auto last = std::find_if(hops.rbegin(), hops.rend(),
+                                   [&](const Hop& hop) { return hop.leg == leg && hop.step != Step::hook; });
+    return last != hops.rend() && is_encrypted(last->tunnel) ? &*last : nullptr;
   }
   // The request's first hop, if its client is out of sight.
   const Hop* arrival() const { return client.netns == 0 && !hops.empty() ? &hops.front() : nullptr; }
@@ -142,6 +148,16 @@ struct Exchange {
     const Party& party = (hop.step == Step::send) == (hop.leg == Leg::request) ? client : backend;
     return party.netns == hop.netns ? &party : nullptr;
   }
+};
+
+// Encrypted packets from one sender that this node dropped in one way, within a second or two.
+struct EncryptedDrops {
+  Address sender;
+  Time from{};
+  Time until{};
+  std::vector<uint32_t> outer_ids;
+  bool more = false;  // than those
+  Exchange verdict;   // on the first, as if it had been a query
 };
 
 // Exchanges that were failing are answered again, after something changed.

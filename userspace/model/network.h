@@ -45,7 +45,8 @@ struct Link {
   uint8_t port_state = kForwarding;
   // Of a bridge.
   bool filters_vlans = false;
-  // Of a VXLAN or Geneve device. With `peers_elsewhere`, a program or a route names each packet's peer.
+  // Of a VXLAN or Geneve device; AttachedNode adds WireGuard's port. With `peers_elsewhere`, a program or a
+  // route names each packet's peer.
   uint16_t udp_port = 0;
   bool peers_elsewhere = false;
 
@@ -131,6 +132,7 @@ struct Neighbour {
   uint32_t ifindex = 0;
   Address address;
   std::optional<Mac> mac;
+  bool is_permanent = false;
 };
 
 // A line of `bridge vlan`, for a port or for the bridge itself.

@@ -19,6 +19,7 @@ enum class Conntrack : uint8_t { none, established, related, fresh, established_
 // NFPROTO_*
 constexpr uint8_t kFamilyInet = 1;
 constexpr uint8_t kFamilyIpv4 = 2;
+constexpr uint8_t kFamilyArp = 3;
 constexpr uint8_t kFamilyIpv6 = 10;
 
 struct Table {
@@ -75,6 +76,7 @@ struct RuleQuery {
   bool untracked = false;        // conntrack leaves such packets alone
   bool with_diversions = false;  // also find the rules that queue it, or keep it from conntrack
   std::string chain;             // of `table`, to start there instead of at the hook
+  uint8_t arp_operation = 0;     // if it is ARP over Ethernet; `src` and `dst` are then its sender and target
 };
 
 // A rule that may decide such a packet.

@@ -39,6 +39,21 @@ Result<std::vector<Item>> dump_xfrm(const Netns& netns, uint16_t type,
   return dump_all(netns, NETLINK_XFRM, {type, NLM_F_DUMP, nlattr{sizeof(nlattr), XFRMA_UNSPEC}}, parse);
 }
 
+Status dump_wireguard(const Netns& netns, uint32_t ifindex,
+                      const std::function<void(const NetlinkMessage&)>& visit) {
+  auto netlink = Netlink::open(netns, NETLINK_GENERIC);
+  if (!netlink) return netlink.error();
+  uint16_t family = 0;
+  NetlinkRequest look_up(GENL_ID_CTRL, 0, genlmsghdr{CTRL_CMD_GETFAMILY, 1});
+  Status status = netlink->ask(
+      look_up.put(CTRL_ATTR_FAMILY_NAME, std::string(WG_GENL_NAME)), [&](const NetlinkMessage& message) {
+        family = read_as<uint16_t>(message.attributes<genlmsghdr>().bytes(CTRL_ATTR_FAMILY_ID));
+      });
+  if (!status) return status;
+  NetlinkRequest request(family, NLM_F_DUMP, genlmsghdr{WG_CMD_GET_DEVICE, WG_GENL_VERSION});
+  return netlink->ask(request.put(WGDEVICE_A_IFINDEX, ifindex), visit);
+}
+
 }  // namespace
 
 void parse_wireguard_peers(const NetlinkMessage& message, Duration now, std::vector<WireGuardPeer>& peers) {
@@ -61,22 +76,21 @@ void parse_wireguard_peers(const NetlinkMessage& message, Duration now, std::vec
 }
 
 Result<std::vector<WireGuardPeer>> read_wireguard_peers(const Netns& netns, uint32_t ifindex) {
-  auto netlink = Netlink::open(netns, NETLINK_GENERIC);
-  if (!netlink) return netlink.error();
-  uint16_t family = 0;
-  NetlinkRequest look_up(GENL_ID_CTRL, 0, genlmsghdr{CTRL_CMD_GETFAMILY, 1});
-  Status status = netlink->ask(
-      look_up.put(CTRL_ATTR_FAMILY_NAME, std::string(WG_GENL_NAME)), [&](const NetlinkMessage& message) {
-        family = read_as<uint16_t>(message.attributes<genlmsghdr>().bytes(CTRL_ATTR_FAMILY_ID));
-      });
-  if (!status) return status.error();
   std::vector<WireGuardPeer> peers;
-  NetlinkRequest request(family, NLM_F_DUMP, genlmsghdr{WG_CMD_GET_DEVICE, WG_GENL_VERSION});
-  status = netlink->ask(request.put(WGDEVICE_A_IFINDEX, ifindex), [&](const NetlinkMessage& message) {
+  const Status status = dump_wireguard(netns, ifindex, [&](const NetlinkMessage& message) {
     parse_wireguard_peers(message, std::chrono::system_clock::now().time_since_epoch(), peers);
   });
   if (!status) return status.error();
   return peers;
+}
+
+Result<uint16_t> read_wireguard_port(const Netns& netns, uint32_t ifindex) {
+  uint16_t port = 0;
+  const Status status = dump_wireguard(netns, ifindex, [&](const NetlinkMessage& message) {
+    port = message.attributes<genlmsghdr>().number<uint16_t>(WGDEVICE_A_LISTEN_PORT).value_or(port);
+  });
+  if (!status) return status.error();
+  return port;
 }
 
 std::optional<IpsecPolicy> parse_ipsec_policy(const NetlinkMessage& message) {

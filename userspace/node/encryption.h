@@ -7,8 +7,9 @@
 
 namespace dnstrace {
 
-// Only for a WireGuard device, since asking would otherwise load that module.
+// Both only for a WireGuard device, since asking would otherwise load that module.
 Result<std::vector<WireGuardPeer>> read_wireguard_peers(const Netns& netns, uint32_t ifindex);
+Result<uint16_t> read_wireguard_port(const Netns& netns, uint32_t ifindex);
 // Both fail while the kernel's xfrm_user is not loaded.
 Result<std::vector<IpsecPolicy>> read_ipsec_policies(const Netns& netns);
 Result<std::vector<IpsecState>> read_ipsec_states(const Netns& netns);

@@ -17,7 +17,8 @@ std::optional<Neighbour> parse_neighbour(const NetlinkMessage& message) {
   const ByteSpan address = attributes.bytes(NDA_DST);
   if (address.size() != sizeof(in_addr) && address.size() != sizeof(in6_addr)) return std::nullopt;
   return Neighbour{static_cast<uint32_t>(message.header<ndmsg>().ndm_ifindex), Address::from_bytes(address),
-                   attributes.number<Mac>(NDA_LLADDR)};
+                   attributes.number<Mac>(NDA_LLADDR),
+                   (message.header<ndmsg>().ndm_state & NUD_PERMANENT) != 0};
 }
 
 std::optional<PortVlans> parse_port_vlans(const NetlinkMessage& message) {

@@ -366,6 +366,17 @@ Snapshot<WireGuardPeer> LiveNode::wireguard_peers(NetnsId netns, uint32_t ifinde
                  [&](const Netns& handle) { return read_wireguard_peers(handle, ifindex); });
 }
 
+// The kernel announces no change of it, and sends every peer with it. It is mostly set just after the device
+// comes.
+uint16_t LiveNode::wireguard_port(uint32_t ifindex, Time now) {
+  const auto appeared = topology_.appeared.find(ifindex);
+  const bool is_new = appeared != topology_.appeared.end() && now - appeared->second < kAddressRefresh;
+  const auto port = refresh(known(node_.inode()).wireguard_ports[ifindex], node_.inode(),
+                            is_new ? now : now - kAddressRefresh,
+                            [&](const Netns& handle) { return read_wireguard_port(handle, ifindex); });
+  return port ? *port : 0;
+}
+
 Snapshot<ProgramEffects> LiveNode::programs_reached_from(uint32_t id, Time since) {
   CachedList<ProgramEffects>& cached = programs_[id];
   if (cached.read_at >= since) return cached.value;

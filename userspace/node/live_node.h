@@ -21,6 +21,8 @@ class LiveNode final : public NodeState {
   // Up to date with every change that the kernel announced before `since`.
   const Topology& topology(Time since);
   size_t pod_count();
+  // The port that a WireGuard device of the node listens on; zero if unknown.
+  uint16_t wireguard_port(uint32_t ifindex, Time now);
   PodDirectory& pods() { return pods_; }
   ResolvConf own_resolv_conf() const { return read_resolv_conf(host_); }
   // What is missing from pods' names, in sentences.
@@ -98,6 +100,7 @@ class LiveNode final : public NodeState {
     CachedList<IpsecPolicy> ipsec_policies;
     CachedList<IpsecState> ipsec_states;
     std::map<uint32_t, CachedList<WireGuardPeer>> wireguard_peers;
+    std::map<uint32_t, Cached<uint16_t>> wireguard_ports;
     Cached<Counters> counters;
     std::map<Protocol, CachedList<Listener>> listeners;
     std::map<std::pair<uint32_t, bool>, CachedList<Program>> tc_programs;

@@ -104,7 +104,7 @@ void add_place(Json& json, const Exchange& exchange, const Hop& hop) {
              {"device", or_null(hop.device.view())},
              {"function", or_null(hop.function)},
              {"reason", or_null(hop.reason)}});
-  if (!exchange.joined.empty()) json["node"] = exchange.nodes.at(hop.node);
+  if (exchange.nodes.size() > 1) json["node"] = exchange.nodes.at(hop.node);
 }
 
 Json place_json(const Exchange& exchange, const Hop& hop) {

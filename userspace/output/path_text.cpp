@@ -36,6 +36,8 @@ std::string describe_step(const Hop& hop) {
       return fmt::format("passed {} of {}", hop.step == Step::tc_ingress ? "tc ingress" : "tc egress",
                          device);
     case Step::transmit:
+      if (hop.function == "xfrm_output") return "handed to IPsec";
+      if (is_encrypted(hop.tunnel)) return fmt::format("out on {}, inside {}", device, name_of(hop.tunnel));
       if (hop.function != "generic_xdp_tx") return fmt::format("out on {}", device);
       return fmt::format(
           "sent by XDP out on {}{}", device,

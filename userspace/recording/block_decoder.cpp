@@ -274,6 +274,9 @@ Status BlockDecoder::decode(std::string_view block, Visitor& visitor) try {
       case kState:
         visitor.on_state(fields.read<StateListing>(in));
         break;
+      case kEncryptedDrops:
+        visitor.on_encrypted_drops(fields.read<EncryptedDrops>(in));
+        break;
       case kEnding:
         visitor.on_ending(fields.read<Ending>(in));
         break;

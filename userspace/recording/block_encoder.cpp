@@ -186,6 +186,10 @@ bool BlockEncoder::add(const StateListing& listing) {
   return add_record(kState, listing);
 }
 
+bool BlockEncoder::add(const EncryptedDrops& drops) {
+  return add_record(kEncryptedDrops, drops);
+}
+
 bool BlockEncoder::add(const Ending& ending) {
   return add_record(kEnding, ending);
 }

@@ -17,6 +17,7 @@ class BlockEncoder {
   bool add(const NodeChange& change);
   bool add(const Recovery& recovery);
   bool add(const StateListing& listing);
+  bool add(const EncryptedDrops& drops);
   bool add(const Ending& ending);
 
   size_t size() const { return block_.size(); }

@@ -79,6 +79,7 @@ class Visitor {
   virtual void on_change(NodeChange&& /*change*/) {}
   virtual void on_recovery(Recovery&& /*recovery*/) {}
   virtual void on_state(StateListing&& /*listing*/) {}
+  virtual void on_encrypted_drops(EncryptedDrops&& /*drops*/) {}
   virtual void on_ending(Ending&& /*ending*/) {}
 };
 

@@ -18,6 +18,7 @@ enum BlockField : uint8_t {
   kRecovery,
   kState,
   kEnding,
+  kEncryptedDrops,
 };
 
 enum PathField : uint8_t { kPathItem = 1, kPathTimes };
@@ -119,7 +120,7 @@ inline constexpr auto kFields<Hop> = std::tuple(&Hop::time, &Hop::step, &Hop::le
                                                 &Hop::device, &Hop::tuple, &Hop::via, &Hop::function,
                                                 &Hop::reason, &Hop::route_error, &Hop::rejection,
                                                 &Hop::fragment, &Hop::notes, &Hop::mac, &Hop::length,
-                                                &Hop::limit, &Hop::ip_id);
+                                                &Hop::limit, &Hop::ip_id, &Hop::outer_id_or_target);
 template <>
 inline constexpr auto kFields<Tuple> = std::tuple(&Tuple::src, &Tuple::dst);
 template <>
@@ -141,6 +142,10 @@ template <>
 inline constexpr auto kFields<StateListing> = std::tuple(&StateListing::time, &StateListing::netns,
                                                          &StateListing::label, &StateListing::what,
                                                          &StateListing::lines);
+template <>
+inline constexpr auto kFields<EncryptedDrops> = std::tuple(&EncryptedDrops::sender, &EncryptedDrops::from,
+                                                           &EncryptedDrops::until, &EncryptedDrops::outer_ids,
+                                                           &EncryptedDrops::more, &EncryptedDrops::verdict);
 
 // A packet's headers differ little from one hop to the next. Doing this twice undoes it.
 inline void xor_with(std::string& headers, std::string_view before) {

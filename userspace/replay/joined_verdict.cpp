@@ -155,8 +155,51 @@ bool join(Exchange& own, Exchange&& other, const ClockOffset& to_other) {
   return take_verdict(own, other, replied_by < own.end, !to_other.assumed);
 }
 
+bool went_encrypted(const Exchange& exchange) {
+  const auto is_for_tunnel = [](const Evidence& evidence) {
+    return any_of(evidence.fields, [](const auto& field) {
+      const auto* name = std::get_if<std::string>(&field.second);
+      return field.first == "tunnel" && name != nullptr &&
+             (*name == name_of(Tunnel::wireguard) || *name == name_of(Tunnel::ipsec));
+    });
+  };
+  return exchange.last_encrypted(Leg::request) != nullptr ||
+         (exchange.finding && any_of(exchange.finding->evidence, is_for_tunnel));
+}
+
+void blame_encrypted_drop(Exchange& own, const EncryptedDropIndex::Match& match, const std::string& node) {
+  Exchange other = *match.verdict;
+  other.nodes = {node};
+  const Hop* outer = own.last_encrypted(Leg::request);
+  const bool is_same_packet = match.by_id && outer != nullptr && !other.hops.empty();
+  const std::string_view symptom = own.cause();
+  own.finding = std::move(other.finding);
+  own.finding->symptom = symptom;
+  own.finding->confirm = to_run_on(node, own.finding->confirm);
+  own.finding->explanation = fmt::format(
+      "{} on {}, {}",
+      is_same_packet     ? "the query arrived still encrypted;"
+      : outer != nullptr ? "the query is likely among the encrypted packets that were dropped at that time;"
+                         : "the query was not seen to leave the tunnel's device, as when a handshake fails;",
+      node, own.finding->explanation);
+  if (!is_same_packet) {
+    own.finding->confidence = Confidence::inferred;
+    return;
+  }
+  // The verdict may be on an earlier packet that was dropped in the same way.
+  Hop& drop = other.hops.back();
+  drop.time = outer->time;
+  drop.tuple = outer->tuple;
+  drop.outer_id_or_target = outer->outer_id();
+  add_path(own, other);
+  own.joined.pop_back();
+  own.where = drop;
+  own.outcome = Outcome::dropped;
+}
+
 void blame_the_way(Exchange& own, const std::string& node, const ClockOffset& to_other) {
-  const Hop* exit = own.departure();
+  const Hop* outer = own.last_encrypted(Leg::request);
+  const Hop* exit = outer != nullptr ? outer : own.departure();
   if (exit == nullptr || !own.finding) return;
   const std::string& from = own.nodes.at(exit->node);
   std::string explanation =

@@ -13,6 +13,10 @@ bool ends_out_of_sight(const Exchange& exchange);
 // Adds the path on the other node, and takes its verdict where that says more. Returns whether it took its
 // cause.
 bool join(Exchange& own, Exchange&& other, const ClockOffset& to_other);
+// Whether the request was last seen in WireGuard or IPsec, or going in.
+bool went_encrypted(const Exchange& exchange);
+// `node` dropped what carried the request, or may have.
+void blame_encrypted_drop(Exchange& own, const EncryptedDropIndex::Match& match, const std::string& node);
 // The request left the last of its nodes, and did not come to `node`.
 void blame_the_way(Exchange& own, const std::string& node, const ClockOffset& to_other);
 

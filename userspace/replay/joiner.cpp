@@ -211,6 +211,19 @@ void Joiner::judge_absence(Held& own, size_t last_run, const Crossing& last, Add
       std::string why = surveys_[run].doubt_about(last.tuple.dst.port, from, std::max(due, until));
       if (why.empty() && may_have_come(own, last, run)) why = "has what may be this query or a retry of it";
       if (why.empty() && common_time(run, from) <= overflow_until_) why = "has too many exchanges to search";
+      if (why.empty() && went_encrypted(own.exchange)) {
+        const Hop* outer = own.exchange.last_encrypted(Leg::request);
+        const EncryptedDropIndex& drops = surveys_[run].encrypted_drops();
+        // WireGuard tries a handshake every five seconds.
+        const auto match = drops.find(
+            outer != nullptr ? outer->outer_id() : 0, from - (outer != nullptr ? 0s : 6s),
+            std::max(due, until),
+            [&](const Address& sender) { return surveys_[last_run].had(sender, last.time, last.time); });
+        if (match) return blame_encrypted_drop(own.exchange, *match, runs_[run].name);
+        // It may never have been sent.
+        if (outer == nullptr) return;
+        if (drops.lacks_any_before(due)) why = "has too many drops of encrypted packets to search";
+      }
       if (why.empty()) return blame_the_way(own.exchange, runs_[run].name, clock);
       doubt =
           fmt::format("; whether it reached {} is not known, since that recording {}", runs_[run].name, why);

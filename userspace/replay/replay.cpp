@@ -115,7 +115,7 @@ void Replay::report(size_t run, Exchange&& exchange) {
   exchange.ignored |= is_ignored(exchange, settings_.selection.ignored);
   for (const auto& source : sources_) {
     const bool saw_it =
-        source == sources_[run] || (!exchange.joined.empty() && holds(exchange.nodes, source->run.name));
+        source == sources_[run] || (exchange.nodes.size() > 1 && holds(exchange.nodes, source->run.name));
     exchange.ignored |= saw_it && is_ignored(exchange, source->run.header.ignored);
   }
   summary_.add(exchange);

@@ -15,6 +15,7 @@ class RunListener {
   virtual void on_change(NodeChange&& /*change*/) {}
   virtual void on_recovery(Recovery&& /*recovery*/) {}
   virtual void on_state(StateListing&& /*listing*/) {}
+  virtual void on_encrypted_drops(EncryptedDrops&& /*drops*/) {}
   // A part is missing between two others.
   virtual void on_missing_part() {}
 };
@@ -65,6 +66,7 @@ class RunReader final : recording::Visitor {
   void on_change(NodeChange&& change) override { listener_.on_change(std::move(change)); }
   void on_recovery(Recovery&& recovery) override { listener_.on_recovery(std::move(recovery)); }
   void on_state(StateListing&& listing) override { listener_.on_state(std::move(listing)); }
+  void on_encrypted_drops(EncryptedDrops&& drops) override { listener_.on_encrypted_drops(std::move(drops)); }
   void on_ending(recording::Ending&& ending) override { ending_ = std::move(ending); }
   Exchange take_open(std::map<OpenKey, Exchange>::iterator entry);
   void open_next_part();

@@ -1,6 +1,7 @@
 // A first pass over a run: what it covers, and what it shares with others.
 #pragma once
 
+#include "replay/encrypted_drop_index.h"
 #include "replay/run.h"
 
 namespace dnstrace {
@@ -22,6 +23,7 @@ class Survey final : RunListener {
   bool had(const Address& address, Time from, Time until) const;
   // By fingerprint. Each run keeps the lowest, so that all keep the same ones.
   const std::map<uint64_t, Sighting>& sightings() const { return sightings_; }
+  const EncryptedDropIndex& encrypted_drops() const { return encrypted_drops_; }
 
  private:
   // A part opens with a copy of a progress record, and some of what followed that is in the part before.
@@ -31,6 +33,7 @@ class Survey final : RunListener {
   void on_exchange(Exchange&& exchange, bool counts) override;
   void on_progress(const recording::Progress& progress) override;
   void on_inventory(const recording::Inventory& inventory) override;
+  void on_encrypted_drops(EncryptedDrops&& drops) override { encrypted_drops_.add(std::move(drops)); }
   void on_missing_part() override { unsure_ = kProgressAfterCut; }
 
   recording::Header header_;
@@ -40,6 +43,7 @@ class Survey final : RunListener {
   int unsure_ = 0;  // how many more progress records end a gap
   std::multimap<Address, Span> addresses_;
   std::map<uint64_t, Sighting> sightings_;
+  EncryptedDropIndex encrypted_drops_;
 };
 
 // What to add to a time of one run to get another's.

@@ -56,7 +56,16 @@ void AttachedNode::update_devices(Time now) {
   if (topology.read_at == devices_read_at && now - devices_updated_at < 1s) return;
   devices_read_at = topology.read_at;
   devices_updated_at = now;
-  tracer->update_devices(topology.traced_links(), topology.read_at);
+  std::vector<Link> links = topology.traced_links();
+  for (Link& link : links) {
+    if (link.kind == "wireguard") link.udp_port = node.wireguard_port(link.ifindex, now);
+  }
+  tracer->update_devices(links, topology.read_at);
+  if (!has_encryption) {
+    has_encryption = any_of(links, [](const Link& link) { return link.kind == "wireguard"; }) ||
+                     !items(node.ipsec_policies(node.node_netns(), now - 500ms)).empty();
+    if (has_encryption) tracer->follow_encryption();
+  }
   node.forget_old(now);
 }
 

@@ -35,6 +35,7 @@ struct AttachedNode {
   std::unique_ptr<ViewFilter> view;
   Time devices_read_at = Time::min();
   Time devices_updated_at{};
+  bool has_encryption = false;
 };
 
 }  // namespace dnstrace

@@ -16,6 +16,7 @@ class LiveRecording {
   void add(const Exchange& exchange);
   void add(const NodeChange& change) { recorder_.add_other(change); }
   void add(const Recovery& recovery) { recorder_.add_other(recovery); }
+  void add(const EncryptedDrops& drops) { recorder_.add_other(drops); }
   // Every event up to `seen` has been passed on.
   void tick(Time seen);
   // Writes the open exchanges that began by then.

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cerrno>
+
 #include "annotate/probe_policy.h"
 #include "annotate/rule_lookup.h"
 #include "annotate/user_space_stack.h"
@@ -53,6 +55,15 @@ void Pipeline::on_icmp(const IcmpEvent& event) {
   correlator_.on_icmp(event);
 }
 
+void Pipeline::on_encrypted_drop(const EncryptedDrop& event) {
+  EncryptedDrops* group = knowledge_.encrypted_drops.add(event);
+  if (group == nullptr || !output_.encrypted_drops) return;
+  const Hop& hop = event.hop;
+  Journey journey{
+      .start = hop.time, .end = hop.time, .asked = hop.tuple, .request = Fate{Fate::End::dropped, {hop}}};
+  group->verdict = diagnose(journey, {}, knowledge_);
+}
+
 void Pipeline::on_rule_path(RulePathId id, const RulePath& path) {
   correlator_.on_rule_path(id, with_rule(path, node_));
 }
@@ -96,13 +107,19 @@ bool Pipeline::is_known_resolver(const SocketEvent& event) {
   return role.of_client || role.of_node || role.of_kubelet;
 }
 
-void Pipeline::on_failed_call(const SocketEvent& event) {
+void Pipeline::on_failed_call(SocketEvent event) {
+  const bool is_send = event.action == SocketEvent::Action::send_failed;
+  if (is_send && event.error == EPERM) {
+    // A rule that drops the packet gives this error too, and its exchange then takes the call.
+    if (!correlator_.was_aimed(event)) return;
+    event.action = SocketEvent::Action::send_refused;
+  }
   if (correlator_.absorb_failed_call(event)) return;
   const bool is_udp = event.protocol == Protocol::udp;
   const bool probe = !is_udp && is_probe(event, settings_, node_);
   if (!probe && !event.to_dns_port) return;
   // Go and glibc connect UDP sockets only to sort addresses, and Go does it on port 53.
-  if (is_udp && event.action != SocketEvent::Action::send_failed && !is_known_resolver(event)) {
+  if (is_udp && !is_send && !is_known_resolver(event)) {
     if (unproven_resolvers_.size() < kMostUnprovenResolvers)
       unproven_resolvers_.insert(event.tuple.dst.address);
     return;
@@ -127,6 +144,9 @@ void Pipeline::report(Exchange&& exchange) {
 
 void Pipeline::release_held(Time now, bool last_call) {
   related_.on_tick(now, last_call);
+  knowledge_.encrypted_drops.close_groups(last_call ? Time::max() : now - 1s, [this](EncryptedDrops&& drops) {
+    if (output_.encrypted_drops) output_.encrypted_drops(std::move(drops));
+  });
   for (const Recovery& recovery : timeline_.take_recoveries(now, last_call)) output_.recovery(recovery);
 }
 

@@ -19,6 +19,7 @@ class Pipeline final : public EventSink {
     std::function<void(Exchange&&)> exchange;
     std::function<void(const NodeChange&)> change;
     std::function<void(const Recovery&)> recovery;
+    std::function<void(EncryptedDrops&&)> encrypted_drops;  // may be empty
   };
 
   Pipeline(VerdictSettings settings, NodeState& node, Output output);
@@ -26,6 +27,7 @@ class Pipeline final : public EventSink {
   void on_packet(const PacketEvent& event) override;
   void on_icmp(const IcmpEvent& event) override;
   void on_socket(const SocketEvent& event) override;
+  void on_encrypted_drop(const EncryptedDrop& event) override;
   void on_rule_path(RulePathId id, const RulePath& path) override;
   void on_filter(const FilterEvent& event) override;
   void on_detail(const DetailEvent& event) override { details_.add(event); }
@@ -54,7 +56,7 @@ class Pipeline final : public EventSink {
   void on_any_packet(const PacketEvent& event);
   void track(const PacketEvent& event);
   void note_sender(const Process& process, Time time);
-  void on_failed_call(const SocketEvent& event);
+  void on_failed_call(SocketEvent event);
   bool is_known_resolver(const SocketEvent& event);
   void settle(Journey& journey, const Visibility& visibility);
   void report(Exchange&& exchange);

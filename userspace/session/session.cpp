@@ -35,7 +35,16 @@ Session::Session(Settings settings, LiveNode& node)
                      recording_->add(recovery);
                    if (listener_.recovery && settings_.selection.includes(recovery))
                      listener_.recovery(recovery);
-                 }}) {}
+                 },
+                 encrypted_drop_recorder()}) {}
+
+// Only another node's recording can show what they held.
+std::function<void(EncryptedDrops&&)> Session::encrypted_drop_recorder() {
+  if (settings_.recording.path.empty()) return nullptr;
+  return [this](EncryptedDrops&& drops) {
+    if (recording_) recording_->add(drops);
+  };
+}
 
 Result<std::unique_ptr<Session>> Session::attach(Settings settings, LiveNode& node) {
   // The file itself is made last, so that a trace that cannot start leaves an earlier one as it was.

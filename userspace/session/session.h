@@ -43,6 +43,7 @@ class Session {
   Session(Settings settings, LiveNode& node);
   bool poll(Time now);
 
+  std::function<void(EncryptedDrops&&)> encrypted_drop_recorder();
   void report(Exchange&& exchange);
   void publish_metrics(Time now);
 

@@ -30,6 +30,11 @@ int xdp_abort_query(struct xdp_md* ctx) {
   return is_query(ctx->data, ctx->data_end) ? XDP_ABORTED : XDP_PASS;
 }
 
+SEC("xdp")
+int xdp_misdirect(struct xdp_md* ctx) {
+  return is_query(ctx->data, ctx->data_end) ? bpf_redirect(MISSING_IFINDEX, 0) : XDP_PASS;
+}
+
 SEC("tc")
 int tc_drop_query(struct __sk_buff* ctx) {
   return is_query(ctx->data, ctx->data_end) ? TC_DROP : TC_NEXT;

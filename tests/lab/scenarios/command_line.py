@@ -134,5 +134,5 @@ def btf_file(lab: Lab) -> None:
         lab.observe(query(), [answered()], True, tracer)
         with DROP_REMOTE():
             record, = lab.observe(query(patience=0.2), [{"outcome": "dropped", "where__function": None}], False, tracer)
-        assert record["cause"] in ("firewall-rule", "kernel-drop"), record
+        assert record["cause"] == "firewall-rule", record
         assert any("kptr_restrict" in spot for spot in tracer.summary()["blind_spots"])

@@ -1,9 +1,10 @@
 """Third-party XDP and tc programs."""
 
 import os
+from functools import partial
 
 from ..cluster import CLIENT
-from ..expect import answered, failed, has
+from ..expect import Expectation, answered, failed, has
 from ..faults import Fault, change, iptables, tc_filter
 from ..libbpf import XDP_GENERIC, XDP_NATIVE, number, third_party
 from ..scenario import Lab, Setup, broken, scripted
@@ -50,8 +51,21 @@ broken("xdp-drop-tail-call", "the same in XDP", tail_call("xdp_stages", "xdp_dro
        failed("dropped", "xdp-drop", evidence__program="xdp_drop_every_query", evidence__attached="xdp_entry"),
        given=xdp("xdp_entry", XDP_GENERIC))
 
-broken("tc-redirect-nowhere", "a tc program redirects them to a device that is not there", tc_program("tc_misdirect"), query(),
-       failed("dropped", "tc-drop", symptom="kernel-drop", evidence__program="tc_misdirect", evidence__verdict="redirect"))
+
+def redirect_nowhere(fault: Fault, expected: Expectation, lab: Lab) -> None:
+    lab.observe(query(), [answered()], True)
+    with fault():
+        lab.await_hook(query(), lambda record: "redirect_target" in record["evidence"][0])
+        lab.observe(query(), [{**expected, "evidence__redirect_target": 9999, "explanation": has("9999")}], False)
+
+
+for kind, fault, expected in (
+        ("tc", tc_program("tc_misdirect"),
+         failed("dropped", "tc-drop", symptom="kernel-drop", evidence__program="tc_misdirect", evidence__verdict="redirect")),
+        ("xdp", xdp("xdp_misdirect", XDP_GENERIC),
+         failed("dropped", "xdp-drop", evidence__program="xdp_misdirect", evidence__verdict="XDP_REDIRECT"))):
+    scripted("a program redirects queries to a device that is not there", Setup(), core=True,
+             name=f"{kind}-redirect-nowhere")(partial(redirect_nowhere, fault, expected))
 
 broken("tc-dnat-one-way", "a tc program does DNAT and no reverse NAT", tc_program("tc_dnat"), query(),
        failed("dropped", "reply-not-translated", evidence__program="tc_dnat", fix=has("replies too")))

@@ -1,8 +1,8 @@
-"""Rules whose victim is not the query itself: its neighbour discovery, or conntrack's view of its flow."""
+"""Faults whose victim is not the query itself: its ARP or neighbour discovery, or conntrack's view of its flow."""
 
-from ..cluster import CLIENT, DNS1, LOCAL_SERVICE6, SERVICE6
+from ..cluster import CLIENT, DNS1, LOCAL_SERVICE, LOCAL_SERVICE6, SERVICE6, WEB
 from ..expect import failed, has, netns
-from ..faults import forget_neighbours, iptables, nft, together
+from ..faults import forget_neighbours, iptables, nft, sysctl, together
 from ..scenario import broken
 from ..servers import NAME
 from ..traffic import query, tcp_queries
@@ -23,6 +23,25 @@ broken("neighbour-advertisement-dropped", "a chain's policy drops a pod's neighb
                       forget_neighbours("node1")),
        traffic=query(server=LOCAL_SERVICE6),
        expect=failed("dropped", "firewall-policy", symptom="neighbour-failed", explanation=has("advertisement")))
+
+broken("arp-request-dropped", "an arptables rule on the node drops the pod's ARP request", core=True,
+       fault=together(iptables("node1", f"-A INPUT -i {WEB.veth} -j DROP", "-A INPUT --opcode Reply -j DROP",
+                               f"-A INPUT -i {CLIENT.veth} -d 169.254.1.1 --opcode Request -j DROP", program="arptables-nft"),
+                      forget_neighbours("client")),
+       traffic=query(),
+       expect=failed("dropped", "firewall-rule", symptom="neighbour-failed", evidence__family="arp", evidence__chain="INPUT",
+                     explanation=has("ARP request for 169.254.1.1")))
+
+broken("arp-reply-dropped", "a chain's policy drops a pod's ARP reply to the node", traffic=query(server=LOCAL_SERVICE),
+       fault=together(nft("node1", "arp strict", """chain input { type filter hook input priority 0; policy drop;
+                                                                  arp operation request accept
+                                                                  iifname != "cali-dns1" accept; }"""),
+                      forget_neighbours("node1")),
+       expect=failed("dropped", "firewall-policy", symptom="neighbour-failed", explanation=has("ARP reply")))
+
+broken("arp-ignored", "a pod has inherited arp_ignore=2, and ignores the node", traffic=query(server=LOCAL_SERVICE),
+       fault=together(sysctl("dns1", "net/ipv4/conf/all/arp_ignore", "2"), forget_neighbours("node1")),
+       expect=failed("dropped", "neighbour-failed", evidence__sysctl__name="net.ipv4.conf.all.arp_ignore"))
 
 DROP_INVALID = iptables("dns1", "-A INPUT -m conntrack --ctstate INVALID -j DROP")
 NOTRACK = ("-A PREROUTING -p tcp --dport 53 -j NOTRACK", "-A OUTPUT -p tcp --sport 53 -j NOTRACK")

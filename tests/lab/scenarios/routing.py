@@ -77,7 +77,11 @@ broken("policy-route-blackhole", "a rule sends a pod's queries to a table with a
 broken("policy-route-prohibit", "a rule itself refuses", rule(f"to {DNS2.address} prohibit"), query(),
        failed("dropped", "policy-route", evidence__rule=has("prohibit")))
 
-broken("forwarding-off", "forwarding is off on one device", sysctl("node2", "net/ipv4/conf/eth0/forwarding", "0"), query(),
+broken("missing-ip-rule", "the rule that looks up the main table is gone", traffic=query(), core=True,
+       fault=ip("node1", "rule delete priority 32766", "rule add priority 32766 lookup main"),
+       expect=failed("dropped", "missing-ip-rule", symptom="no-route", evidence__missing="from all lookup main"))
+
+broken("forwarding-off",  "forwarding is off on one device", sysctl("node2", "net/ipv4/conf/eth0/forwarding", "0"), query(),
        failed("dropped", "forwarding-off", where__netns=netns("node2"), evidence__name="net.ipv4.conf.eth0.forwarding"),
        core=True)
 

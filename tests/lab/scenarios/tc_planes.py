@@ -1,6 +1,5 @@
 """Cilium and Calico's eBPF mode."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,7 +11,6 @@ from ..expect import answered, failed, has, netns
 from ..faults import dnsmasq_dead, ip, iptables
 from ..scenario import NO_TRACE, WHOLE_KERNEL, Lab, scripted
 from ..servers import NAME
-from ..system import wait_for
 from ..tc_plane import DENY_EGRESS, DENY_INGRESS, LOCAL_SERVICE, SERVICE, TcPlane
 from ..traffic import in_turn, query, tcp_queries
 from .routing import NODE1
@@ -81,12 +79,7 @@ def cilium_lost_outside(lab: Lab) -> None:
           verdicts=True)
 def cilium_in_sockets(lab: Lab) -> None:
     with lab.trace("--dns-service", SERVICE) as tracer, tc_plane.running("cilium", in_sockets=True) as plane:
-        def target_seen() -> bool:
-            since = time.time()
-            assert REMOTE()
-            return bool(tracer.exchanges(1, since)[0]["target"]["address"] == SERVICE)
-        wait_for(target_seen, "the hooks on cgroup programs", pause=0.5)
-
+        lab.await_hook(REMOTE, lambda record: record["target"]["address"] == SERVICE, tracer)
         for traffic in (REMOTE, query(server=SERVICE, connect=False), tcp_queries([NAME], SERVICE)):
             [record] = lab.observe(traffic, [answered(target__address=SERVICE, backend__address=DNS2.address)], True, tracer)
             assert SERVICE not in str(record["hops"]), record
@@ -99,4 +92,8 @@ def cilium_in_sockets(lab: Lab) -> None:
             lab.observe(LOCAL, [failed("dropped", "no-listener", target__address=LOCAL_SERVICE,
                                        evidence__service__backends=[f"{DNS1.address}:53"])], False, tracer)
         with plane.without_backends()():
-            lab.observe(REMOTE, [failed("not-sent", "no-endpoints", target__address=SERVICE)], False, tracer)
+            for traffic in (REMOTE, query(server=SERVICE, connect=False), tcp_queries([NAME], SERVICE)):
+                lab.observe(traffic, [failed("not-sent", "no-endpoints", target__address=SERVICE)], False, tracer)
+        # A rule fails a send with the same error as the program does.
+        with iptables(CLIENT.name, "-A OUTPUT -p udp -j DROP")():
+            lab.observe(query(server=SERVICE, connect=False), [failed("dropped", "firewall-rule")], False, tracer)

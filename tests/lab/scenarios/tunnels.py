@@ -2,24 +2,49 @@
 
 from ..cluster import DNS1, DNS2
 from ..expect import PRESENT, answered, failed, has, netns
-from ..faults import Fault, commands, ip, iptables, together
-from ..scenario import Lab, broken, healthy, scripted, seen_from
+from ..faults import Fault, commands, forget_neighbours, ip, iptables, route, together
+from ..scenario import Lab, Setup, broken, healthy, scripted, seen_from
 from ..servers import NAME
 from ..traffic import dig, query
 from ..tunnels import FLANNEL, IPSEC, NODE2_MAC, PUBLIC_KEYS, WIREGUARD, add_esp_state, esp_state, flannel, geneve, ipsec
 
 NODE1 = seen_from("node1")
 
+
+def await_outer_hooks(lab: Lab, tunnel: str) -> None:
+    lab.await_hook(query(), lambda record: len({hop["leg"] for hop in record["hops"] if hop["tunnel"] == tunnel}) == 2)
+
+
+@scripted("the outer packet is followed out of IPsec, and to the rule or state that refuses it", NODE1, core=True)
+def ipsec_tunnel(lab: Lab) -> None:
+    with IPSEC():
+        await_outer_hooks(lab, "ipsec")
+        with iptables("node2", "-A INPUT -p esp -j DROP")():
+            lab.observe(query(), [failed("left-node", "lost-outside", explanation=has("IPsec"), backend__address=DNS2.address,
+                                         evidence__tunnel="ipsec", evidence__tunnel_peer="192.0.2.12", hops__tunnel="ipsec",
+                                         hops__step="transmit", hops__device="eth0")], False)
+        with iptables("node1", "-A OUTPUT -p esp -j DROP")():
+            lab.observe(query(), [failed("dropped", "firewall-rule", confidence="observed", evidence__chain="OUTPUT",
+                                         fix=has("ESP"))], False)
+        with ip("node1", f"xfrm state delete {esp_state(2)}", add_esp_state(2))():
+            lab.observe(query(), [failed("left-node", "ipsec-drop", symptom="lost-outside", confidence="inferred",
+                                         explanation=has("SPI"))], False)
+
+
+@scripted("both ends of the tunnel are in view, and the far one has no state for what this one sends", Setup())
+def ipsec_both_ends(lab: Lab) -> None:
+    with IPSEC():
+        await_outer_hooks(lab, "ipsec")
+        lab.observe(query(), [answered(backend__netns=netns("dns2"), hops__tunnel="ipsec", hops__netns=netns("node2"))], True)
+        with ip("node2", f"xfrm state delete {esp_state(1)}", add_esp_state(1))():
+            lab.observe(query(), [failed("dropped", "ipsec-drop", confidence="observed", where__netns=netns("node2"),
+                                         evidence__counter="XfrmInNoStates")], False)
+
+
 healthy("ipsec-server", "the answer to another node's client goes into an IPsec tunnel", query("dns2", DNS1.address),
         answered(client__netns=None, backend__netns=netns("dns1")), NODE1, core=True, given=IPSEC)
 healthy("ipsec-server-tcp", "the same over TCP", dig("dns2", DNS1.address, options="+tcp"), answered(dns__name=NAME), NODE1,
         given=IPSEC)
-healthy("ipsec-both-ends", "both ends of the tunnel are in view", query(), answered(backend__netns=netns("dns2")), given=IPSEC)
-broken("ipsec-lost-outside", "the far node drops ESP", iptables("node2", "-A INPUT -p esp -j DROP"), query(), setup=NODE1,
-       given=IPSEC, expect=failed("left-node", "lost-outside", explanation=has("IPsec"), backend__address=DNS2.address,
-                                  evidence__tunnel="ipsec", evidence__tunnel_peer="192.0.2.12"))
-broken("ipsec-esp-dropped", "this node's own firewall drops ESP", iptables("node1", "-A OUTPUT -p esp -j DROP"), query(),
-       failed("left-node", "firewall-rule", symptom="lost-outside", evidence__chain="OUTPUT", fix=has("ESP")), NODE1, given=IPSEC)
 broken("ipsec-no-state", "the keys for the far node have expired", traffic=query(), given=IPSEC, core=True,
        fault=ip("node1", f"xfrm state delete {esp_state(1)}", add_esp_state(1)),
        expect=failed("dropped", "tunnel-no-peer", symptom="kernel-drop", explanation=has("192.0.2.12"),
@@ -41,14 +66,23 @@ def allowing(addresses: str) -> Fault:
 @scripted("queries and answers go into WireGuard, whose peer may be wrong and whose port may be blocked", NODE1, core=True)
 def wireguard_tunnel(lab: Lab) -> None:
     with WIREGUARD():
-        lab.observe(query(), [answered(hops__device="wg0")], True)
+        await_outer_hooks(lab, "wireguard")
+        lab.observe(query(), [answered(hops__tunnel="wireguard", hops__step="transmit", hops__device="eth0",
+                                       hops__via="192.0.2.12")], True)
         lab.observe(dig("dns2", DNS1.address, options="+tcp"), [answered(where__device="wg0")], True)
         with iptables("node2", "-A INPUT -p udp --dport 51820 -j DROP")():
             lab.observe(query(), [failed("left-node", "lost-outside", where__device="wg0", evidence__tunnel="wireguard",
                                          evidence__wireguard__endpoint="192.0.2.12:51820",
                                          evidence__wireguard__handshake_age_s=PRESENT)], False)
         with iptables("node1", "-A OUTPUT -p udp --dport 51820 -j DROP")():
-            lab.observe(query(), [failed("left-node", "firewall-rule", symptom="lost-outside", fix=has("UDP 51820"))], False)
+            lab.observe(query(), [failed("dropped", "firewall-rule", confidence="observed", fix=has("UDP 51820"))], False)
+        with iptables("node1", '-A INPUT -p udp --dport 51820 -m comment --comment "hardening" -j DROP')():
+            lab.observe(query(), [failed("left-node", "firewall-rule", symptom="lost-outside", evidence__comment="hardening",
+                                         fix=has("UDP 51820 from 192.0.2.12"))], False)
+        with route("node1", "blackhole 192.0.2.12")():
+            lab.observe(query(), [failed("dropped", "blackhole-route", evidence__prefix="192.0.2.12/32")], False)
+        with together(ip("node2", "link set eth0 arp off", "link set eth0 arp on"), forget_neighbours("node1"))():
+            lab.observe(query(), [failed("dropped", "neighbour-failed", evidence__address="192.0.2.12")], False)
         with allowing("10.244.3.0/24")():
             lab.observe(query(), [failed("dropped", "tunnel-no-peer", evidence__missing="allowed-ips",
                                          evidence__for=DNS2.address)], False)

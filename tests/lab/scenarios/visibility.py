@@ -52,7 +52,8 @@ def missing_hook(lab: Lab) -> None:
 def missing_rule_hook(lab: Lab) -> None:
     with lab.trace("--without", "nft_immediate_eval", "--without", "page-reading", "--tc", "off") as tracer:
         with iptables("node1", ":FORWARD DROP", "-A FORWARD -p udp -j DROP")():
-            lab.observe(query(), [failed("dropped", "kernel-drop", explanation=has("netfilter"))], False, tracer)
+            lab.observe(query(), [failed("dropped", "firewall-rule", confidence="inferred", evidence__verdict="drop")], False,
+                        tracer)
         # Nothing can read a TCP payload now, and that must not pass for a failure.
         lab.observe(tcp_queries([NAME], LOCAL_SERVICE), [without_verdict("unknown")], True, tracer)
         check_record(tracer.summary(), {"blind_spots": has("TCP payloads")})

@@ -64,6 +64,33 @@ std::optional<Finding> covered_by_bridge(const Case& facts, const Fate& request)
                  .evidence = {overlap_evidence(range, bridge->name, server)}};
 }
 
+std::optional<Finding> pod_behind_other_device(const Case& facts, const Fate& fate) {
+  const Passage passage = passages_of(fate).back();
+  const Hop* routed = passage.routing();
+  const auto bridge =
+      routed != nullptr && routed->via.is_unspecified() ? facts.link_at(*routed) : std::nullopt;
+  if (!bridge || bridge->kind != "bridge") return std::nullopt;
+  const Address& address = routed->tuple.dst.address;
+  const auto pod = facts.node.find_pod(routed->netns, address, routed->time);
+  const auto port =
+      pod ? facts.link_at({.time = routed->time, .netns = routed->netns, .ifindex = pod->host_link})
+          : std::nullopt;
+  const auto own = port ? facts.bridge_of(*routed, *port) : std::nullopt;
+  const auto route = route_taken(facts, passage);
+  if (!own || own->ifindex == bridge->ifindex || !own->is_on_link(address) || !route || !route->route)
+    return std::nullopt;
+  return Finding{
+      .confidence = Confidence::inferred,
+      .explanation = fmt::format("{} was routed to bridge {} {} by route \"{}\", but {} is a pod on bridge "
+                                 "{}: the two subnets overlap",
+                                 facts.packet_name(), bridge->name, facts.place(routed->netns), route->words,
+                                 address.to_string(), own->name),
+      .confirm = show_routes_to(facts, routed->netns, address),
+      .fix = fmt::format("delete {}, or give it another subnet; for Docker, set bip in daemon.json",
+                         bridge->name),
+      .evidence = {overlap_evidence(route->route->prefix.to_string(), bridge->name, address)}};
+}
+
 std::optional<Finding> covered_by_pod_block(const Case& facts) {
   const auto failure = routing_failure(facts);
   const auto choice = failure ? refusing_route(facts, *failure) : std::nullopt;
@@ -106,8 +133,11 @@ std::optional<Finding> covered_by_services(const Case& facts) {
 
 std::optional<Finding> find_address_overlap(const Case& facts) {
   const Journey& journey = facts.journey;
-  if (journey.reply || (facts.outcome != Outcome::dropped && facts.outcome != Outcome::not_sent))
-    return std::nullopt;
+  if (facts.outcome != Outcome::dropped && facts.outcome != Outcome::not_sent) return std::nullopt;
+  if (const Fate* fate = facts.last_fate(); fate != nullptr && !fate->filter) {
+    if (auto finding = pod_behind_other_device(facts, *fate)) return finding;
+  }
+  if (journey.reply) return std::nullopt;
   if (auto finding = covered_by_pod_block(facts)) return finding;
   if (!journey.request) return std::nullopt;
   return journey.request->filter ? covered_by_services(facts) : covered_by_bridge(facts, *journey.request);

@@ -36,7 +36,44 @@ std::vector<Refusal> possible_refusals(const Case& facts, const Hop& drop) {
   return refusals;
 }
 
+std::optional<Finding> blame_decryption(const Case& facts) {
+  struct Reason {
+    const char* counter;
+    std::string_view words;
+  };
+  constexpr auto kReasons = std::to_array<Reason>({
+      {"XfrmInNoStates", "there is no state for its SPI"},
+      {"XfrmInStateProtoError", "it fails its check with that state's keys"},
+      {"XfrmInStateSeqError", "its sequence number is outside the replay window"},
+      {"XfrmInStateExpired", "its state has expired"},
+      {"XfrmInStateMismatch", "its state expects another encapsulation"},
+  });
+  const auto incoming = incoming_encrypted_drop(facts);
+  if (!incoming || incoming->hop.drop_kind != DropKind::ipsec_input) return std::nullopt;
+  const Hop& drop = incoming->hop;
+  const bool is_own = incoming->context.empty();
+  Finding finding{
+      .confidence = is_own ? Confidence::observed : Confidence::inferred,
+      .confirm = facts.command_in(drop.netns, "ip -s xfrm state list nokeys dst " + drop.via.to_string()),
+      .fix = "the two nodes' IPsec states disagree: have the IKE daemon or network plugin agree on new keys"};
+  // The counters run from the namespace's start, so they only say which reasons there have been.
+  std::vector<std::string> reasons;
+  for (const Reason& reason : kReasons) {
+    const auto count = facts.node.counter(drop.netns, reason.counter, drop.time);
+    if (count.value_or(0) == 0) continue;
+    reasons.push_back(fmt::format("{} ({})", reason.words, reason.counter));
+    finding.evidence.push_back(policy_evidence(std::nullopt, reason.counter, count));
+  }
+  if (reasons.empty()) finding.evidence.push_back(policy_evidence(std::nullopt, "", std::nullopt));
+  finding.explanation =
+      fmt::format("{}IPsec could not decrypt {} {}{}{}", is_own ? "" : incoming->context + ", and ",
+                  is_own ? facts.packet_name() : "what that peer sent back", facts.place(drop.netns),
+                  reasons.empty() ? "" : ": ", join(reasons, ", or "));
+  return finding;
+}
+
 std::optional<Finding> find_ipsec_drop(const Case& facts) {
+  if (auto finding = blame_decryption(facts)) return finding;
   const auto drop = possible_ipsec_drop(facts);
   if (!drop) return std::nullopt;
   const auto count_of = [&](const std::string& counter) {
@@ -81,11 +118,12 @@ Cause ipsec_drop() {
   return {.id = "ipsec-drop",
           .rank = 2170,
           .meaning =
-              "An IPsec policy refused the packet: it blocks such traffic, or the packet was not encrypted "
-              "as it demands.",
+              "IPsec refused the packet: a policy blocks such traffic, the packet was not encrypted as a "
+              "policy demands, or no state could decrypt it.",
           .names = "the policy, and the kernel's error counter",
           .usual_fix =
-              "Make the policies of both nodes agree, in the IKE daemon or network plugin that writes them.",
+              "Make the policies and states of both nodes agree, in the IKE daemon or network plugin that "
+              "writes them.",
           .test = find_ipsec_drop,
           .follows_restarts = true,
           .keeps_symptom = true};

@@ -66,7 +66,7 @@ Finding vanished(const Case& facts, const Hop& last) {
 Finding refused_in_socket(const Case& facts, const SocketEvent& call) {
   return {.confidence = Confidence::inferred,
           .explanation = fmt::format(
-              "{} could not be sent: a BPF program on the client's cgroup failed connect() with {} {}",
+              "{} could not be sent: a BPF program on the client's cgroup failed the call with {} {}",
               facts.packet_name(), errno_name(call.error), facts.place(call.netns)),
           .confirm = "bpftool prog show",
           .fix =
@@ -76,7 +76,7 @@ Finding refused_in_socket(const Case& facts, const SocketEvent& call) {
 
 std::optional<Finding> find_kernel_drop(const Case& facts) {
   if (const auto& call = facts.journey.failed_call; call && !facts.journey.reply) {
-    if (call->action == SocketEvent::Action::connect_refused) return refused_in_socket(facts, *call);
+    if (call->is_refused_by_program()) return refused_in_socket(facts, *call);
     return Finding{
         .explanation = fmt::format("{} could not be sent: the socket call failed with {} {}",
                                    facts.packet_name(), errno_name(call->error), facts.place(call->netns)),

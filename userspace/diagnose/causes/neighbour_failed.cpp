@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "base/lists.h"
 #include "diagnose/cause.h"
 #include "diagnose/evidence/neighbours.h"
 #include "diagnose/evidence/route_choice.h"
@@ -27,6 +28,24 @@ void explain_proxy_arp(const Case& facts, const Hop& held, const FarEnd& proxy, 
     finding.confirm = show_routes_to(facts, proxy.netns, held.via);
     finding.fix = fmt::format("give the node a default route, or one that covers {}", gateway);
   }
+}
+
+void explain_arp_ignore(const Case& facts, const Hop& held, const FarEnd& holder, Finding& finding) {
+  constexpr int64_t kOnlyOwnSubnet = 2;
+  constexpr int64_t kNever = 8;
+  const auto [path, value] = larger_sysctl(facts, holder.netns, holder.link.name, "arp_ignore", held.time);
+  const auto asker = asking_address(facts, held);
+  const bool is_outsider =
+      value == kOnlyOwnSubnet && asker && !any_of(holder.link.addresses, [&](const Prefix& own) {
+        return own.address == held.via && own.contains(*asker);
+      });
+  if (!is_outsider && value != kNever) return;
+  finding.explanation += fmt::format("; {} is {} {}, so ARP{} is ignored there", sysctl_name(path), *value,
+                                     facts.place(holder.netns), is_outsider ? " from another subnet" : "");
+  finding.confirm = facts.command_in(holder.netns, "sysctl " + shell_quote(sysctl_name(path)));
+  finding.fix =
+      fmt::format("set {}=0 there, and on the node, from which new pods inherit it", sysctl_name(path));
+  finding.evidence.push_back(sysctl_evidence(path, value));
 }
 
 std::optional<Finding> find_neighbour_failed(const Case& facts) {
@@ -58,6 +77,8 @@ std::optional<Finding> find_neighbour_failed(const Case& facts) {
     add_advice(facts, {Trouble::Kind::no_neighbour_answer, items(links), &far->link, held}, finding);
   } else if (const auto proxy = arp_proxy(facts, *held)) {
     explain_proxy_arp(facts, *held, *proxy, finding);
+  } else if (const auto holder = held->via.is_ipv6() ? std::nullopt : holder_on_link(facts, *held)) {
+    explain_arp_ignore(facts, *held, *holder, finding);
   }
   return finding;
 }
@@ -69,7 +90,7 @@ Cause neighbour_failed() {
       .id = "neighbour-failed",
       .rank = 2300,
       .meaning = "The next hop did not answer ARP or neighbour discovery.",
-      .names = "the next hop and the device; for proxy ARP, why it did not answer",
+      .names = "the next hop and the device; for proxy ARP and arp_ignore, why it did not answer",
       .usual_fix = "Check the next hop. For proxy ARP, give the node a default route and restore proxy_arp.",
       .test = find_neighbour_failed};
 }

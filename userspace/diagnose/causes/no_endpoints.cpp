@@ -24,8 +24,7 @@ bool was_refused_by_program(const Case& facts) {
   const auto passage = has_vanished ? facts.node_passage() : std::nullopt;
   const bool was_turned_back = passage && passage->exit() == nullptr;
   const auto& call = journey.failed_call;
-  const bool may_be_refused =
-      call && (call->action == SocketEvent::Action::connect_refused || call->error == EHOSTUNREACH);
+  const bool may_be_refused = call && (call->is_refused_by_program() || call->error == EHOSTUNREACH);
   if (!was_turned_back && !may_be_refused) return false;
   const Service& service = facts.service();
   return service.balancer == Service::Balancer::program && service.complete && service.backends.empty();

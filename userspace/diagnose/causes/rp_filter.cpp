@@ -2,6 +2,7 @@
 
 #include "diagnose/cause.h"
 #include "diagnose/evidence/deciding_rule.h"
+#include "diagnose/evidence/neighbours.h"
 #include "diagnose/evidence/route_choice.h"
 
 namespace dnstrace::causes {
@@ -28,20 +29,40 @@ Finding blame_reverse_path_rule(const Case& facts, const DecidingRule& check) {
   return finding;
 }
 
+// An ARP request is checked like a packet from the address that asks.
+std::optional<Finding> blame_check_of_arp(const Case& facts, const Hop& held) {
+  const auto holder = held.via.is_ipv6() ? std::nullopt : holder_on_link(facts, held);
+  const auto asker = holder ? asking_address(facts, held) : std::nullopt;
+  if (!asker || !facts.node.routes(holder->netns, held.time)) return std::nullopt;
+  const auto [path, value] = larger_sysctl(facts, holder->netns, holder->link.name, "rp_filter", held.time);
+  const auto back = look_up_route(facts, {holder->netns, held.time, {{held.via}, {*asker}}});
+  if (value.value_or(0) == 0 || (back && (back->device == holder->link.name || value != 1)))
+    return std::nullopt;
+  Finding finding{
+      .confidence = Confidence::inferred,
+      .explanation = fmt::format("{} was never sent: the ARP request for {} fails the reverse-path check at "
+                                 "{} {}, as {}, and {} is {}",
+                                 facts.packet_name(), held.via.to_string(), holder->link.name,
+                                 facts.place(holder->netns), describe_way_back({.tuple = {{*asker}}}, back),
+                                 sysctl_name(path), *value),
+      .confirm = show_routes_to(facts, holder->netns, *asker),
+      .fix = fmt::format("add a route to {} through {} {}", asker->to_string(), holder->link.name,
+                         facts.place(holder->netns)),
+      .evidence = {sysctl_evidence(path, value), {"link", {{"device", holder->link.name}}}},
+      .symptom = "neighbour-failed"};
+  if (back) finding.evidence.push_back(back->evidence());
+  return finding;
+}
+
 std::optional<Finding> find_rp_filter(const Case& facts) {
+  if (const Hop* held = facts.visibility.traced ? unresolved_neighbour(facts) : nullptr)
+    return blame_check_of_arp(facts, *held);
   if (const DecidingRule* check = dropping_rule(facts, RuleMeaning::Purpose::reverse_path))
     return blame_reverse_path_rule(facts, *check);
   const Hop* drop = facts.drop_of(DropKind::reverse_path);
   if (drop == nullptr || (!drop->has_reason && drop->tunnel != Tunnel::none)) return std::nullopt;
-  // The larger of the two values applies.
   const std::string device(drop->device.view());
-  std::string path = fmt::format("net/ipv4/conf/{}/rp_filter", device);
-  auto value = facts.node.sysctl(drop->netns, path, drop->time);
-  if (const auto all = facts.node.sysctl(drop->netns, "net/ipv4/conf/all/rp_filter", drop->time);
-      all > value) {
-    path = "net/ipv4/conf/all/rp_filter";
-    value = all;
-  }
+  const auto [path, value] = larger_sysctl(facts, drop->netns, device, "rp_filter", drop->time);
   const bool wrapped = drop->tunnel != Tunnel::none;
   const auto back =
       wrapped ? std::nullopt : look_up_route(facts, {drop->netns, drop->time, drop->tuple.reversed()});

@@ -29,8 +29,15 @@ std::optional<Finding> find_tc_drop(const Case& facts) {
                                              blamed.words),
                   .fix = "ask the owner of that program why it drops this traffic",
                   .evidence = std::move(blamed.evidence)};
+  const auto links = facts.node.links(drop->netns, drop->time);
   if (misdirected) {
-    finding.explanation += ", to a device that does not exist or cannot take it";
+    const uint32_t target = drop->redirect_target();
+    const Link* there = find_link(items(links), target);
+    finding.explanation +=
+        target == 0        ? ", to a device that does not exist or cannot take it"
+        : there == nullptr ? fmt::format(", to ifindex {}, which does not exist", target)
+                           : fmt::format(", to {} (ifindex {}), which cannot take it", there->name, target);
+    if (target != 0) finding.evidence.front().fields.emplace_back("redirect_target", target);
     finding.fix =
         "correct the ifindex that the program redirects to; a device that is made anew gets another";
     finding.symptom = "kernel-drop";
@@ -40,7 +47,6 @@ std::optional<Finding> find_tc_drop(const Case& facts) {
   finding.confirm =
       facts.command_in(drop->netns, all_bpf ? "bpftool net show dev " + device
                                             : fmt::format("tc -s filter show dev {} {}", device, side));
-  const auto links = facts.node.links(drop->netns, drop->time);
   if (!misdirected)
     add_advice(facts,
                {Trouble::Kind::tc_drop, items(links), find_link(items(links), drop->ifindex), drop, programs},

@@ -42,10 +42,23 @@ std::optional<Finding> blame_vxlan(const Case& facts, const Passage& passage, co
   const Neighbour* neighbour = first_of(items(neighbours), [&](const Neighbour& each) {
     return each.ifindex == link.ifindex && each.address == next_hop;
   });
-  if (facts.drop_of(DropKind::tunnel_output) == nullptr || neighbour == nullptr || !neighbour->mac ||
-      has_entry(*neighbour->mac))
-    return std::nullopt;
+  if (neighbour == nullptr || !neighbour->mac) return std::nullopt;
   const std::string mac = name_of(*neighbour->mac);
+  const auto links = facts.node.links(exit.netns, exit.time);
+  if (const Neighbour* looped = first_of(items(peers), [&](const Neighbour& each) {
+        return each.ifindex == link.ifindex && each.mac == neighbour->mac &&
+               any_of(items(links), [&](const Link& own) { return own.owns(each.address); });
+      })) {
+    return Finding{.explanation = fmt::format(
+                       "{} usable forwarding entry for {}: it leads to {}, this node's own address", start,
+                       mac, looped->address.to_string()),
+                   .confirm = facts.command_in(exit.netns, "bridge fdb show dev " + shell_quote(link.name)),
+                   .fix =
+                       "two nodes announce that address, as virtual machines behind NAT do: tell the network "
+                       "plugin which interface joins the nodes",
+                   .evidence = {tunnel_evidence(link, "remote-peer", mac)}};
+  }
+  if (facts.drop_of(DropKind::tunnel_output) == nullptr || has_entry(*neighbour->mac)) return std::nullopt;
   return Finding{.explanation = fmt::format("{} forwarding entry for {}, the MAC address of next hop {}",
                                             start, mac, next_hop.to_string()),
                  .confirm = facts.command_in(exit.netns, "bridge fdb show dev " + shell_quote(link.name)),
@@ -113,7 +126,8 @@ Cause tunnel_no_peer() {
   return {.id = "tunnel-no-peer",
           .rank = 2150,
           .meaning =
-              "A tunnel has no usable peer for the packet: no VXLAN forwarding entry, no WireGuard peer that "
+              "A tunnel has no usable peer for the packet: no VXLAN forwarding entry that leads to another "
+              "node, no WireGuard peer that "
               "allows the address, or no IPsec state.",
           .names = "the device or policy, and the entry that is missing",
           .usual_fix =

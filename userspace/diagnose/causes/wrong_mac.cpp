@@ -32,6 +32,23 @@ std::optional<Finding> find_wrong_mac(const Case& facts) {
                     {{"device", std::string(drop->device.view())},
                      {"mac", text_or_null(own)},
                      {"frame_mac", name_of(drop->mac)}}}}};
+  const auto neighbours = sender != 0 ? facts.node.neighbours(sender, drop->time) : nullptr;
+  const Neighbour* fixed = first_of(
+      items(neighbours), [&](const Neighbour& each) { return each.is_permanent && each.mac == drop->mac; });
+  if (link && link->is_tunnel()) {
+    finding.fix = fmt::format(
+        "restart the network plugin's agent {}, so that it announces the address that {} has now, and find "
+        "what changed it (systemd's MACAddressPolicy can)",
+        facts.place(drop->netns), link->name);
+  } else if (fixed != nullptr) {
+    finding.explanation += fmt::format("; the neighbour entry for {} {} is permanent",
+                                       fixed->address.to_string(), facts.place(sender));
+    finding.fix =
+        "recreate the pod or correct that entry, and find what changed the MAC (systemd's MACAddressPolicy "
+        "can)";
+  }
+  if (fixed != nullptr)
+    finding.evidence.push_back({"neighbour", {{"address", fixed->address.to_string()}, {"device", {}}}});
   const auto links = facts.node.links(drop->netns, drop->time);
   const Link* bridge = first_of(
       items(links), [&](const Link& each) { return each.kind == "bridge" && each.mac == drop->mac; });
@@ -51,7 +68,9 @@ Cause wrong_mac() {
           .rank = 2400,
           .meaning = "The frame was for another MAC address than the device's.",
           .names = "the device and both MACs",
-          .usual_fix = "Delete the sender's stale neighbour entry.",
+          .usual_fix =
+              "Delete the sender's stale neighbour entry. If a network plugin wrote it, have the plugin "
+              "write it again.",
           .test = find_wrong_mac};
 }
 

@@ -42,32 +42,19 @@ Address solicited_node_group(const Address& target) {
   return Address::from_bytes(group);
 }
 
-// The namespace in view that holds the address, and the device by which it is on the link.
-std::optional<FarEnd> holder_on_link(const Case& facts, const Hop& held, const Link& link) {
-  auto far = facts.node.far_end(held.netns, link, held.time);
-  if (!far) return std::nullopt;
-  if (const auto bridge = facts.bridge_of({.time = held.time, .netns = far->netns}, far->link))
-    far->link = *bridge;
-  return far->link.owns(held.via) ? far : std::nullopt;
-}
-
 std::optional<LostCompanion> lost_discovery(const Case& facts, const Hop& held) {
   constexpr uint8_t kSolicitation = 135;
   constexpr uint8_t kAdvertisement = 136;
-  const auto link = held.via.is_ipv6() ? facts.link_at(held) : std::nullopt;
+  const auto link = facts.link_at(held);
   if (!link) return std::nullopt;
-  // The kernel asks from the packet's source if that is the device's own, and else from its link-local
-  // address.
-  const Address& source = held.tuple.src.address;
-  const Prefix* link_local = first_of(link->addresses, [](const Prefix& own) {
-    return own.address.is_ipv6() && own.address.is_link_local();
-  });
-  const std::optional<Address> asker = link->owns(source)      ? source
-                                       : link_local != nullptr ? std::optional(link_local->address)
-                                                               : std::nullopt;
-  const RuleQuery question = discovery_message(kSolicitation, asker, solicited_node_group(held.via));
-  const RuleQuery answer = discovery_message(kAdvertisement, held.via, asker);
-  const auto holder = holder_on_link(facts, held, *link);
+  const bool ipv6 = held.via.is_ipv6();
+  const std::optional<Address> asker = asking_address(facts, held);
+  const RuleQuery question = ipv6 ? discovery_message(kSolicitation, asker, solicited_node_group(held.via))
+                                  : RuleQuery{.src = asker, .dst = held.via, .arp_operation = 1};
+  const RuleQuery answer = ipv6 ? discovery_message(kAdvertisement, held.via, asker)
+                                : RuleQuery{.src = held.via, .dst = asker, .arp_operation = 2};
+  auto holder = holder_on_link(facts, held);
+  if (!holder) holder = arp_proxy(facts, held);
 
   auto rule = certain_drop(facts, held.netns, question, link->name, false, held.time);
   if (!rule && holder)
@@ -79,9 +66,13 @@ std::optional<LostCompanion> lost_discovery(const Case& facts, const Hop& held) 
   return LostCompanion{
       std::move(*rule),
       fmt::format("{} for {} was never sent", facts.packet_name(), held.tuple.dst.to_string()),
-      fmt::format("the neighbour {} for {}", was_asked ? "advertisement" : "solicitation",
+      fmt::format("the {} for {}",
+                  ipv6 ? (was_asked ? "neighbour advertisement" : "neighbour solicitation")
+                       : (was_asked ? "ARP reply" : "ARP request"),
                   held.via.to_string()),
-      "ICMPv6 neighbour solicitations and advertisements (types 135 and 136)", "neighbour-failed"};
+      ipv6 ? "ICMPv6 neighbour solicitations and advertisements (types 135 and 136)"
+           : "ARP requests and replies",
+      "neighbour-failed"};
 }
 
 std::optional<LostCompanion> lost_carrier(const Case& facts, const Hop& exit) {
@@ -98,11 +89,39 @@ std::optional<LostCompanion> lost_carrier(const Case& facts, const Hop& exit) {
                        fmt::format("{} to {}", way->carrier(), peer.to_string()), "lost-outside"};
 }
 
+std::optional<LostCompanion> lost_on_arrival(const Case& facts) {
+  const auto incoming = incoming_encrypted_drop(facts);
+  // The hop of a packet that was followed has the inner tuple.
+  if (!incoming || incoming->hop.drop_kind != DropKind::netfilter || incoming->hop.packet != 0)
+    return std::nullopt;
+  const Hop& drop = incoming->hop;
+  const auto& [sender, own] = drop.tuple;
+  const bool is_udp = own.port != 0;
+  RuleQuery query{.ipv6 = own.address.is_ipv6(),
+                  .src = sender.address,
+                  .dst = own.address,
+                  .protocol = is_udp ? Protocol::udp : Protocol{type_of(Tunnel::ipsec).protocol},
+                  .conntrack = drop.conntrack};
+  if (is_udp) query.dst_port = own.port;
+  const std::string traffic =
+      fmt::format("{} from {}", is_udp ? fmt::format("UDP {}", own.port) : "ESP", sender.address.to_string());
+  auto rule = certain_drop(facts, drop.netns, query, std::string(drop.device.view()), true, drop.time);
+  if (!rule) return std::nullopt;
+  if (incoming->context.empty())
+    return LostCompanion{std::move(*rule), "", std::string(facts.packet_name()), traffic};
+  return LostCompanion{std::move(*rule), incoming->context, "what that peer sends back", traffic,
+                       "lost-outside"};
+}
+
 std::optional<LostCompanion> look_for_companion(const Case& facts) {
   if (!facts.visibility.traced) return std::nullopt;
   if (const Hop* held = unresolved_neighbour(facts)) return lost_discovery(facts, *held);
+  if (auto lost = lost_on_arrival(facts)) return lost;
   const Fate* fate = facts.last_fate();
-  if (facts.outcome != Outcome::left_node || fate == nullptr || facts.journey.rejection) return std::nullopt;
+  // An outer packet that was seen has passed the rules.
+  if (facts.outcome != Outcome::left_node || fate == nullptr || facts.journey.rejection ||
+      !fate->outer.empty())
+    return std::nullopt;
   return lost_carrier(facts, fate->last());
 }
 

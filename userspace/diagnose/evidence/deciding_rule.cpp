@@ -20,7 +20,8 @@ RuleQuery query_for_drop(const Case& facts, const Fate& fate, const RulePath& pa
   if (!path.chains.empty()) query.chain = path.chains.front();
   if (drop.tunnel != Tunnel::none) {
     query.dst = drop.via;
-    query.protocol = Protocol{type_of(drop.tunnel).protocol};
+    // ESP may be wrapped in UDP.
+    if (drop.tunnel != Tunnel::ipsec) query.protocol = Protocol{type_of(drop.tunnel).protocol};
     return query;
   }
   query.ipv6 = drop.tuple.dst.address.is_ipv6();
@@ -56,12 +57,34 @@ std::vector<RuleMatch> possible_drops(const Case& facts, const Fate& fate, const
   return matches;
 }
 
+// For a drop by nftables of which the hooks could tell no more.
+std::optional<DecidingRule> only_possible_rule(const Case& facts, const Fate& fate) {
+  using enum NetfilterHook;
+  const Hop& drop = fate.last();
+  if (drop.tunnel != Tunnel::none) return std::nullopt;
+  const Passage passage = passages_of(fate).back();
+  const std::vector<NetfilterHook> hooks = passage.has(Step::forward)      ? std::vector{forward, postrouting}
+                                           : passage.entrance() != nullptr ? std::vector{prerouting, input}
+                                                                           : std::vector{output, postrouting};
+  std::vector<RuleMatch> matches;
+  for (const NetfilterHook hook : hooks) {
+    RuleQuery query = query_for_drop(facts, fate, {.hook = hook});
+    query.table.reset();
+    const RuleWalk walk = facts.node.walk_rules(drop.netns, query, drop.time);
+    if (!walk.current) return std::nullopt;
+    matches.insert(matches.end(), walk.matches.begin(), walk.matches.end());
+  }
+  std::erase_if(matches, [](const RuleMatch& match) { return match.table.engine != Engine::nft; });
+  if (matches.size() != 1 || !matches[0].certain) return std::nullopt;
+  return inferred_rule(drop.netns, matches[0], "drop");
+}
+
 std::optional<DecidingRule> nft_dropping_rule(const Case& facts, const Fate& fate, const RulePath& path) {
-  if (path.guessed_layout || path.chains.empty()) return std::nullopt;
+  if (path.guessed_layout || path.chains.empty()) return only_possible_rule(facts, fate);
   DecidingRule found{.table = path.table, .rule = {path.chains.front()}, .chains = path.chains};
   if (!path.by_rule && path.policy_drops && fate.find_last(Step::reject) == nullptr) {
     found.is_policy = true;
-    return facts.visibility.nft_rules ? std::optional(found) : std::nullopt;
+    return facts.visibility.nft_rules ? std::optional(found) : only_possible_rule(facts, fate);
   }
   // It was rewritten within the moment, or is of a kind that has no hook. Its like may be there now.
   found.confidence = Confidence::inferred;

@@ -30,6 +30,8 @@ Departure departure_of(const Case& facts, const Fate& fate) {
                                   exit.tuple.dst.to_string(), way->name(),
                                   way->is_wireguard ? fmt::format(" on {}", exit.device.view()) : "",
                                   departure.peer.to_string(), way->carrier());
+    if (!fate.outer.empty() && fate.outer.back().step == Step::transmit)
+      departure.words += fmt::format("; its encrypted packet left on {}", fate.outer.back().device.view());
   } else if (tunnelled) {
     departure.words += fmt::format(", inside {} to {}", name_of(exit.tunnel), exit.via.to_string());
   } else if (exit.handover == Handover::ipsec) {

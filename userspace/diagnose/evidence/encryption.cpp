@@ -90,4 +90,25 @@ std::optional<EncryptedWay> encrypted_way(const Case& facts, const Hop& exit) {
   return EncryptedWay{true, *peer->endpoint, Protocol::udp, peer->since_handshake};
 }
 
+std::optional<IncomingDrop> incoming_encrypted_drop(const Case& facts) {
+  if (const Hop* own = facts.drop_outside_rules(); own != nullptr && is_encrypted(own->tunnel)) {
+    const auto links = facts.node.links(own->netns, own->time);
+    const bool is_for_here = any_of(items(links), [&](const Link& link) { return link.owns(own->via); });
+    return is_for_here ? std::optional(IncomingDrop{*own}) : std::nullopt;
+  }
+  const Journey& journey = facts.journey;
+  if (facts.outcome != Outcome::left_node || !journey.request || journey.reply || journey.rejection)
+    return std::nullopt;
+  const Hop& exit = journey.request->last();
+  const auto way = encrypted_way(facts, exit);
+  const Hop* drop =
+      way ? facts.knowledge.encrypted_drops.latest_from(way->peer.address, exit.time, journey.end) : nullptr;
+  // A tunnel that works drops a stray packet now and then, as when its keys change.
+  if (drop == nullptr || drop->netns != exit.netns ||
+      facts.knowledge.history.backend_answered(facts.backend().address) > exit.time)
+    return std::nullopt;
+  return IncomingDrop{*drop, fmt::format("{} went into {} to {}", facts.packet_name(), way->name(),
+                                         way->peer.address.to_string())};
+}
+
 }  // namespace dnstrace

@@ -33,4 +33,13 @@ std::optional<Hop> possible_ipsec_drop(const Case& facts);
 // For a packet that was last seen going into such a tunnel.
 std::optional<EncryptedWay> encrypted_way(const Case& facts, const Hop& exit);
 
+// An encrypted packet that was dropped as it came in, where no hook could name a rule.
+struct IncomingDrop {
+  const Hop& hop;
+  // Empty if it is the exchange's own. Otherwise it came from the peer that the request went to, while the
+  // answer was due, and this says so.
+  std::string context;
+};
+std::optional<IncomingDrop> incoming_encrypted_drop(const Case& facts);
+
 }  // namespace dnstrace

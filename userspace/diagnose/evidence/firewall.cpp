@@ -4,12 +4,20 @@
 
 #include "base/lists.h"
 #include "diagnose/evidence/companions.h"
+#include "diagnose/evidence/encryption.h"
 #include "model/names.h"
 
 namespace dnstrace {
 namespace {
 
 std::string describe_carrier(const Case& facts, const Hop& hop) {
+  if (hop.tunnel == Tunnel::ipsec) return "ESP, or UDP 4500";
+  if (hop.tunnel == Tunnel::wireguard) {
+    const Hop* exit = first_of(facts.dropped()->path, [&](const Hop& each) {
+      return each.step == Step::transmit && each.tunnel == Tunnel::none && encrypted_way(facts, each);
+    });
+    return exit != nullptr ? encrypted_way(facts, *exit)->carrier() : "UDP";
+  }
   const TunnelType tunnel = type_of(hop.tunnel);
   std::vector<std::string> ports;
   const auto links = facts.node.links(hop.netns, hop.time);
@@ -42,11 +50,11 @@ std::string fix_by_accepting(const std::string& traffic, bool policy) {
 std::optional<Finding> blame_for_companion(const Case& facts, bool policy) {
   const LostCompanion* lost = lost_companion(facts);
   if (lost == nullptr || lost->rule.is_policy != policy) return std::nullopt;
-  Finding finding =
-      lost->rule.finding(facts,
-                         fmt::format("{}, and {} is dropped {} by {}", lost->effect, lost->packet,
-                                     facts.place(lost->rule.netns), lost->rule.describe()),
-                         fix_by_accepting(lost->traffic, policy));
+  Finding finding = lost->rule.finding(
+      facts,
+      fmt::format("{}{}{} is dropped {} by {}", lost->effect, lost->effect.empty() ? "" : ", and ",
+                  lost->packet, facts.place(lost->rule.netns), lost->rule.describe()),
+      fix_by_accepting(lost->traffic, policy));
   finding.symptom = lost->symptom;
   return finding;
 }

@@ -27,4 +27,38 @@ std::optional<FarEnd> arp_proxy(const Case& facts, const Hop& held) {
   return any_of(items(links), [&](const Link& each) { return each.owns(held.via); }) ? std::nullopt : far;
 }
 
+std::optional<FarEnd> holder_on_link(const Case& facts, const Hop& held) {
+  auto link = facts.link_at(held);
+  if (link && link->kind == "bridge") {
+    const auto pod = facts.node.find_pod(held.netns, held.via, held.time);
+    const auto port = pod ? facts.link_at({.time = held.time, .netns = held.netns, .ifindex = pod->host_link})
+                          : std::nullopt;
+    link = port && port->master == link->ifindex ? port : std::nullopt;
+  }
+  auto far = link ? facts.node.far_end(held.netns, *link, held.time) : std::nullopt;
+  if (!far) return std::nullopt;
+  if (const auto bridge = facts.bridge_of({.time = held.time, .netns = far->netns}, far->link))
+    far->link = *bridge;
+  return far->link.owns(held.via) ? far : std::nullopt;
+}
+
+// It is the packet's source if that is the device's own. ARP takes it from any device, and falls back on any.
+std::optional<Address> asking_address(const Case& facts, const Hop& held) {
+  const bool ipv6 = held.via.is_ipv6();
+  const Address& source = held.tuple.src.address;
+  std::vector<Link> links{facts.link_at(held).value_or(Link())};
+  const auto all = ipv6 ? nullptr : facts.node.links(held.netns, held.time);
+  links.insert(links.end(), items(all).begin(), items(all).end());
+  if (held.tunnel == Tunnel::none && any_of(links, [&](const Link& link) { return link.owns(source); }))
+    return source;
+  for (const Link& link : links) {
+    const Prefix* own = first_of(link.addresses, [&](const Prefix& each) {
+      return each.address.is_ipv6() == ipv6 &&
+             (ipv6 ? each.address.is_link_local() : !each.address.is_loopback());
+    });
+    if (own != nullptr) return own->address;
+  }
+  return std::nullopt;
+}
+
 }  // namespace dnstrace

@@ -11,4 +11,9 @@ const Hop* unresolved_neighbour(const Case& facts);
 // for.
 std::optional<FarEnd> arp_proxy(const Case& facts, const Hop& held);
 
+// The namespace in view that holds the next hop's address, and the device by which it is on the link.
+std::optional<FarEnd> holder_on_link(const Case& facts, const Hop& held);
+// The address from which the kernel asks for the next hop.
+std::optional<Address> asking_address(const Case& facts, const Hop& held);
+
 }  // namespace dnstrace

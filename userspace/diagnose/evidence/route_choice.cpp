@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/lists.h"
+#include "diagnose/evidence/encryption.h"
 
 namespace dnstrace {
 namespace {
@@ -67,6 +68,19 @@ RouteQuestion question_at(const Passage& passage, const Hop& hop) {
           entrance != nullptr ? entrance->device.view() : ""};
 }
 
+// WireGuard drops the packet before it has an outer header, and keeps routing's error to itself.
+std::optional<RoutingFailure> failure_to_reach_peer(const Case& facts, const Hop& drop) {
+  const Hop* exit = facts.dropped()->find_last(Step::transmit);
+  const auto way = exit != nullptr ? encrypted_way(facts, *exit) : std::nullopt;
+  if (!way) return std::nullopt;
+  const RouteQuestion question{drop.netns, drop.time, {{}, way->peer}, drop.mark};
+  const auto choice = look_up_route(facts, question);
+  const int error = choice ? error_of(*choice) : ENETUNREACH;
+  if (error == 0 || !facts.node.routes(drop.netns, drop.time)) return std::nullopt;
+  return RoutingFailure{question, error,
+                        fmt::format("{} could not be sent to its WireGuard peer", facts.packet_name())};
+}
+
 }  // namespace
 
 Evidence RouteChoice::evidence() const {
@@ -82,12 +96,14 @@ Evidence RouteChoice::evidence() const {
 
 std::optional<RoutingFailure> routing_failure(const Case& facts) {
   if (const auto& call = facts.journey.failed_call; call && !facts.journey.reply) {
-    if (call->action == SocketEvent::Action::connect_refused) return std::nullopt;
+    if (call->is_refused_by_program()) return std::nullopt;
     return RoutingFailure{{call->netns, call->time, call->tuple},
                           call->error,
                           fmt::format("{} could not be sent", facts.packet_name())};
   }
   const Hop* drop = facts.drop_outside_rules();
+  if (drop != nullptr && drop->tunnel == Tunnel::wireguard && drop->via.is_unspecified())
+    return failure_to_reach_peer(facts, *drop);
   if (drop == nullptr || drop->route_error == 0) return std::nullopt;
   RouteQuestion question = question_at(passages_of(*facts.dropped()).back(), *drop);
   if (drop->tunnel != Tunnel::none) question.tuple = {{}, {drop->via}};

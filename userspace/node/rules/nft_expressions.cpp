@@ -55,13 +55,13 @@ Verdict verdict_in(const Attributes& data) {
 // A rule is a little program over registers. This follows what each register holds, by name and not by value.
 class RuleParser {
  public:
-  explicit RuleParser(uint8_t family) : ipv6_(family == kFamilyIpv6) {}
+  explicit RuleParser(uint8_t family) : ipv6_(family == kFamilyIpv6), is_arp_(family == kFamilyArp) {}
 
   void add(const std::string& name, const Attributes& data) {
     constexpr std::array<std::string_view, 4> kWithoutEffect{"counter", "log", "dynset", "objref"};
     if (name == "payload") {
-      if (!data.bytes(NFTA_PAYLOAD_DREG).empty())
-        load(data, NFTA_PAYLOAD_DREG, payload_field(data), number_in(data, NFTA_PAYLOAD_LEN));
+      is_arp_ ? load_arp(data)
+              : load(data, NFTA_PAYLOAD_DREG, payload_field(data), number_in(data, NFTA_PAYLOAD_LEN));
     } else if (name == "meta") {
       load_meta(data);
     } else if (name == "ct") {
@@ -137,6 +137,18 @@ class RuleParser {
 
   void load(const Attributes& data, uint16_t type, Field field, size_t size) {
     if (!data.bytes(type).empty()) operands_[word_of(data, type)] = {field, size};
+  }
+
+  void load_arp(const Attributes& data) {
+    constexpr uint32_t kSender = 14;
+    constexpr uint32_t kTarget = 24;
+    if (data.bytes(NFTA_PAYLOAD_DREG).empty()) return;
+    const uint32_t offset = number_in(data, NFTA_PAYLOAD_OFFSET);
+    Operand operand{Field::arp_header, number_in(data, NFTA_PAYLOAD_LEN), {}, offset};
+    if (offset == kSender || offset == kTarget)
+      operand = {offset == kSender ? Field::src : Field::dst, operand.size};
+    if (number_in(data, NFTA_PAYLOAD_BASE) != NFT_PAYLOAD_NETWORK_HEADER) operand.field = Field::unknown;
+    operands_[word_of(data, NFTA_PAYLOAD_DREG)] = std::move(operand);
   }
 
   void load_meta(const Attributes& data) {
@@ -217,6 +229,7 @@ class RuleParser {
   }
 
   bool ipv6_;
+  bool is_arp_;
   std::map<uint32_t, Operand> operands_;
   std::map<uint32_t, Value> constants_;
   std::pair<uint32_t, SetLookup> data_map_;
@@ -238,9 +251,11 @@ ParsedRule parse_nft_rule(const Attributes& rule, uint8_t family) {
 std::optional<BaseChain> parse_nft_base_chain(const Attributes& chain, uint8_t family) {
   const auto hook = chain.nested(NFTA_CHAIN_HOOK).number<uint32_t>(NFTA_HOOK_HOOKNUM);
   if (!hook) return std::nullopt;
+  // ARP has only two hooks, and numbers of its own for them.
+  const NetfilterHook of_arp = *hook == 0 ? NetfilterHook::input : NetfilterHook::output;
   return BaseChain{{Engine::nft, family, chain.text(NFTA_CHAIN_TABLE)},
                    chain.text(NFTA_CHAIN_NAME),
-                   static_cast<NetfilterHook>(be32toh(*hook)),
+                   family == kFamilyArp ? of_arp : static_cast<NetfilterHook>(be32toh(*hook)),
                    chain.text(NFTA_CHAIN_TYPE) == "nat",
                    !chain.bytes(NFTA_CHAIN_POLICY).empty() && number_in(chain, NFTA_CHAIN_POLICY) == NF_DROP};
 }

@@ -37,14 +37,16 @@ enum class Field : uint8_t {
   in_device,
   out_device,
   mark,
+  arp_header,  // its first eight bytes
   conntrack
 };
 
-// The first `size` bytes of a field, under a mask if there is one.
+// `size` bytes of a field, under a mask if there is one.
 struct Operand {
   Field field = Field::unknown;
   size_t size = 0;
   Value mask;
+  size_t offset = 0;
 };
 
 struct Condition {

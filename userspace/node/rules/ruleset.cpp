@@ -62,12 +62,12 @@ class Ruleset::Reading final : public RuleSource {
   std::vector<BaseChain> entry_points(const RuleQuery& query) {
     const std::string built_in(name_of(query.hook));
     if (query.table) return {{*query.table, query.chain.empty() ? built_in : query.chain}};
-    const uint8_t family = query.ipv6 ? kFamilyIpv6 : kFamilyIpv4;
+    const uint8_t family = query.arp_operation != 0 ? kFamilyArp : query.ipv6 ? kFamilyIpv6 : kFamilyIpv4;
     std::vector<BaseChain> chains;
     if (const auto all = refresh(ruleset_.base_chains_, [&] { return nftables_->base_chains(); })) {
       std::copy_if(all->begin(), all->end(), std::back_inserter(chains), [&](const BaseChain& each) {
         return each.hook == query.hook && each.nat == query.nat &&
-               (each.table.family == family || each.table.family == kFamilyInet);
+               (each.table.family == family || (each.table.family == kFamilyInet && family != kFamilyArp));
       });
     }
     for (const Table& table : legacy_tables(netns_)) {

@@ -38,6 +38,9 @@ Packet packet_of(const RuleQuery& query) {
   set(Field::in_device, query.in_device, name);
   set(Field::out_device, query.out_device, name);
   set(Field::mark, query.mark, raw_value<uint32_t>);
+  if (query.arp_operation != 0)
+    packet[static_cast<size_t>(Field::arp_header)] =
+        Value{0, 1, 8, 0, 6, 4, 0, static_cast<char>(query.arp_operation)};
   constexpr uint32_t kUntrackedBit = 64;
   const uint32_t state = query.untracked ? kUntrackedBit : kStateBits[static_cast<size_t>(query.conntrack)];
   set(Field::conntrack, state != 0 ? std::optional(state) : std::nullopt, raw_value<uint32_t>);
@@ -91,8 +94,8 @@ class Walker {
 
   std::optional<Value> read(const Operand& operand) const {
     const std::optional<Value>& whole = packet_[static_cast<size_t>(operand.field)];
-    if (!whole || operand.size > whole->size()) return std::nullopt;
-    Value value = whole->substr(0, operand.size);
+    if (!whole || operand.offset + operand.size > whole->size()) return std::nullopt;
+    Value value = whole->substr(operand.offset, operand.size);
     for (size_t i = 0; i < std::min(value.size(), operand.mask.size()); i++) value[i] &= operand.mask[i];
     return value;
   }

@@ -1,4 +1,4 @@
-#include "diagnose/history.h"
+#include "correlate/history.h"
 
 #include "base/lists.h"
 
