@@ -1,5 +1,7 @@
 #include "lib/encrypted.h"
 
+enum { MAX_HANDSHAKE_NS = 1000000000 };
+
 __noinline __u64 read_outer(__u64 header, __u32 by_wireguard) {
   const __u32 ip = measure_ip_header(header);
   const __u8 protocol = ip;
@@ -14,9 +16,10 @@ __noinline __u64 read_outer(__u64 header, __u32 by_wireguard) {
   const __be16* ports = (const __be16*)words;
   outer.dst_port = ports[1];
   if (tunnel_on_port(ports[0]) == DT_TUNNEL_IPSEC || tunnel_on_port(ports[1]) == DT_TUNNEL_IPSEC) {
-    // A key exchange on the same port has zeros in place of the session's number.
+    // A key exchange on the same port has zeros in place of the session's number, and a keepalive is one
+    // byte.
     outer.id = outer_id_of(words[2], words[3]);
-    return words[2] ? outer.found : 0;
+    return words[2] && bpf_ntohs(ports[2]) > 2 * UDP_SIZE ? outer.found : 0;
   }
   outer.tunnel = DT_TUNNEL_WIREGUARD;
   outer.id = outer_id_of(words[3], words[4]);
@@ -39,9 +42,11 @@ __noinline int follow_outer(__u64 skb, __u64 header, __u32 site) {
     outer.tunnel = DT_TUNNEL_WIREGUARD;
   }
 
+  const __u64 time = bpf_ktime_get_ns();
   // It may have been decrypted again. Or the sk_buff was freed unseen, and holds another packet now.
   if (slot->ended || inner->packet != slot->packet || outer.tunnel != headers->tunnel ||
-      (inner->outer_id ? inner->outer_id != outer.id : site == DT_SITE_RECEIVE)) {
+      (inner->outer_id ? inner->outer_id != outer.id
+                       : site == DT_SITE_RECEIVE || time - slot->seen_at > MAX_HANDSHAKE_NS)) {
     slot->encrypted = false;
     return false;
   }
@@ -49,7 +54,7 @@ __noinline int follow_outer(__u64 skb, __u64 header, __u32 site) {
       read_addresses_at(header, &headers->outer_src, &headers->outer_dst))
     headers->flags |= DT_OUTER_IPV6;
   inner->outer_id = outer.id;
-  slot->seen_at = bpf_ktime_get_ns();
+  slot->seen_at = time;
   slot->ended = site == DT_SITE_DROP;
   slot->in_stack = is_in_stack(site);
   return true;

@@ -7,8 +7,15 @@
 
 enum { MAX_ENCRYPTED_DROPS = 64 };
 
+// Such a packet goes on in other sk_buffs, and its own may be freed unseen.
+static __always_inline bool is_to_be_segmented(const struct sk_buff* skb) {
+  const struct skb_shared_info* shared = (void*)(address_of(READ(skb, head)) + READ(skb, end));
+  return BPF_CORE_READ(shared, gso_size) != 0;
+}
+
 static __always_inline int note_encryption(const struct sk_buff* skb, __u8 tunnel) {
   struct sighting seen;
+  if (!is_followed(skb) || is_to_be_segmented(skb)) return 0;
   if (!sight_known(skb, &seen, DT_SITE_ENCRYPT) || (seen.parsed.headers.flags & DT_ICMP_ERROR)) return 0;
   struct dt_packet_slot* slot = slot_for(skb);
   struct dt_encrypted_slot* inner = encrypted_slot_for(skb);
@@ -120,19 +127,20 @@ ON_TRACEPOINT(netif_receive_skb) {
   if (!is_ip(skb)) return 0;
   // Only where both nodes share a kernel.
   struct dt_packet_record* record = start_outer_report(skb, header, DT_SITE_RECEIVE);
+  const bool is_reported = record != NULL;
   if (record) {
     place_on_device(record, READ(skb, dev));
     slot_for(skb)->netns = record->netns;
     submit_record(record);
-    return 0;
+  } else if (is_followed(skb) && came_encrypted(address_of(skb), header)) {
+    return report_arrival(skb, header);
   }
-  if (is_followed(skb) && came_encrypted(address_of(skb), header)) return report_arrival(skb, header);
   const __u64 outer = is_plainly_not_followed(header, READ(skb, protocol)) ? 0 : read_outer(header, false);
   if (!outer) return 0;
   struct dt_encrypted_arrival* arrival = encrypted_arrival_for(skb);
   union dt_address src = {};
   *arrival = (struct dt_encrypted_arrival){.skb = address_of(skb),
-                                           .time = bpf_ktime_get_ns(),
+                                           .time = is_reported ? 0 : bpf_ktime_get_ns(),
                                            .outer = outer,
                                            .device = address_of(READ(skb, dev))};
   arrival->ipv6 = read_addresses_at(header, &src, &arrival->dst);
@@ -141,8 +149,10 @@ ON_TRACEPOINT(netif_receive_skb) {
 
 // Nobody can tell what a packet from another machine held. In an outage there may be any number of them.
 static __always_inline void report_incoming_drop(const struct sk_buff* skb, __u64 location, __u32 reason) {
-  const union outer outer = {READ(skb, skb_iif) ? read_outer(network_header_of(skb), false) : 0};
-  struct cpu_notes* notes = outer.found ? notes_of_cpu() : NULL;
+  const struct dt_encrypted_arrival* arrival = encrypted_arrival_for(skb);
+  const union outer outer = {arrival->outer};
+  if (arrival->skb != address_of(skb) || read_outer(network_header_of(skb), false) != outer.found) return;
+  struct cpu_notes* notes = notes_of_cpu();
   if (!notes) return;
   if (notes->encrypted_drops_tick != control.tick) notes->encrypted_drops = 0;
   notes->encrypted_drops_tick = control.tick;

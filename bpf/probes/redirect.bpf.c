@@ -2,11 +2,11 @@
 // are attached only once such a program is loaded.
 #include "lib/hook.h"
 
-#define REDIRECTS(helper)                              \
-  ON_ENTRY(helper) {                                   \
-    struct cpu_notes* notes = notes_of_cpu();          \
-    if (notes) notes->redirect_target = (__u64)ARG(1); \
-    return 0;                                          \
+#define REDIRECTS(helper)                                  \
+  ON_ENTRY(helper) {                                       \
+    struct cpu_notes* notes = notes_of_cpu();              \
+    if (notes) notes->redirect_target = (__u64)ARG(1) + 1; \
+    return 0;                                              \
   }
 
 REDIRECTS(bpf_redirect)
@@ -25,6 +25,6 @@ ON_TRACEPOINT(xdp_redirect_err) {
     asm volatile("%0 = *(u64 *)(%1 + 40)" : "=r"(index) : "r"(ctx));
   }
   notes->aborted_on = address_of((void*)ctx[0]);
-  notes->redirect_target = index;
+  notes->redirect_target = index + 1;
   return 0;
 }

@@ -160,7 +160,7 @@ struct dt_packet_record {
   __u8 more_follow;  // an encrypted drop: this CPU reports no more of them until the next tick
   union {
     __u32 outer_id;  // inside WireGuard or IPsec: from the session's number and the packet's; never zero
-    __u32 redirect_target;  // otherwise, at a drop: what a program on this CPU last redirected to
+    __u32 redirect_target;  // otherwise, at a drop: what a program on this CPU last redirected to, plus one
   };
 };
 

@@ -33,7 +33,7 @@ struct dt_encrypted_slot {
 // An encrypted packet that came in, and may turn out to hold a followed one.
 struct dt_encrypted_arrival {
   __u64 skb;
-  __u64 time;
+  __u64 time;   // zero if it has been reported
   __u64 outer;  // a `union outer`
   union dt_address dst;
   __u64 device;

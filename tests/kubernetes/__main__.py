@@ -18,12 +18,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="kubernetes")
     parser.add_argument("names", nargs="*", default=["*"], help="scenario names or globs")
     parser.add_argument("--list", action="store_true", help="only list them; needs no VM")
+    parser.add_argument("--stress", action=argparse.BooleanOptionalAction, help="only the stress tests, or none of them")
     parser.add_argument("--programs", help="the folder from tools/fetch-kubernetes")
     arguments = parser.parse_args()
 
     for module in ("node_scenarios", "deploy_scenarios"):
         importlib.import_module(f"{__package__}.{module}")
-    selected = {name: test for name, test in TESTS.items() if any(fnmatch.fnmatchcase(name, each) for each in arguments.names)}
+    selected = {name: (about, test) for name, (about, test, stress) in TESTS.items()
+                if arguments.stress in (None, stress) and any(fnmatch.fnmatchcase(name, each) for each in arguments.names)}
     if not selected:
         parser.exit(2, "no scenario has that name; --list shows them\n")
     if arguments.list:

@@ -84,7 +84,7 @@ def plugin_interrupted(cluster: Cluster) -> None:
     assert not own_pods()
 
 
-@scenario("the plugin records on several nodes, reports the recordings, and says which node gave none")
+@scenario("the plugin records on several nodes, reports the recordings, and says which node gave none", stress=True)
 def plugin_many_nodes(cluster: Cluster) -> None:
     api.call("POST", "/api/v1/nodes", {"metadata": {"name": "dead", "labels": {"kubernetes.io/os": "linux"}}})
     try:

@@ -32,6 +32,12 @@ def look_up(cluster: Cluster, pod: Pod, program: str, works: bool, name: str = A
     return cluster.exchanges(since, lambda each: each["client"]["process"] == program, 2)
 
 
+@scenario("the banner names the network plugin and the Service proxy")
+def banner(cluster: Cluster) -> None:
+    output = run(None, f"{cluster.lab.binary} --duration 100ms --kind dns")
+    assert "ptp" in output and "kube-proxy iptables" in output, output
+
+
 def healthy_lookups(mode: str, cluster: Cluster) -> None:
     pods = cluster.pods
     machine.use_proxy_mode(mode)

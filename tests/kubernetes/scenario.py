@@ -46,8 +46,8 @@ class Cluster:
 
 
 Test = Callable[[Cluster], None]
-TESTS: dict[str, tuple[str, Test]] = {}
+TESTS: dict[str, tuple[str, Test, bool]] = {}
 
 
-def scenario(about: str, name: str = "") -> Callable[[Test], None]:
-    return lambda test: TESTS.update({"kubernetes-" + (name or test.__name__.replace("_", "-")): (about, test)})
+def scenario(about: str, name: str = "", stress: bool = False) -> Callable[[Test], None]:
+    return lambda test: TESTS.update({"kubernetes-" + (name or test.__name__.replace("_", "-")): (about, test, stress)})

@@ -123,7 +123,7 @@ class Scenario:
     core: bool = False  # runs on every kernel in an ordinary test run
     verdicts: bool = False  # it is about a verdict, though it starts dnstrace itself
     last: bool = False  # nothing can be traced after it
-    stress: bool = False  # it is slow for its sheer volume, so an ordinary test run leaves it to tools/test --matrix
+    stress: bool = False  # it is a flood or has many starts, so an ordinary test run leaves it to tools/test --matrix
 
     def over(self, card: str) -> "Scenario":
         layout = self.setup.layout

@@ -94,5 +94,32 @@ TEST_F(Encrypted, AnotherNodesPacketIsFoundByItsIdOrElseOnlyInAFlood) {
   }
 }
 
+TEST_F(Encrypted, DropsThatFindNoRoomLeaveAGap) {
+  const auto lacks_any_of = [&](int senders, size_t explanation_size) {
+    EncryptedDropLog log;
+    for (int sender = 1; sender <= senders; sender++) {
+      EncryptedDrops* group = log.add(drop_from(ip("192.0.2." + std::to_string(sender))));
+      if (group != nullptr)
+        group->verdict.finding = Finding{.explanation = std::string(explanation_size, 'x')};
+    }
+    EncryptedDropIndex index;
+    log.close_groups(now, [&](EncryptedDrops&& drops) { index.add(std::move(drops)); });
+    return index.lacks_any(now - 1s, now);
+  };
+  EXPECT_FALSE(lacks_any_of(16, 100));
+  EXPECT_TRUE(lacks_any_of(17, 100));
+  EXPECT_TRUE(lacks_any_of(16, 400000));
+}
+
+TEST_F(Encrypted, APacketThatIsSegmentedOrFloodedIsNotDropped) {
+  PacketEvent whole = routed(query());
+  whole.hop.handover = Handover::ipsec;
+  step(whole, Step::transmit, kNode, kUplink);
+  EXPECT_EQ(cause_of_drop(whole, "", "xfrm_output"), "lost-outside");
+  PacketEvent flooded = encrypted_query();
+  flooded.hop.notes = static_cast<uint8_t>(Note::other_host);
+  EXPECT_EQ(cause_of_drop(flooded, "OTHERHOST"), "lost-outside");
+}
+
 }  // namespace
 }  // namespace dnstrace

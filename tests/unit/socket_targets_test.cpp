@@ -54,5 +54,13 @@ TEST_F(SocketTargetsTest, AnAimHoldsOnlyForTheNextDatagram) {
   EXPECT_EQ(target_of_query(40001, backend), std::nullopt);
 }
 
+TEST_F(SocketTargetsTest, AConnectUsesItsAimUp) {
+  using enum SocketEvent::Action;
+  call(aim, 1, 0, service);
+  call(connect, 1, 40001, backend);
+  call(connect, 1, 40002, endpoint("10.244.1.7:8080"));
+  EXPECT_EQ(target_of_query(40002, endpoint("10.244.1.7:8080")), std::nullopt);
+}
+
 }  // namespace
 }  // namespace dnstrace

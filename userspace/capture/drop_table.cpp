@@ -56,6 +56,7 @@ std::span<const DropPattern> drop_table() {
       {kNoReason, "sch_handle_ingress", tc_ingress},
       {kNoReason, "__dev_queue_xmit", tc_egress},
       {kNoReason, "sch_handle_egress", tc_egress},
+      {kNoReason, "xfrm_output", segmented},
       {kNoReason, "*forward_skb*", veth_crossing},
 
       // The function says where it happened, whatever other reason it gives.

@@ -18,12 +18,16 @@ EncryptedDrops* EncryptedDropLog::add(const EncryptedDrop& drop) {
   if (latest_.size() == kMostRemembered) latest_.pop_front();
   latest_.push_back(drop);
 
+  if (drop.more_follow) note_unlisted(hop.time, hop.time + kLongestSilence);
   auto group = std::ranges::find_if(groups_, [&](const Group& each) {
     return each.first.tuple == hop.tuple && each.first.netns == hop.netns &&
            each.first.function == hop.function && each.first.reason == hop.reason;
   });
   const bool is_first = group == groups_.end();
-  if (is_first && groups_.size() == kMostGroups) return nullptr;
+  if (is_first && groups_.size() == kMostGroups) {
+    note_unlisted(hop.time, hop.time);
+    return nullptr;
+  }
   if (is_first) group = groups_.insert(group, {hop, {hop.tuple.src.address, hop.time}});
   EncryptedDrops& drops = group->drops;
   drops.until = std::max(drops.until, hop.time + (drop.more_follow ? kLongestSilence : 0s));
@@ -32,9 +36,24 @@ EncryptedDrops* EncryptedDropLog::add(const EncryptedDrop& drop) {
   return is_first ? &drops : nullptr;
 }
 
+void EncryptedDropLog::note_unlisted(Time from, Time until) {
+  if (!unlisted_) unlisted_ = EncryptedDrops{.from = from, .more = true};
+  unlisted_->until = std::max(unlisted_->until, until);
+}
+
 void EncryptedDropLog::close_groups(Time began_by, const std::function<void(EncryptedDrops&&)>& take) {
   for (; !groups_.empty() && groups_.front().drops.from <= began_by; groups_.pop_front())
     take(std::move(groups_.front().drops));
+  if (!unlisted_ || unlisted_->from > began_by) return;
+  take(std::move(*unlisted_));
+  unlisted_.reset();
+}
+
+const Hop* EncryptedDropLog::with_id(uint32_t outer_id, Time from) const {
+  const EncryptedDrop* found = first_of(latest_, [&](const EncryptedDrop& each) {
+    return each.hop.outer_id() == outer_id && each.hop.time >= from;
+  });
+  return found != nullptr ? &found->hop : nullptr;
 }
 
 const Hop* EncryptedDropLog::latest_from(const Address& sender, Time from, Time until) const {

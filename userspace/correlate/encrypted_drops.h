@@ -14,6 +14,8 @@ class EncryptedDropLog {
   EncryptedDrops* add(const EncryptedDrop& drop);
   // Passes on the groups that began by then.
   void close_groups(Time began_by, const std::function<void(EncryptedDrops&&)>& take);
+  // Null if there is none since then.
+  const Hop* with_id(uint32_t outer_id, Time from) const;
   // The latest from that sender, if one may have come between those times. Else null.
   const Hop* latest_from(const Address& sender, Time from, Time until) const;
 
@@ -23,8 +25,11 @@ class EncryptedDropLog {
     EncryptedDrops drops;
   };
 
+  void note_unlisted(Time from, Time until);
+
   std::deque<EncryptedDrop> latest_;
   std::deque<Group> groups_;
+  std::optional<EncryptedDrops> unlisted_;
 };
 
 }  // namespace dnstrace

@@ -26,6 +26,11 @@ bool is_spare_copy_drop(const Hop& drop) {
   return drop.has(Note::other_host) || (drop.drop_kind == DropKind::bridge && !drop.has_reason);
 }
 
+// Neither the pieces of an encrypted packet nor its copies are followed.
+bool goes_on_unseen(const Hop& drop) {
+  return drop.drop_kind == DropKind::segmented || (is_encrypted(drop.tunnel) && is_spare_copy_drop(drop));
+}
+
 void set_outer_apart(Fate& fate) {
   if (fate.end != Fate::End::left) return;
   auto outer = fate.path.end();
@@ -69,6 +74,7 @@ void Flight::add(PacketId packet, const Hop& hop, Leg leg) {
   if (hops_.size() >= (ending ? kMostEndingHops : kMostHops)) return;
   if (hop.step == Step::drop && !carries(packet) && (hop.drop_kind == DropKind::packet_socket || delivered()))
     return;
+  if (hop.step == Step::drop && !empty() && goes_on_unseen(hop)) return;
   if (hops_.empty()) hops_.reserve(kReservedHops);
 
   Copy& copy = copy_for(packet, hop);

@@ -49,6 +49,7 @@ std::vector<Passage> passages_of(const Fate& fate) {
 }
 
 Address next_hop_of(const Fate& request, NetnsId node) {
+  if (!request.outer.empty()) return request.outer.front().via;
   Address gateway;
   NetnsId routed_in = 0;
   for (const Hop& hop : request.path) {

@@ -31,6 +31,8 @@ void SocketTargets::add(const SocketEvent& event) {
   if (aims_.empty()) return;
   const SocketEvent* aim = aim_of(event);
   remember(event, {aim != nullptr ? aim->tuple.dst : event.tuple.dst, event.tuple.dst});
+  // The next socket may well get the same place in memory.
+  std::erase_if(aims_, [&](const SocketEvent& each) { return each.socket == event.socket; });
 }
 
 const SocketEvent* SocketTargets::aim_of(const SocketEvent& event) const {

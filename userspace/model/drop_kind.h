@@ -38,6 +38,7 @@ enum class DropKind : uint8_t {
   open_vswitch_upcall,
   packet_socket,  // a capture's or a raw socket's own copy
   queue_reader,   // an NFQUEUE's reader gave the verdict, or went away
+  segmented,      // it goes on in pieces
   tc_redirect,
   tcp_input,
   tunnel_output,

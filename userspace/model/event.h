@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -134,12 +135,15 @@ struct Hop {
   std::array<uint16_t, 3> tc_words{};
   uint32_t vni = 0;
   // Inside WireGuard or IPsec, what both nodes know the outer packet by. At another drop, the index that a
-  // program last redirected to, which means something only if the redirect failed.
+  // program last redirected to, plus one, which means something only if the redirect failed.
   uint32_t outer_id_or_target = 0;
   PacketId packet = 0;
 
   uint32_t outer_id() const { return is_encrypted(tunnel) ? outer_id_or_target : 0; }
-  uint32_t redirect_target() const { return is_encrypted(tunnel) ? 0 : outer_id_or_target; }
+  std::optional<uint32_t> redirect_target() const {
+    return is_encrypted(tunnel) || outer_id_or_target == 0 ? std::nullopt
+                                                           : std::optional(outer_id_or_target - 1);
+  }
 
   bool has(Note note) const { return (notes & static_cast<uint8_t>(note)) != 0; }
 };

@@ -152,7 +152,7 @@ struct Exchange {
 
 // Encrypted packets from one sender that this node dropped in one way, within a second or two.
 struct EncryptedDrops {
-  Address sender;
+  Address sender;  // unspecified, and with no verdict, for a time in which not all drops were listed
   Time from{};
   Time until{};
   std::vector<uint32_t> outer_ids;

@@ -5,14 +5,50 @@
 namespace dnstrace {
 namespace {
 
-constexpr size_t kMostStreaks = 1024;
+constexpr size_t kMostBytes = 2 << 20;
+constexpr size_t kMostGaps = 1024;
 constexpr size_t kMostIds = 65536;
 constexpr Duration kLongestGroup = 3s;
 
+// What a report takes from it.
+Exchange gist_of(Exchange&& verdict) {
+  Exchange gist{.finding = std::move(verdict.finding), .where = verdict.where, .hops = {verdict.where}};
+  if (const Place* place = verdict.place_of(verdict.where)) gist.places = {*place};
+  return gist;
+}
+
+size_t size_of(const Finding& finding) {
+  constexpr size_t kForEachItem = 128;
+  size_t size =
+      2 * (sizeof(EncryptedDrops) + finding.explanation.size()) + finding.confirm.size() + finding.fix.size();
+  for (const Evidence& evidence : finding.evidence) {
+    size += kForEachItem;
+    for (const auto& [name, value] : evidence.fields) {
+      const auto* text = std::get_if<std::string>(&value);
+      size += kForEachItem + (text != nullptr ? text->size() : 0);
+      if (const auto* list = std::get_if<std::vector<std::string>>(&value)) {
+        for (const std::string& item : *list) size += kForEachItem + item.size();
+      }
+    }
+  }
+  return size;
+}
+
 }  // namespace
 
+void EncryptedDropIndex::add_gap(Time from, Time until) {
+  if (gaps_.empty() || (from - gaps_.back().second > kLongestGroup && gaps_.size() < kMostGaps))
+    gaps_.emplace_back(from, until);
+  gaps_.back() = {std::min(gaps_.back().first, from), std::max(gaps_.back().second, until)};
+}
+
+bool EncryptedDropIndex::lacks_any(Time from, Time until) const {
+  return any_of(gaps_, [&](const auto& gap) { return gap.first <= until && from <= gap.second; });
+}
+
 void EncryptedDropIndex::add(EncryptedDrops&& drops) {
-  if (!drops.verdict.failed()) return;
+  if (!drops.verdict.finding) return add_gap(drops.from, drops.until);
+  const size_t size = size_of(*drops.verdict.finding);
   const std::vector<uint32_t> ids = std::exchange(drops.outer_ids, {});
   const Time time = drops.from;
   drops.more |= by_id_.size() + ids.size() > kMostIds;
@@ -21,12 +57,13 @@ void EncryptedDropIndex::add(EncryptedDrops&& drops) {
   EncryptedDrops* streak = latest != latest_streaks_.end() ? &streaks_[latest->second] : nullptr;
   if (streak != nullptr && streak->more == drops.more && drops.from - streak->until < kLongestGroup) {
     streak->until = std::max(streak->until, drops.until);
-  } else if (streaks_.size() < kMostStreaks) {
+  } else if (bytes_ + size <= kMostBytes) {
+    bytes_ += size;
+    drops.verdict = gist_of(std::move(drops.verdict));
     latest_streaks_[key] = streaks_.size();
     streaks_.push_back(std::move(drops));
   } else {
-    full_since_ = std::min(full_since_, time);
-    return;
+    return add_gap(time, drops.until);
   }
   for (const uint32_t id : ids) {
     if (by_id_.size() < kMostIds) by_id_.emplace(id, std::pair(time, latest_streaks_[key]));

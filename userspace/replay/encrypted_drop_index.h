@@ -22,15 +22,17 @@ class EncryptedDropIndex {
   // then any drop of the sender's fits.
   std::optional<Match> find(uint32_t outer_id, Time from, Time until,
                             const std::function<bool(const Address&)>& is_sender) const;
-  // Whether some at or before that time found no room.
-  bool lacks_any_before(Time time) const { return full_since_ <= time; }
+  // Whether the recording or this index had no room for some drops between those times.
+  bool lacks_any(Time from, Time until) const;
 
  private:
+  void add_gap(Time from, Time until);
   // One for each unbroken streak of groups that have the same verdict. They keep no ids.
   std::deque<EncryptedDrops> streaks_;
   std::map<std::pair<Address, std::string>, size_t> latest_streaks_;
   std::multimap<uint32_t, std::pair<Time, size_t>> by_id_;
-  Time full_since_ = Time::max();
+  std::vector<std::pair<Time, Time>> gaps_;
+  size_t bytes_ = 0;
 };
 
 }  // namespace dnstrace

@@ -104,8 +104,9 @@ bool take_verdict(Exchange& own, Exchange& other, bool replied_in_time, bool kno
   if (!own.finding) return false;
   const std::string& node = own.nodes.back();
   const bool was_answered_there = other.outcome == Outcome::answered;
+  // WireGuard may have discarded the reply here, and left no trace.
   if (own.finding->cause == "lost-outside" && was_answered_there && replied_in_time &&
-      is_request(own.where)) {
+      is_request(own.where) && encrypting_tunnel(own) != Tunnel::wireguard) {
     blame_the_way_back(own, other, knows_clocks);
   } else if (other.finding && (ends_out_of_sight(own) || other.finding->cause == own.finding->cause)) {
     adopt_cause(own, other);
@@ -155,23 +156,22 @@ bool join(Exchange& own, Exchange&& other, const ClockOffset& to_other) {
   return take_verdict(own, other, replied_by < own.end, !to_other.assumed);
 }
 
-bool went_encrypted(const Exchange& exchange) {
-  const auto is_for_tunnel = [](const Evidence& evidence) {
-    return any_of(evidence.fields, [](const auto& field) {
-      const auto* name = std::get_if<std::string>(&field.second);
-      return field.first == "tunnel" && name != nullptr &&
-             (*name == name_of(Tunnel::wireguard) || *name == name_of(Tunnel::ipsec));
-    });
-  };
-  return exchange.last_encrypted(Leg::request) != nullptr ||
-         (exchange.finding && any_of(exchange.finding->evidence, is_for_tunnel));
+Tunnel encrypting_tunnel(const Exchange& exchange) {
+  if (const Hop* outer = exchange.last_encrypted(Leg::request)) return outer->tunnel;
+  if (!exchange.finding) return Tunnel::none;
+  for (const Tunnel tunnel : {Tunnel::wireguard, Tunnel::ipsec}) {
+    const std::pair<std::string_view, Evidence::Value> field("tunnel", std::string(name_of(tunnel)));
+    if (any_of(exchange.finding->evidence, [&](const Evidence& each) { return holds(each.fields, field); }))
+      return tunnel;
+  }
+  return Tunnel::none;
 }
 
 void blame_encrypted_drop(Exchange& own, const EncryptedDropIndex::Match& match, const std::string& node) {
   Exchange other = *match.verdict;
   other.nodes = {node};
   const Hop* outer = own.last_encrypted(Leg::request);
-  const bool is_same_packet = match.by_id && outer != nullptr && !other.hops.empty();
+  const bool is_same_packet = match.by_id && outer != nullptr;
   const std::string_view symptom = own.cause();
   own.finding = std::move(other.finding);
   own.finding->symptom = symptom;

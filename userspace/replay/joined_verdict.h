@@ -13,8 +13,8 @@ bool ends_out_of_sight(const Exchange& exchange);
 // Adds the path on the other node, and takes its verdict where that says more. Returns whether it took its
 // cause.
 bool join(Exchange& own, Exchange&& other, const ClockOffset& to_other);
-// Whether the request was last seen in WireGuard or IPsec, or going in.
-bool went_encrypted(const Exchange& exchange);
+// WireGuard or IPsec, if the request was last seen in it or going in. Else none.
+Tunnel encrypting_tunnel(const Exchange& exchange);
 // `node` dropped what carried the request, or may have.
 void blame_encrypted_drop(Exchange& own, const EncryptedDropIndex::Match& match, const std::string& node);
 // The request left the last of its nodes, and did not come to `node`.

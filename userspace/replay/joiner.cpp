@@ -198,6 +198,7 @@ bool Joiner::may_have_come(const Held& own, const Crossing& last, size_t run) {
 }
 
 void Joiner::judge_absence(Held& own, size_t last_run, const Crossing& last, Address next_hop) {
+  const Tunnel tunnel = encrypting_tunnel(own.exchange);
   std::string doubt;
   for (const Address& address : {last.tuple.dst.address, next_hop}) {
     for (size_t run = 0; run < runs_.size(); run++) {
@@ -211,7 +212,7 @@ void Joiner::judge_absence(Held& own, size_t last_run, const Crossing& last, Add
       std::string why = surveys_[run].doubt_about(last.tuple.dst.port, from, std::max(due, until));
       if (why.empty() && may_have_come(own, last, run)) why = "has what may be this query or a retry of it";
       if (why.empty() && common_time(run, from) <= overflow_until_) why = "has too many exchanges to search";
-      if (why.empty() && went_encrypted(own.exchange)) {
+      if (why.empty() && tunnel != Tunnel::none) {
         const Hop* outer = own.exchange.last_encrypted(Leg::request);
         const EncryptedDropIndex& drops = surveys_[run].encrypted_drops();
         // WireGuard tries a handshake every five seconds.
@@ -220,9 +221,10 @@ void Joiner::judge_absence(Held& own, size_t last_run, const Crossing& last, Add
             std::max(due, until),
             [&](const Address& sender) { return surveys_[last_run].had(sender, last.time, last.time); });
         if (match) return blame_encrypted_drop(own.exchange, *match, runs_[run].name);
-        // It may never have been sent.
-        if (outer == nullptr) return;
-        if (drops.lacks_any_before(due)) why = "has too many drops of encrypted packets to search";
+        why = drops.lacks_any(from, until)  ? "has more drops of encrypted packets than it could list"
+              : tunnel == Tunnel::wireguard ? "cannot show what WireGuard discards"
+              : outer == nullptr || !surveys_[run].follows_encryption() ? "may not show encrypted packets"
+                                                                        : "";
       }
       if (why.empty()) return blame_the_way(own.exchange, runs_[run].name, clock);
       doubt =

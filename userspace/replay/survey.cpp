@@ -40,6 +40,8 @@ Survey::Survey(const Run& run) : header_(run.header) {
 }
 
 void Survey::on_exchange(Exchange&& exchange, bool /*counts*/) {
+  follows_encryption_ =
+      follows_encryption_ || any_of(exchange.hops, [](const Hop& each) { return is_encrypted(each.tunnel); });
   const Hop* hop = exchange.arrival() != nullptr ? exchange.arrival() : exchange.departure();
   if (hop == nullptr || !exchange.dns.id) return;
   const auto [entry, added] = sightings_.try_emplace(Crossing::at(exchange, *hop).fingerprint(),

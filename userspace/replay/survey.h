@@ -23,6 +23,8 @@ class Survey final : RunListener {
   bool had(const Address& address, Time from, Time until) const;
   // By fingerprint. Each run keeps the lowest, so that all keep the same ones.
   const std::map<uint64_t, Sighting>& sightings() const { return sightings_; }
+  // Whether it shows that its tracer followed packets through WireGuard or IPsec.
+  bool follows_encryption() const { return follows_encryption_; }
   const EncryptedDropIndex& encrypted_drops() const { return encrypted_drops_; }
 
  private:
@@ -44,6 +46,7 @@ class Survey final : RunListener {
   std::multimap<Address, Span> addresses_;
   std::map<uint64_t, Sighting> sightings_;
   EncryptedDropIndex encrypted_drops_;
+  bool follows_encryption_ = false;
 };
 
 // What to add to a time of one run to get another's.

@@ -12,7 +12,7 @@ from ..servers import OUTSIDE_NAME, UPSTREAM
 from ..traffic import probe, query
 from ..tunnels import FLANNEL, NODE2_MAC
 from .nat import BRIDGED
-from .routing import NODE1
+from .routing import ANY_RULE, NODE1
 
 ASK_UPSTREAM = query("dns1", UPSTREAM, OUTSIDE_NAME)
 
@@ -70,7 +70,7 @@ broken("calico-12806", "a pod that checks reverse paths loses its default route,
        expect=failed("dropped", "rp-filter", symptom="neighbour-failed", fix=has("add a route to 192.0.2.11")))
 
 broken("cilium-18706", "systemd-networkd removes the rule that looks up the local table", setup=NODE1, traffic=probe(),
-       fault=ip("node1", "rule delete priority 0", "rule add priority 0 lookup local"),
+       given=ANY_RULE, fault=ip("node1", "rule delete priority 0", "rule add priority 0 lookup local"),
        expect=failed("dropped", "missing-ip-rule", evidence__missing="from all lookup local", evidence__netns=netns("node1")))
 
 

@@ -133,7 +133,7 @@ def ask_in_vain(count: int, name: str) -> None:
     time.sleep(1)
 
 
-@scripted("a flood of unanswered queries stays within 128 MiB, and a new failure is still named")
+@scripted("a flood of unanswered queries stays within 128 MiB, and a new failure is still named", stress=True)
 def load_unanswered_flood(lab: Lab) -> None:
     count = 20_000
     with quiet_trace(lab, "--timeout", "10m") as tracer:

@@ -53,7 +53,7 @@ def outage_counts(lab: Lab) -> None:
     print(f"        the outage took {peak:.0f} MiB at most, and {tracer.results.stat().st_size:,} bytes of JSON", flush=True)
 
 
-@scripted("in the midst of an outage, the first verdict comes within a second of the first timeout")
+@scripted("in the midst of an outage, the first verdict comes within a second of the first timeout", stress=True)
 def outage_first_verdict(lab: Lab) -> None:
     timeout = 3
     with nft("node2", "ip outage", GATE)(), folded_trace(lab, timeout) as tracer, start_flood(5 * RATE):

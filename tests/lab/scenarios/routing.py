@@ -77,7 +77,10 @@ broken("policy-route-blackhole", "a rule sends a pod's queries to a table with a
 broken("policy-route-prohibit", "a rule itself refuses", rule(f"to {DNS2.address} prohibit"), query(),
        failed("dropped", "policy-route", evidence__rule=has("prohibit")))
 
-broken("missing-ip-rule", "the rule that looks up the main table is gone", traffic=query(), core=True,
+# Recent kernels pass the rules by until one has been added.
+ANY_RULE = rule("fwmark 0x200 lookup 2004")
+
+broken("missing-ip-rule", "the rule that looks up the main table is gone", traffic=query(), core=True, given=ANY_RULE,
        fault=ip("node1", "rule delete priority 32766", "rule add priority 32766 lookup main"),
        expect=failed("dropped", "missing-ip-rule", symptom="no-route", evidence__missing="from all lookup main"))
 

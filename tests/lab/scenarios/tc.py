@@ -48,7 +48,8 @@ def tc_shares_clsact(lab: Lab) -> None:
         assert query()() and not query(server=LOCAL_SERVICE, patience=0.3)()
 
 
-@scripted("a killed tracer's filters are harmless, and the next one clears them while it spares a live one's")
+@scripted("a killed tracer's filters are harmless, and the next one clears them while it spares a live one's",
+          stress=True)
 def tc_after_sigkill(lab: Lab) -> None:
     before = Snapshot()
     with lab.trace("--tc", "clsact") as survivor:

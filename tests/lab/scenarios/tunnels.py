@@ -37,8 +37,8 @@ def ipsec_both_ends(lab: Lab) -> None:
         await_outer_hooks(lab, "ipsec")
         lab.observe(query(), [answered(backend__netns=netns("dns2"), hops__tunnel="ipsec", hops__netns=netns("node2"))], True)
         with ip("node2", f"xfrm state delete {esp_state(1)}", add_esp_state(1))():
-            lab.observe(query(), [failed("dropped", "ipsec-drop", confidence="observed", where__netns=netns("node2"),
-                                         evidence__counter="XfrmInNoStates")], False)
+            lab.observe(query(), [{"cause": "ipsec-drop", "explanation": has("in netns node2"),
+                                   "evidence__counter": "XfrmInNoStates"}], False)
 
 
 healthy("ipsec-server", "the answer to another node's client goes into an IPsec tunnel", query("dns2", DNS1.address),

@@ -87,10 +87,10 @@ def two_nodes(layout: Layout, far_options: tuple[str, ...], lab: Lab) -> None:
 
 for name, layout, options in (("two-nodes", Layout(), ()), ("two-nodes-vxlan", Layout("copying", "vxlan"), ("--failures-only",))):
     scripted("recordings whose clocks differ are joined" + ", the far one failures-only" * bool(options), Setup(layout, None),
-             name=name, verdicts=not options)(partial(two_nodes, layout, options))
+             name=name, verdicts=not options, stress=bool(options))(partial(two_nodes, layout, options))
 
 
-def encrypted_cases(tunnel: str, port: str) -> list[Case]:
+def encrypted_cases(tunnel: str, port: str, lost_on_the_wire: Expectation) -> list[Case]:
     brief = query(patience=0.3)
     joined = partial(answered, joined__node="node2", hops__node="node2", hops__step="receive", hops__tunnel=tunnel)
     return [Case(NOTHING, query(), joined()),
@@ -98,14 +98,15 @@ def encrypted_cases(tunnel: str, port: str) -> list[Case]:
             Case(iptables("node2", f'-A INPUT {port} -m comment --comment "no {tunnel}" -j DROP'), brief,
                  failed("dropped", "firewall-rule", symptom="lost-outside", where__node="node2",
                         evidence__comment=f"no {tunnel}", explanation=has("arrived still encrypted"))),
-            Case(switch_drops("node1"), brief, failed("left-node", "lost-between-nodes", fix=has(f"let {tunnel} through")))]
+            Case(switch_drops("node1"), brief, lost_on_the_wire)]
 
 
 @scripted("the recordings show where an encrypted packet arrived, and which rule or state refused it",
           Setup(Layout("copying"), None), verdicts=True)
 def two_nodes_encrypted(lab: Lab) -> None:
-    over_wireguard = encrypted_cases("wireguard", "-p udp --dport 51820")
-    over_ipsec = [*encrypted_cases("ipsec", "-p esp"),
+    over_wireguard = encrypted_cases("wireguard", "-p udp --dport 51820",
+                                     failed("left-node", "lost-outside", explanation=has("what WireGuard discards")))
+    over_ipsec = [*encrypted_cases("ipsec", "-p esp", failed("left-node", "lost-between-nodes", fix=has("let ipsec through"))),
                   Case(ip("node2", f"xfrm state delete {esp_state(1)}", add_esp_state(1)), query(patience=0.3),
                        failed("dropped", "ipsec-drop", where__node="node2", explanation=has("no state for its SPI")))]
 

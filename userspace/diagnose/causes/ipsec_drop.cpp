@@ -65,10 +65,9 @@ std::optional<Finding> blame_decryption(const Case& facts) {
     finding.evidence.push_back(policy_evidence(std::nullopt, reason.counter, count));
   }
   if (reasons.empty()) finding.evidence.push_back(policy_evidence(std::nullopt, "", std::nullopt));
-  finding.explanation =
-      fmt::format("{}IPsec could not decrypt {} {}{}{}", is_own ? "" : incoming->context + ", and ",
-                  is_own ? facts.packet_name() : "what that peer sent back", facts.place(drop.netns),
-                  reasons.empty() ? "" : ": ", join(reasons, ", or "));
+  finding.explanation = fmt::format(
+      "{}IPsec could not decrypt {} {}{}{}", is_own ? "" : incoming->context + ", and ", incoming->packet,
+      facts.place(drop.netns), reasons.empty() ? "" : ": ", join(reasons, ", or "));
   return finding;
 }
 

@@ -55,6 +55,7 @@ std::optional<Finding> without_local_table(const Case& facts, const Fate& fate) 
         facts, holder->netns, held->via, kLocalTable, last.time,
         fmt::format("{} was never sent, as its next hop did not answer", facts.packet_name()));
   }
+  if (!passages_of(fate).back().has(Step::forward)) return std::nullopt;
   const Address& address = last.tunnel != Tunnel::none ? last.via : last.tuple.dst.address;
   const auto links = facts.node.links(last.netns, last.time);
   if (!any_of(items(links), [&](const Link& link) { return link.owns(address); })) return std::nullopt;

@@ -31,13 +31,13 @@ std::optional<Finding> find_tc_drop(const Case& facts) {
                   .evidence = std::move(blamed.evidence)};
   const auto links = facts.node.links(drop->netns, drop->time);
   if (misdirected) {
-    const uint32_t target = drop->redirect_target();
-    const Link* there = find_link(items(links), target);
+    const std::optional<uint32_t> target = drop->redirect_target();
+    const Link* there = target ? find_link(items(links), *target) : nullptr;
     finding.explanation +=
-        target == 0        ? ", to a device that does not exist or cannot take it"
-        : there == nullptr ? fmt::format(", to ifindex {}, which does not exist", target)
-                           : fmt::format(", to {} (ifindex {}), which cannot take it", there->name, target);
-    if (target != 0) finding.evidence.front().fields.emplace_back("redirect_target", target);
+        !target            ? ", to a device that does not exist or cannot take it"
+        : there == nullptr ? fmt::format(", to ifindex {}, which does not exist", *target)
+                           : fmt::format(", to {} (ifindex {}), which cannot take it", there->name, *target);
+    if (target) finding.evidence.front().fields.emplace_back("redirect_target", *target);
     finding.fix =
         "correct the ifindex that the program redirects to; a device that is made anew gets another";
     finding.symptom = "kernel-drop";

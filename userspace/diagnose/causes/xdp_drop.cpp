@@ -15,15 +15,15 @@ std::optional<Finding> find_xdp_drop(const Case& facts) {
   if (!in_xdp_code && !(drop->drop_kind == DropKind::veth_poll && link && link->xdp)) return std::nullopt;
   const bool aborted = drop->has(Note::xdp_aborted);
   // The hooks report a redirect that failed as an abort with a target.
-  const uint32_t target = aborted ? drop->redirect_target() : 0;
-  const std::string_view verdict = target != 0 ? "XDP_REDIRECT" : aborted ? "XDP_ABORTED" : "XDP_DROP";
+  const std::optional<uint32_t> target = aborted ? drop->redirect_target() : std::nullopt;
+  const std::string_view verdict = target ? "XDP_REDIRECT" : aborted ? "XDP_ABORTED" : "XDP_DROP";
   constexpr uint32_t kRedirect = 4;
   BlamedPrograms blamed =
       blame_programs(facts, link && link->xdp ? std::vector{*link->xdp} : std::vector<Program>(),
                      link && link->xdp_is_generic ? "xdp-generic" : "xdp-native", *drop,
-                     target != 0 ? kRedirect
-                     : aborted   ? 0
-                                 : 1,
+                     target    ? kRedirect
+                     : aborted ? 0
+                               : 1,
                      verdict);
   Finding finding{
       .explanation = fmt::format("{} for {} was dropped in XDP {} by {}, with {}", facts.packet_name(),
@@ -31,11 +31,11 @@ std::optional<Finding> find_xdp_drop(const Case& facts) {
       .confirm = facts.command_in(drop->netns, "ip link show dev " + shell_quote(drop->device.view())),
       .fix = "ask the owner of that program why it drops this traffic",
       .evidence = std::move(blamed.evidence)};
-  if (target != 0) {
+  if (target) {
     finding.explanation +=
-        fmt::format(" to ifindex or map entry {}, which does not exist or cannot take it", target);
+        fmt::format(" to ifindex or map entry {}, which does not exist or cannot take it", *target);
     finding.fix = "correct what the program redirects to; a device that is made anew gets another ifindex";
-    finding.evidence.front().fields.emplace_back("redirect_target", target);
+    finding.evidence.front().fields.emplace_back("redirect_target", *target);
     return finding;
   }
   const auto links = facts.node.links(drop->netns, drop->time);

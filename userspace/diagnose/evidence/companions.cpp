@@ -107,10 +107,8 @@ std::optional<LostCompanion> lost_on_arrival(const Case& facts) {
       fmt::format("{} from {}", is_udp ? fmt::format("UDP {}", own.port) : "ESP", sender.address.to_string());
   auto rule = certain_drop(facts, drop.netns, query, std::string(drop.device.view()), true, drop.time);
   if (!rule) return std::nullopt;
-  if (incoming->context.empty())
-    return LostCompanion{std::move(*rule), "", std::string(facts.packet_name()), traffic};
-  return LostCompanion{std::move(*rule), incoming->context, "what that peer sends back", traffic,
-                       "lost-outside"};
+  return LostCompanion{std::move(*rule), incoming->context, incoming->packet, traffic,
+                       incoming->context.empty() ? "" : "lost-outside"};
 }
 
 std::optional<LostCompanion> look_for_companion(const Case& facts) {

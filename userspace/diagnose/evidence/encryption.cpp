@@ -94,21 +94,28 @@ std::optional<IncomingDrop> incoming_encrypted_drop(const Case& facts) {
   if (const Hop* own = facts.drop_outside_rules(); own != nullptr && is_encrypted(own->tunnel)) {
     const auto links = facts.node.links(own->netns, own->time);
     const bool is_for_here = any_of(items(links), [&](const Link& link) { return link.owns(own->via); });
-    return is_for_here ? std::optional(IncomingDrop{*own}) : std::nullopt;
+    return is_for_here ? std::optional(IncomingDrop{*own, std::string(facts.packet_name())}) : std::nullopt;
   }
   const Journey& journey = facts.journey;
   if (facts.outcome != Outcome::left_node || !journey.request || journey.reply || journey.rejection)
     return std::nullopt;
   const Hop& exit = journey.request->last();
   const auto way = encrypted_way(facts, exit);
-  const Hop* drop =
-      way ? facts.knowledge.encrypted_drops.latest_from(way->peer.address, exit.time, journey.end) : nullptr;
+  if (!way) return std::nullopt;
+  const Address& peer = way->peer.address;
+  const std::string context =
+      fmt::format("{} went into {} to {}", facts.packet_name(), way->name(), peer.to_string());
+  const Knowledge& known = facts.knowledge;
+  // The peer may be in view too, behind a wire.
+  const std::vector<Hop>& outer = journey.request->outer;
+  if (const Hop* own =
+          outer.empty() ? nullptr : known.encrypted_drops.with_id(outer.back().outer_id(), exit.time))
+    return IncomingDrop{*own, "its encrypted packet", context};
   // A tunnel that works drops a stray packet now and then, as when its keys change.
-  if (drop == nullptr || drop->netns != exit.netns ||
-      facts.knowledge.history.backend_answered(facts.backend().address) > exit.time)
+  const Hop* drop = known.encrypted_drops.latest_from(peer, exit.time, exit.time + facts.settings.slow);
+  if (drop == nullptr || drop->netns != exit.netns || known.history.next_hop_answered(peer) > exit.time)
     return std::nullopt;
-  return IncomingDrop{*drop, fmt::format("{} went into {} to {}", facts.packet_name(), way->name(),
-                                         way->peer.address.to_string())};
+  return IncomingDrop{*drop, "what that peer sent back", context};
 }
 
 }  // namespace dnstrace

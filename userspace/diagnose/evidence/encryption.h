@@ -36,9 +36,9 @@ std::optional<EncryptedWay> encrypted_way(const Case& facts, const Hop& exit);
 // An encrypted packet that was dropped as it came in, where no hook could name a rule.
 struct IncomingDrop {
   const Hop& hop;
-  // Empty if it is the exchange's own. Otherwise it came from the peer that the request went to, while the
-  // answer was due, and this says so.
-  std::string context;
+  std::string packet;  // "the encrypted query", "what that peer sent back"
+  std::string
+      context;  // "the query went into IPsec to 192.0.2.12"; empty if the hop is on the exchange's own path
 };
 std::optional<IncomingDrop> incoming_encrypted_drop(const Case& facts);
 
