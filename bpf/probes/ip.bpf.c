@@ -116,7 +116,9 @@ ON_ENTRY(__neigh_event_send) {
 // The last place where a packet that goes into IPsec can be read.
 ON_ENTRY(xfrm_output) {
   const struct sk_buff* skb = ARG(2);
-  struct dt_packet_record* record = is_followed(skb) ? sight_and_start_report(skb, DT_SITE_ENCRYPT) : NULL;
+  // A reassembled packet is in a buffer that no hook has seen.
+  if (!is_followed(skb) && is_other_traffic(skb)) return 0;
+  struct dt_packet_record* record = sight_and_start_report(skb, DT_SITE_ENCRYPT);
   if (!record) return 0;
   const struct dst_entry* route = route_of(skb);
   place_on_unknown_device(record, FETCH(route, dev));

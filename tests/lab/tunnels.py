@@ -13,8 +13,8 @@ def esp_state(source: int) -> str:
     return f"src 192.0.2.1{source} dst 192.0.2.1{3 - source} proto esp spi {source}"
 
 
-def add_esp_state(source: int) -> str:
-    return f"xfrm state add {esp_state(source)} mode tunnel aead rfc4106(gcm(aes)) 0x{'5a' * 20} 128"
+def add_esp_state(source: int, mode: str = "tunnel") -> str:
+    return f"xfrm state add {esp_state(source)} mode {mode} aead rfc4106(gcm(aes)) 0x{'5a' * 20} 128"
 
 
 def ipsec(node: int) -> Fault:
@@ -25,6 +25,14 @@ def ipsec(node: int) -> Fault:
         lines.append(add_esp_state(source))
         lines += [f"xfrm policy add src 10.244.{source}.0/24 dst 10.244.{target}.0/24 dir {way} priority 100 {template}"
                   for way in (["out"] if source == node else ["in", "fwd"])]
+    return ip(f"node{node}", "\n".join(lines), "xfrm state flush\nxfrm policy flush")
+
+
+def ipsec_for_vxlan(node: int) -> Fault:
+    """ESP in transport mode, for flannel's port."""
+    lines = [add_esp_state(source, "transport") for source in (1, 2)]
+    lines += [f"xfrm policy add src 192.0.2.1{source} dst 192.0.2.1{3 - source} proto udp dport 8472 "
+              f"dir {'out' if source == node else 'in'} tmpl proto esp mode transport" for source in (1, 2)]
     return ip(f"node{node}", "\n".join(lines), "xfrm state flush\nxfrm policy flush")
 
 
@@ -54,6 +62,18 @@ def geneve(node: int, port: int) -> Fault:
     return ip(f"node{node}", f"""link add {device}
                                  neighbour add 10.244.{other}.254 lladdr 66:0:0:0:0:{other} dev gnv0
                                  route add 10.244.{other}.0/25 via 10.244.{other}.254 dev gnv0 onlink""", "link delete gnv0")
+
+
+def vxlan_in_wireguard() -> Fault:
+    def move_inside(node: int) -> Fault:
+        name, other = f"node{node}", 3 - node
+        return together(
+            ip(name, f"""route delete 10.244.{other}.0/25 dev wg0
+                         address add 10.244.{node}.253/32 dev wg0
+                         route add 10.244.{other}.253 dev wg0""", ""), flannel(node),
+            change(lambda: run(name, f"bridge fdb replace 66:0:0:0:0:{other} dev flannel.1 dst 10.244.{other}.253"),
+                   lambda: None))
+    return together(WIREGUARD, move_inside(1), move_inside(2))
 
 
 IPSEC = together(ipsec(1), ipsec(2))

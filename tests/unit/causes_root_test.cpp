@@ -232,7 +232,7 @@ TEST_F(Roots, APodWithoutIpRulesIsOddOnlyIfMostOthersHaveThem) {
 
 TEST_F(Roots, Intercepted) {
   const Rule rule{.chain = "hostports", .number = 1};
-  const auto cause_of_translation = [&] {
+  const auto translation = [&] {
     PacketEvent query = translated_to(endpoint("10.244.1.7:1053"));
     pipeline.on_rule_path(id, {.netns = kNode,
                                .table = {.name = "nat"},
@@ -241,6 +241,10 @@ TEST_F(Roots, Intercepted) {
                                .rule_handle = 1});
     query.nat_path = id;
     step(query, Step::forward, kNode);
+    return query;
+  };
+  const auto cause_of_translation = [&] {
+    PacketEvent query = translation();
     drop(query, kServerPod, "NO_SOCKET");
     return cause();
   };
@@ -252,6 +256,13 @@ TEST_F(Roots, Intercepted) {
   node.with_match(match);
   EXPECT_EQ(cause_of_translation(), "intercepted");
   EXPECT_EQ(symptom(), "no-listener");
+
+  translated.dst = endpoint("10.244.1.7:1053");
+  PacketEvent served = translation();
+  step(served, Step::deliver, kServerPod);
+  deliver_reply(id);
+  EXPECT_EQ(cause(), "");
+  EXPECT_EQ(cause_of_translation(), "no-listener");
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ EncryptedDrops* EncryptedDropLog::add(const EncryptedDrop& drop) {
   if (drop.more_follow) note_unlisted(hop.time, hop.time + kLongestSilence);
   auto group = std::ranges::find_if(groups_, [&](const Group& each) {
     return each.first.tuple == hop.tuple && each.first.netns == hop.netns &&
-           each.first.function == hop.function && each.first.reason == hop.reason;
+           each.first.drop_kind == hop.drop_kind;
   });
   const bool is_first = group == groups_.end();
   if (is_first && groups_.size() == kMostGroups) {

@@ -50,6 +50,8 @@ void History::add(const Journey& journey, const Address& next_hop) {
   }
   if (!journey.answered_at || journey.client_netns == 0) return;
   note(Fact::backend_answered, backend.hash(), *journey.answered_at);
+  if (journey.nat && journey.dns.rcode.value_or(0) == 0)
+    note(Fact::served, target.hash() * 31 + backend.hash(), journey.start);
   if (last.src.address != journey.asked.src.address) note(Fact::masqueraded, backend.hash(), journey.start);
   note(Fact::next_hop_answered, next_hop.hash(), *journey.answered_at);
   any_passage(*journey.request, [&](const Passage& passage) {

@@ -34,6 +34,10 @@ class History {
   bool was_masqueraded(const Address& server) const {
     return find(Fact::masqueraded, server.hash()).has_value();
   }
+  // Whether a request that NAT sent from that target to that backend has been answered, and with no error.
+  bool was_served(const Address& target, const Address& backend) const {
+    return find(Fact::served, target.hash() * 31 + backend.hash()).has_value();
+  }
   bool was_backend(const Address& backend) const { return find(Fact::backend, backend.hash()).has_value(); }
 
  private:
@@ -45,7 +49,8 @@ class History {
     asked,
     translated,
     backend,
-    masqueraded
+    masqueraded,
+    served
   };
 
   void note(Fact fact, uint64_t hash, Time time);

@@ -95,7 +95,9 @@ std::string describe(const PolicyRule& rule) {
     words += fmt::format(" {} {}", name, ports.first);
     if (ports.second != ports.first) words += fmt::format("-{}", ports.second);
   }
-  if (rule.action == Route::Type::unicast) return words + " lookup " + table_name(rule.table);
+  // A VRF's rule has no table of its own.
+  if (rule.action == Route::Type::unicast)
+    return words + " lookup " + (rule.table == 0 ? "[l3mdev-table]" : table_name(rule.table));
   return fmt::format("{} {}", words, name_of(rule.action));
 }
 

@@ -4,9 +4,10 @@ from ..cluster import DNS1, DNS2
 from ..expect import PRESENT, answered, failed, has, netns
 from ..faults import Fault, commands, forget_neighbours, ip, iptables, route, together
 from ..scenario import Lab, Setup, broken, healthy, scripted, seen_from
-from ..servers import NAME
+from ..servers import BIG_NAME, NAME
 from ..traffic import dig, query
-from ..tunnels import FLANNEL, IPSEC, NODE2_MAC, PUBLIC_KEYS, WIREGUARD, add_esp_state, esp_state, flannel, geneve, ipsec
+from ..tunnels import (FLANNEL, IPSEC, NODE2_MAC, PUBLIC_KEYS, WIREGUARD, add_esp_state, esp_state, flannel, geneve, ipsec,
+                       ipsec_for_vxlan, vxlan_in_wireguard)
 
 NODE1 = seen_from("node1")
 
@@ -45,6 +46,8 @@ healthy("ipsec-server", "the answer to another node's client goes into an IPsec 
         answered(client__netns=None, backend__netns=netns("dns1")), NODE1, core=True, given=IPSEC)
 healthy("ipsec-server-tcp", "the same over TCP", dig("dns2", DNS1.address, options="+tcp"), answered(dns__name=NAME), NODE1,
         given=IPSEC)
+healthy("ipsec-server-fragments", "an answer that the node reassembles before it encrypts it", setup=NODE1, given=IPSEC,
+        traffic=dig("dns2", DNS1.address, BIG_NAME, "+bufsize=4096 +ignore -t TXT"), expect=answered(dns__name=BIG_NAME))
 broken("ipsec-no-state", "the keys for the far node have expired", traffic=query(), given=IPSEC, core=True,
        fault=ip("node1", f"xfrm state delete {esp_state(1)}", add_esp_state(1)),
        expect=failed("dropped", "tunnel-no-peer", symptom="kernel-drop", explanation=has("192.0.2.12"),
@@ -88,7 +91,23 @@ def wireguard_tunnel(lab: Lab) -> None:
                                          evidence__for=DNS2.address)], False)
 
 
-broken("tunnel-no-peer", "flannel.1 has no forwarding entry for the peer's MAC", traffic=query(), given=FLANNEL, core=True,
+@scripted("VXLAN goes inside WireGuard, and inside IPsec in transport mode", NODE1)
+def tunnel_in_tunnel(lab: Lab) -> None:
+    with vxlan_in_wireguard()():
+        await_outer_hooks(lab, "wireguard")
+        with iptables("node1", "-A INPUT -p udp --dport 51820 -j DROP")():
+            lab.observe(query(), [failed("left-node", "firewall-rule", fix=has("UDP 51820 from 192.0.2.12"))], False)
+        with allowing("10.244.3.0/24")():
+            lab.observe(query(), [failed("dropped", "tunnel-no-peer", evidence__for="10.244.2.253")], False)
+    with together(FLANNEL, ipsec_for_vxlan(1), ipsec_for_vxlan(2))():
+        lab.observe(query(), [answered(hops__tunnel="ipsec")], True)
+        with iptables("node1", "-A INPUT -p esp -j DROP")():
+            lab.observe(query(), [failed("left-node", "firewall-rule", fix=has("ESP from 192.0.2.12"))], False)
+        with ip("node1", f"xfrm state delete {esp_state(1)}", "")():
+            lab.observe(query(), [failed("dropped", "tunnel-no-peer", evidence__counter="XfrmOutNoStates")], False)
+
+
+broken("tunnel-no-peer",  "flannel.1 has no forwarding entry for the peer's MAC", traffic=query(), given=FLANNEL, core=True,
        fault=commands("node1", f"bridge fdb del {NODE2_MAC} dev flannel.1",
                       f"bridge fdb add {NODE2_MAC} dev flannel.1 dst 192.0.2.12"),
        expect=failed("dropped", "tunnel-no-peer", symptom="kernel-drop", evidence__device="flannel.1", evidence__for=NODE2_MAC))

@@ -17,9 +17,11 @@ std::optional<Finding> find_blackhole_route(const Case& facts) {
                                             choice->words, table_name(choice->route->table),
                                             route_protocol_name(choice->route->protocol)),
                  .confirm = show_routes_to(facts, question.netns, question.tuple.dst.address),
-                 .fix = fmt::format("restore the more specific route to {} (for a pod, recreate it), or stop "
-                                    "sending to that address if it is gone",
-                                    destination),
+                 .fix = choice->route->prefix.is_host()
+                            ? "delete that route, or find out why it was added"
+                            : fmt::format("restore the more specific route to {} (for a pod, recreate it), "
+                                          "or stop sending to that address if it is gone",
+                                          destination),
                  .evidence = {choice->evidence()}};
 }
 

@@ -30,7 +30,10 @@ std::optional<Finding> find_intercepted(const Case& facts) {
   const Journey& journey = facts.journey;
   const bool is_only_slow =
       facts.outcome == Outcome::answered && !facts.server_reported_error() && !journey.name_must_exist;
-  if (!journey.nat || is_only_slow) return std::nullopt;
+  // A redirect that has worked is there on purpose, and it is its server that fails now.
+  if (!journey.nat || is_only_slow ||
+      facts.knowledge.history.was_served(journey.asked.dst.address, facts.backend().address))
+    return std::nullopt;
   const Service& service = facts.service();
   if (holds(service.backends, facts.backend())) return std::nullopt;
   const auto rule = translating_rule(facts);
@@ -47,12 +50,14 @@ std::optional<Finding> find_intercepted(const Case& facts) {
     return std::nullopt;
   Finding finding = rule->finding(
       facts,
-      fmt::format(
-          "{} for {} was sent to {} instead, and {}: {} {} {}",
-          journey.kind == Kind::dns ? "the query" : "the probe", target.to_string(), facts.server_name(),
-          facts.server_reported_error() || journey.answered_at ? "got no usable answer" : "got no answer",
-          rule->describe(), facts.place(rule->netns),
-          is_in_ipvs ? "takes it before IPVS can" : "takes that port on every address"),
+      fmt::format("{} for {} was sent to {} instead, and {}: {} {} {}",
+                  journey.kind == Kind::dns ? "the query" : "the probe", target.to_string(),
+                  facts.server_name(),
+                  journey.answered_at                       ? "got no usable answer"
+                  : facts.found_no_socket(*journey.request) ? "nothing listens there"
+                                                            : "got no answer",
+                  rule->describe(), facts.place(rule->netns),
+                  is_in_ipvs ? "takes it before IPVS can" : "takes that port on every address"),
       "if that rule is for a host port, limit it to the node's own address; if it is meant to take these, "
       "repair the server that it leads to");
   finding.confidence = Confidence::inferred;

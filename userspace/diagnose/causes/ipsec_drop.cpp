@@ -43,13 +43,15 @@ std::optional<Finding> blame_decryption(const Case& facts) {
   };
   constexpr auto kReasons = std::to_array<Reason>({
       {"XfrmInNoStates", "there is no state for its SPI"},
-      {"XfrmInStateProtoError", "it fails its check with that state's keys"},
+      {"XfrmInStateProtoError", "it fails authentication, so the nodes' keys differ"},
       {"XfrmInStateSeqError", "its sequence number is outside the replay window"},
       {"XfrmInStateExpired", "its state has expired"},
       {"XfrmInStateMismatch", "its state expects another encapsulation"},
   });
   const auto incoming = incoming_encrypted_drop(facts);
-  if (!incoming || incoming->hop.drop_kind != DropKind::ipsec_input) return std::nullopt;
+  if (!incoming || incoming->hop.tunnel != Tunnel::ipsec ||
+      !holds(std::array{DropKind::ipsec_input, DropKind::no_socket}, incoming->hop.drop_kind))
+    return std::nullopt;
   const Hop& drop = incoming->hop;
   const bool is_own = incoming->context.empty();
   Finding finding{
@@ -58,13 +60,19 @@ std::optional<Finding> blame_decryption(const Case& facts) {
       .fix = "the two nodes' IPsec states disagree: have the IKE daemon or network plugin agree on new keys"};
   // The counters run from the namespace's start, so they only say which reasons there have been.
   std::vector<std::string> reasons;
+  const bool lacks_socket = drop.drop_kind == DropKind::no_socket;
   for (const Reason& reason : kReasons) {
-    const auto count = facts.node.counter(drop.netns, reason.counter, drop.time);
+    const auto count = lacks_socket ? 0 : facts.node.counter(drop.netns, reason.counter, drop.time);
     if (count.value_or(0) == 0) continue;
     reasons.push_back(fmt::format("{} ({})", reason.words, reason.counter));
     finding.evidence.push_back(policy_evidence(std::nullopt, reason.counter, count));
   }
   if (reasons.empty()) finding.evidence.push_back(policy_evidence(std::nullopt, "", std::nullopt));
+  if (lacks_socket) {
+    reasons = {"it came in UDP, and nothing listens on that port"};
+    finding.confirm = facts.command_in(drop.netns, "ss -ulpn");
+    finding.fix = "start the IKE daemon, whose socket takes ESP in UDP";
+  }
   finding.explanation = fmt::format(
       "{}IPsec could not decrypt {} {}{}{}", is_own ? "" : incoming->context + ", and ", incoming->packet,
       facts.place(drop.netns), reasons.empty() ? "" : ": ", join(reasons, ", or "));
@@ -74,7 +82,7 @@ std::optional<Finding> blame_decryption(const Case& facts) {
 std::optional<Finding> find_ipsec_drop(const Case& facts) {
   if (auto finding = blame_decryption(facts)) return finding;
   const auto drop = possible_ipsec_drop(facts);
-  if (!drop) return std::nullopt;
+  if (!drop || (drop->tunnel != Tunnel::none && !drop->has_reason)) return std::nullopt;
   const auto count_of = [&](const std::string& counter) {
     return facts.node.counter(drop->netns, counter, drop->time);
   };

@@ -32,10 +32,24 @@ void explain_wireguard(const Case& facts, const Hop& exit, const EncryptedWay& w
       age ? fmt::format("; the last handshake with that peer was {} ago", format_duration(*age))
           : "; there has never been a handshake with that peer";
   finding.confirm = facts.command_in(exit.netns, "wg show " + shell_quote(exit.device.view()));
-  finding.fix = fmt::format(
-      "check that no firewall on or between the nodes blocks {} to {}, and that the far node has this "
-      "node's key and allows {}",
-      way.carrier(), way.peer.address.to_string(), exit.tuple.src.address.to_string());
+  const std::vector<Hop>& outer = facts.last_fate()->outer;
+  const std::string peer = way.peer.address.to_string();
+  if (!outer.empty() && outer.back().device == exit.device) {
+    finding.confirm = facts.command_in(exit.netns, "ip route get " + peer);
+    finding.fix = fmt::format("route {}, the peer's own address, past {}: it now leads back into the tunnel",
+                              peer, exit.device.view());
+  } else if (facts.knowledge.history.next_hop_answered(way.peer.address) > exit.time) {
+    finding.fix =
+        "the tunnel carries other answers, so look at the server and at the far node's rules; dnstrace there "
+        "names the cause";
+  } else {
+    // An outer packet shows that the keys have been agreed.
+    finding.fix = fmt::format(
+        "check that no firewall on or between the nodes blocks {} to {}, and that the far node {}allows {}; "
+        "dnstrace there shows whether it arrives",
+        way.carrier(), peer, outer.empty() ? "has this node's key and " : "",
+        exit.tunnel == Tunnel::none ? exit.tuple.src.address.to_string() : "this node's address");
+  }
   finding.evidence.push_back({"wireguard",
                               {{"device", std::string(exit.device.view())},
                                {"endpoint", way.peer.to_string()},

@@ -68,10 +68,10 @@ std::optional<Finding> blame_vxlan(const Case& facts, const Passage& passage, co
 
 std::optional<Finding> blame_wireguard(const Case& facts, const Hop& exit, const Link& link) {
   const auto peers = facts.node.wireguard_peers(exit.netns, link.ifindex, exit.time);
-  const WireGuardPeer* peer = peer_for(items(peers), exit.tuple.dst.address);
+  const WireGuardPeer* peer = peer_for(items(peers), addressee_of(exit));
   if (!peers || facts.drop_outside_rules() == nullptr || (peer != nullptr && peer->endpoint))
     return std::nullopt;
-  const std::string address = exit.tuple.dst.address.to_string();
+  const std::string address = addressee_of(exit).to_string();
   return Finding{.explanation = fmt::format(
                      "{} was routed to WireGuard device {} {}, where {}", facts.packet_name(), link.name,
                      facts.place(exit.netns),
@@ -109,15 +109,16 @@ std::optional<Finding> find_tunnel_no_peer(const Case& facts) {
   if (auto finding = blame_missing_state(facts)) return finding;
   const Fate* fate = facts.last_fate();
   if (facts.outcome != Outcome::dropped || fate == nullptr || fate->filter ||
-      fate->last().tunnel != Tunnel::none)
+      is_encrypted(fate->last().tunnel))
     return std::nullopt;
   const Passage passage = passages_of(*fate).back();
-  const Hop* exit = passage.exit();
-  const auto link = exit != nullptr ? facts.link_at(*exit) : std::nullopt;
-  if (link && link->kind == "vxlan") return blame_vxlan(facts, passage, *exit, *link);
-  return link && link->kind == "wireguard" && passage.has(Step::transmit)
-             ? blame_wireguard(facts, *exit, *link)
-             : std::nullopt;
+  const Hop* exit = fate->last().tunnel == Tunnel::none ? passage.exit() : nullptr;
+  if (const auto link = exit != nullptr ? facts.link_at(*exit) : std::nullopt; link && link->kind == "vxlan")
+    return blame_vxlan(facts, passage, *exit, *link);
+  // It may be in another tunnel already.
+  const Hop* handed = passage.has(Step::transmit) ? fate->find_last(Step::transmit) : nullptr;
+  const auto link = handed != nullptr ? facts.link_at(*handed) : std::nullopt;
+  return link && link->kind == "wireguard" ? blame_wireguard(facts, *handed, *link) : std::nullopt;
 }
 
 }  // namespace

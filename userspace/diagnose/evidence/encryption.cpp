@@ -27,14 +27,18 @@ const WireGuardPeer* peer_for(const std::vector<WireGuardPeer>& peers, const Add
 
 std::optional<IpsecPolicy> policy_for(const Case& facts, const Hop& hop, IpsecPolicy::Direction direction) {
   const auto fits = [](auto wanted, auto given) { return wanted == 0 || wanted == given; };
-  const Tuple& tuple = hop.tuple;
+  const auto selects = [&](const IpsecPolicy& policy) {
+    if (!policy.dst.contains(addressee_of(hop))) return false;
+    // Of another tunnel's outer header, only the destination is known.
+    if (hop.tunnel != Tunnel::none) return fits(policy.protocol, type_of(hop.tunnel).protocol);
+    return policy.src.contains(hop.tuple.src.address) &&
+           fits(policy.protocol, static_cast<uint8_t>(facts.journey.protocol)) &&
+           fits(policy.src_port, hop.tuple.src.port) && fits(policy.dst_port, hop.tuple.dst.port);
+  };
   std::optional<IpsecPolicy> best;
   const auto policies = facts.node.ipsec_policies(hop.netns, hop.time);
   for (const IpsecPolicy& policy : items(policies)) {
-    if (policy.direction == direction && !policy.for_interface && policy.src.contains(tuple.src.address) &&
-        policy.dst.contains(tuple.dst.address) &&
-        fits(policy.protocol, static_cast<uint8_t>(facts.journey.protocol)) &&
-        fits(policy.src_port, tuple.src.port) && fits(policy.dst_port, tuple.dst.port) &&
+    if (policy.direction == direction && !policy.for_interface && selects(policy) &&
         (hop.mark & policy.mark_mask) == policy.mark && (!best || policy.priority < best->priority))
       best = policy;
   }
@@ -42,7 +46,7 @@ std::optional<IpsecPolicy> policy_for(const Case& facts, const Hop& hop, IpsecPo
 }
 
 Address peer_of(const IpsecPolicy::Template& demand, const Hop& hop) {
-  return demand.peer.is_unspecified() ? hop.tuple.dst.address : demand.peer;
+  return demand.peer.is_unspecified() ? addressee_of(hop) : demand.peer;
 }
 
 std::optional<IpsecState> state_for(const Case& facts, const Hop& hop, const IpsecPolicy::Template& demand) {
@@ -66,14 +70,14 @@ std::optional<Hop> possible_ipsec_drop(const Case& facts) {
   if (const auto& call = facts.journey.failed_call; call && !facts.journey.reply)
     return Hop{.time = call->time, .netns = call->netns, .tuple = call->tuple};
   const Hop* drop = facts.drop_outside_rules();
-  if (drop == nullptr || drop->tunnel != Tunnel::none ||
+  if (drop == nullptr || is_encrypted(drop->tunnel) ||
       (drop->has_reason && drop->drop_kind != DropKind::ipsec_policy))
     return std::nullopt;
   return *drop;
 }
 
 std::optional<EncryptedWay> encrypted_way(const Case& facts, const Hop& exit) {
-  if (exit.tunnel != Tunnel::none) return std::nullopt;
+  if (is_encrypted(exit.tunnel)) return std::nullopt;
   if (exit.handover == Handover::ipsec) {
     const auto policy = policy_for(facts, exit, IpsecPolicy::Direction::out);
     const auto state = policy && policy->demands ? state_for(facts, exit, *policy->demands) : std::nullopt;
@@ -85,7 +89,7 @@ std::optional<EncryptedWay> encrypted_way(const Case& facts, const Hop& exit) {
   const auto link = facts.link_at(exit);
   if (!link || link->kind != "wireguard") return std::nullopt;
   const auto peers = facts.node.wireguard_peers(exit.netns, link->ifindex, exit.time);
-  const WireGuardPeer* peer = peer_for(items(peers), exit.tuple.dst.address);
+  const WireGuardPeer* peer = peer_for(items(peers), addressee_of(exit));
   if (peer == nullptr || !peer->endpoint) return std::nullopt;
   return EncryptedWay{true, *peer->endpoint, Protocol::udp, peer->since_handshake};
 }

@@ -17,6 +17,11 @@ struct EncryptedWay {
   std::string carrier() const;
 };
 
+// The destination that WireGuard or IPsec goes by, which for a packet in another tunnel is that one's far
+// end.
+inline const Address& addressee_of(const Hop& hop) {
+  return hop.tunnel != Tunnel::none ? hop.via : hop.tuple.dst.address;
+}
 // Null if no peer allows the address.
 const WireGuardPeer* peer_for(const std::vector<WireGuardPeer>& peers, const Address& address);
 // The one that the kernel would choose for the packet at that hop.

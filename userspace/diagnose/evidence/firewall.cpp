@@ -11,13 +11,6 @@ namespace dnstrace {
 namespace {
 
 std::string describe_carrier(const Case& facts, const Hop& hop) {
-  if (hop.tunnel == Tunnel::ipsec) return "ESP, or UDP 4500";
-  if (hop.tunnel == Tunnel::wireguard) {
-    const Hop* exit = first_of(facts.dropped()->path, [&](const Hop& each) {
-      return each.step == Step::transmit && each.tunnel == Tunnel::none && encrypted_way(facts, each);
-    });
-    return exit != nullptr ? encrypted_way(facts, *exit)->carrier() : "UDP";
-  }
   const TunnelType tunnel = type_of(hop.tunnel);
   std::vector<std::string> ports;
   const auto links = facts.node.links(hop.netns, hop.time);
@@ -32,6 +25,12 @@ std::string describe_carrier(const Case& facts, const Hop& hop) {
 }
 
 std::string describe_traffic(const Case& facts, const Hop& hop) {
+  for (const Hop& earlier :
+       is_encrypted(hop.tunnel) ? std::span(facts.dropped()->path) : std::span<const Hop>()) {
+    if (const auto way = earlier.step == Step::transmit ? encrypted_way(facts, earlier) : std::nullopt)
+      return fmt::format("{} packets ({}) between the nodes", way->name(), way->carrier());
+  }
+  if (is_encrypted(hop.tunnel)) return "the encrypted packets between the nodes";
   if (hop.tunnel != Tunnel::none)
     return fmt::format("{} packets ({}) between the nodes", name_of(hop.tunnel),
                        describe_carrier(facts, hop));

@@ -77,8 +77,9 @@ std::optional<RoutingFailure> failure_to_reach_peer(const Case& facts, const Hop
   const auto choice = look_up_route(facts, question);
   const int error = choice ? error_of(*choice) : ENETUNREACH;
   if (error == 0 || !facts.node.routes(drop.netns, drop.time)) return std::nullopt;
-  return RoutingFailure{question, error,
-                        fmt::format("{} could not be sent to its WireGuard peer", facts.packet_name())};
+  return RoutingFailure{
+      question, error,
+      fmt::format("{}, for WireGuard peer {}, was dropped", facts.packet_name(), way->peer.to_string())};
 }
 
 }  // namespace
