@@ -2,6 +2,8 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -74,6 +76,13 @@ Status share_maps(const dnstrace_bpf& from, dnstrace_bpf& to) {
   return {};
 }
 
+// For constants in the program's own file, which are read from there again if they are needed.
+void release_pages(const void* constants, size_t size) {
+  auto* start = const_cast<void*>(constants);
+  const auto page = static_cast<size_t>(getpagesize());
+  if (std::align(page, page, start, size) != nullptr) madvise(start, size / page * page, MADV_DONTNEED);
+}
+
 // The embedded object, with the placeholders of bpf/lib/memory.h filled in.
 std::vector<bpf_insn> object_for(const BpfObject::Plan& plan) {
   size_t size = 0;
@@ -81,6 +90,7 @@ std::vector<bpf_insn> object_for(const BpfObject::Plan& plan) {
   // Its instructions are aligned, and nothing else in it looks like those.
   std::vector<bpf_insn> object(size / sizeof(bpf_insn) + 1);
   std::memcpy(object.data(), embedded, size);
+  release_pages(embedded, size);
   for (bpf_insn& each : object) {
     if (each.imm == DT_TYPE_PLACEHOLDER && each.code == (BPF_ALU64 | BPF_MOV | BPF_K)) {
       each.imm = static_cast<int32_t>(plan.bytes_type);
@@ -115,12 +125,13 @@ Result<BpfObject> BpfObject::load(const Plan& plan, const std::set<std::string>&
   if (!object.skeleton_ || dnstrace_bpf__create_skeleton(object.skeleton_.get()) != 0)
     return system_error("cannot open the BPF programs", ENOMEM);
   dnstrace_bpf& skeleton = *object.skeleton_;
-  // libbpf copies what it needs of it.
   std::vector<bpf_insn> bytes = object_for(plan);
   skeleton.skeleton->data = bytes.data();
   if (const int error = bpf_object__open_skeleton(skeleton.skeleton, &options); error != 0)
     return system_error("cannot open the BPF programs", -error);
 
+  // libbpf has copied what it needs, and memory peaks during the load.
+  bytes = std::vector<bpf_insn>();
   skeleton.rodata->settings = plan.config;
   bpf_map__set_max_entries(skeleton.maps.records, plan.ring_bytes);
   for (bpf_program* program = bpf_object__next_program(skeleton.obj, nullptr); program != nullptr;

@@ -104,7 +104,7 @@ void HookSet::attach_all(std::span<HookStatus* const> hooks, State form) {
   }
 }
 
-void HookSet::attach_available(const KernelTypes& types, const KernelSymbols& symbols,
+void HookSet::attach_available(std::unique_ptr<KernelTypes> types, const KernelSymbols& symbols,
                                const std::set<std::string>& modules) {
   std::vector<HookStatus*> typed;
   std::vector<HookStatus*> plain;
@@ -115,13 +115,15 @@ void HookSet::attach_available(const KernelTypes& types, const KernelSymbols& sy
                         symbols.has(hook.module.symbol);
     // Without a symbol table the only way to know is to try.
     if (hook.type == Hook::Type::tracepoint || symbols.has(hook.name) || (!symbols.readable() && is_due)) {
-      (can_be_typed(hook, types) ? typed : plain).push_back(&status);
+      (can_be_typed(hook, *types) ? typed : plain).push_back(&status);
     } else if (is_due) {
       status = {&hook, hook.optional ? State::not_needed : State::missing,
                 "this kernel has no such function"};
     }
   }
 
+  // libbpf reads a copy of its own, and the two together would be the peak of memory.
+  types.reset();
   attach_all(typed, State::typed);
   if (settings_.attach != AttachMode::fentry) {
     std::copy_if(typed.begin(), typed.end(), std::back_inserter(plain),

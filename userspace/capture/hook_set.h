@@ -29,7 +29,7 @@ class HookSet {
   HookSet(CaptureSettings settings, BpfObject::Plan plan, const BpfObject& first);
 
   // Attaches every hook that has not been tried and whose function is there.
-  void attach_available(const KernelTypes& types, const KernelSymbols& symbols,
+  void attach_available(std::unique_ptr<KernelTypes> types, const KernelSymbols& symbols,
                         const std::set<std::string>& modules);
   // The functions that the user named.
   Status attach_extra_hooks(const KernelTypes& types, const KernelSymbols& symbols);

@@ -111,7 +111,7 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   std::set<std::string> modules = loaded_modules();
   // It takes as long as all that can be done without it.
   std::future<KernelSymbols> reading = std::async(read_symbols);
-  const auto types = KernelTypes::load(settings.btf_file);
+  auto types = KernelTypes::load(settings.btf_file);
   if (!types) return types.error();
   if (!types->has_struct("bpf_ringbuf"))
     return Error{"this kernel has no BPF ring buffer; tracing needs Linux 5.10"};
@@ -139,8 +139,9 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
 
   if (const Status status = tracer->hooks_.attach_extra_hooks(*types, symbols); !status)
     return status.error();
+  const bool has_tcx = types->has_struct("tcx_link");
   tracer->hooks_.notice_programs();
-  tracer->hooks_.attach_available(*types, symbols, modules);
+  tracer->hooks_.attach_available(std::make_unique<KernelTypes>(std::move(*types)), symbols, modules);
   if (const Status status = tracer->check_hooks(); !status) {
     if (!tracer->reads_directly()) return status.error();
     // A verifier may allow tc programs what it refuses to hooks.
@@ -149,7 +150,7 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
     indirect.without.emplace(kDirectReading);
     return start(indirect, node);
   }
-  if (const Status status = tracer->start_tc(node, *types, tc_programs); !status) {
+  if (const Status status = tracer->start_tc(node, has_tcx, tc_programs); !status) {
     if (settings.tc != TcMode::automatic && settings.tc != TcMode::off) return status.error();
     tracer->tc_problem_ = status.error().message;
   }
@@ -172,13 +173,12 @@ Status Tracer::check_hooks() const {
                            settings_.attach == AttachMode::fentry ? " with fentry" : "", problem)};
 }
 
-Status Tracer::start_tc(const Netns& node, const KernelTypes& types, const Status& programs) {
+Status Tracer::start_tc(const Netns& node, bool has_tcx, const Status& programs) {
   auto clsact = Clsact::open(node);
   if (!clsact) return clsact.error();
   clsact->clear_leftovers();
   if (settings_.tc == TcMode::off) return Error{"--tc off"};
 
-  const bool has_tcx = types.has_struct("tcx_link");
   if (settings_.tc == TcMode::tcx && !has_tcx)
     return Error{"this kernel has no tcx; use --tc auto or --tc clsact"};
   if (!programs) return programs;
@@ -240,12 +240,12 @@ void Tracer::follow_encryption() {
 }
 
 void Tracer::attach_due_hooks() {
-  const auto types = KernelTypes::load(settings_.btf_file);
+  auto types = KernelTypes::load(settings_.btf_file);
   if (!types) {
     log::warn(types.error().message);
     return;
   }
-  hooks_.attach_available(*types, decoder_.symbols(), modules_);
+  hooks_.attach_available(std::make_unique<KernelTypes>(std::move(*types)), decoder_.symbols(), modules_);
   if (sink_ == nullptr) return;
   Coverage coverage = hooks_.coverage();
   coverage.modules_since = monotonic_now();

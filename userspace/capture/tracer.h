@@ -38,7 +38,7 @@ class Tracer {
  private:
   Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps, const KernelTypes& types);
 
-  Status start_tc(const Netns& node, const KernelTypes& types, const Status& programs);
+  Status start_tc(const Netns& node, bool has_tcx, const Status& programs);
   Status check_hooks() const;
   void refresh_symbols(const std::set<std::string>& modules);
   void watch_kernel(Time now);

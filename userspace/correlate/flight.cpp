@@ -8,7 +8,8 @@
 namespace dnstrace {
 namespace {
 
-constexpr size_t kReservedHops = 16;
+// Enough for a way across one node and into a tunnel, or across two nodes that share a kernel.
+constexpr size_t kReservedHops = 14;
 // A routing loop or a flood across a large bridge must not grow without end. Past the first limit only
 // a packet's end is kept.
 constexpr size_t kMostHops = 256;
