@@ -70,7 +70,7 @@ def plugin_check(cluster: Cluster) -> None:
     assert not own_pods()
 
 
-@scenario("Ctrl-C ends the plugin's trace with its summary, and removes its pod")
+@scenario("Ctrl-C ends the plugin's trace with its summary, and removes its pod", stress=True)
 def plugin_interrupted(cluster: Cluster) -> None:
     plugin = start_kubectl("dnstrace", "trace", "--node", NODE_NAME, "--duration=10m", "--all", "-n", "kube-system",
                            "--kind", "dns")

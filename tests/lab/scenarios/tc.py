@@ -16,7 +16,8 @@ from ..traffic import query, tcp_queries
 CROSSED_TC = answered(hops__step="tc-ingress")
 
 
-@scripted("tc reads TCP payloads, on a pod that starts during the trace too, and nothing is left behind", core=True)
+@scripted("tc reads TCP payloads, on a pod that starts during the trace too, and nothing is left behind", core=True,
+          stress=True)
 def tc_new_device(lab: Lab) -> None:
     pod = Pod("late", 1, 20)
     before = Snapshot()
