@@ -100,6 +100,19 @@ TEST_F(Udp, ASkippedHookMakesAbsenceProveNothing) {
   EXPECT_EQ(exchanges[0].doubt, Doubt::hook_skipped);
 }
 
+TEST_F(Udp, AProgramMayHaveRedirectedAnAnswerThatNoHookSawAgain) {
+  for (const bool has_program : {false, true}) {
+    if (has_program) node.with_tc_program({"from_netdev", 4});
+    deliver_query();
+    PacketEvent reply = packet(translated.reversed(), Leg::reply, dns_reply(1));
+    step(reply, Step::send, kServerPod);
+    step(reply, Step::receive, kNode, 2);
+    wait(10s);
+  }
+  ASSERT_THAT(verdicts(), ElementsAre("dropped kernel-drop", "unknown"));
+  EXPECT_EQ(exchanges[1].doubt, Doubt::hook_skipped);
+}
+
 TEST_F(Udp, ASkippedHookLeavesAloneWhatItCannotHaveTouched) {
   deliver_query(1);
   PacketEvent dropped = query_on_node(2);

@@ -59,6 +59,13 @@ bool is_at_the_door(const Journey& journey) {
   return !last.fragment && (last.netns == journey.client_netns || is_direct);
 }
 
+// bpf_redirect_peer takes an answer into a pod past every tracepoint, so the same holds ahead of any tc
+// program.
+bool is_ahead_of_program(const Case& facts, const Hop& last) {
+  return facts.journey.reply && (last.step == Step::receive || last.step == Step::tc_ingress) &&
+         !last.fragment && !items(facts.node.tc_programs(last.netns, last.ifindex, true, last.time)).empty();
+}
+
 bool is_dead_end(const Case& facts, const Hop& last) {
   const auto link = last.step == Step::transmit ? facts.link_at(last) : std::nullopt;
   return last.fragment || (link && (link->kind == "dummy" || !link->carrier));
@@ -81,7 +88,7 @@ Ending ending_after_vanishing(const Case& facts, const Hop& last) {
   const Visibility& visibility = facts.visibility;
   if (!visibility.whole_path) return Doubt::hook_missing;
   if (visibility.may_hide_drop || visibility.may_hide_delivery || visibility.may_hide_transmission ||
-      is_at_the_door(facts.journey))
+      is_at_the_door(facts.journey) || is_ahead_of_program(facts, last))
     return Doubt::hook_skipped;
   // Something without a hook has it, and may have answered by a way that has none either.
   if (!is_client_socket_in_view(facts.journey) && !is_dead_end(facts, last)) return Doubt::out_of_sight;

@@ -1,16 +1,20 @@
 """Kernels that are built or run otherwise than Debian's."""
 
+import ctypes
 import re
 import socket
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
-from ..cluster import LOCAL_SERVICE, SERVICE6, WEB
+from .. import tc_plane
+from ..cluster import DNS2, LOCAL_SERVICE, SERVICE6, WEB
 from ..expect import answered, check_record, failed, has, without_verdict
 from ..faults import behaves, commands, iptables
-from ..scenario import Lab, scripted
+from ..scenario import NO_TRACE, Lab, scripted
 from ..servers import BIG_NAME, NAME, UPSTREAM
 from ..system import STATE, Skip, bpftool, fork, inside, kill, require_own_kernel, run
 from ..tracer import Tracer
@@ -114,3 +118,31 @@ def kernel_locked_down(lab: Lab) -> None:
             ("--duration", "1s"), ("check", "--netns", "client", "--server", LOCAL_SERVICE, NAME + ".")))
     assert traced.returncode == 3 and "locked down in confidentiality mode" in traced.stderr, traced
     assert checked.returncode == 0 and "locked down in confidentiality mode" in checked.stdout, checked
+
+
+def read_maps() -> None:
+    """As a network plugin's agent does. The kernel skips kprobes' programs on a CPU that is inside such a call."""
+    libbpf = ctypes.CDLL("libbpf.so.1")
+    size = 1 << 20
+    array = libbpf.bpf_map_create(2, b"busy", 4, size, 1, None)
+    assert array >= 0
+    key, value = ctypes.c_uint(0), ctypes.create_string_buffer(size)
+    while True:
+        libbpf.bpf_map_lookup_elem(array, ctypes.byref(key), value)
+
+
+@scripted("answers that a card brings in while another program reads its BPF maps are never called lost", NO_TRACE,
+          core=True, stress=True)
+def maps_read_meanwhile(lab: Lab) -> None:
+    # Cilium's program puts the answer into the pod past the last tracepoint, so that only kprobes can see it arrive.
+    for plane in (nullcontext(), tc_plane.running("cilium", in_sockets=True)):
+        with plane, lab.trace("--timeout", "1s") as tracer:
+            since = time.time()
+            workers = [fork("busy", "web", read_maps) for _ in range(2)]
+            try:
+                assert all(query(server=DNS2.address)() for _ in range(80))
+            finally:
+                for worker in workers:
+                    kill(worker)
+            outcomes = Counter(each["outcome"] for each in tracer.exchanges(80, since))
+        assert outcomes["answered"] > 0 and outcomes["answered"] + outcomes["unknown"] == 80, outcomes
