@@ -105,6 +105,9 @@ TEST_F(PluginMapsTest, AServiceMapOfAnUnknownLayoutProvesNothing) {
   EXPECT_TRUE(service_at(asked.dst).complete);
   node.with_map(kProgram, "cilium_lb4_services_v2", 12, 16);
   EXPECT_FALSE(service_at(asked.dst).complete);
+  EXPECT_EQ(cause_of_leaving(arrival(asked.dst)), "lost-outside");
+  EXPECT_TRUE(contains(explanation(), "cilium_lb4_services_v2 has a layout that dnstrace does not know"))
+      << explanation();
 }
 
 TEST_F(PluginMapsTest, AServiceThatAMapShouldHaveTranslatedIsNotKubeProxysAlone) {

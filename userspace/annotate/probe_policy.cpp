@@ -37,8 +37,7 @@ bool is_probe(const SocketEvent& connect, const VerdictSettings& settings, NodeS
   }
   // A pod on the host's network.
   const auto links = node.links(connect.netns, connect.time - 5s);
-  if (target.address.is_loopback() ||
-      any_of(items(links), [&](const Link& link) { return link.owns(target.address); })) {
+  if (target.address.is_loopback() || has_address(items(links), target.address)) {
     return std::find(kApiPorts.begin(), kApiPorts.end(), target.port) == kApiPorts.end();
   }
   // A pod that is gone, from a block that the node holds.

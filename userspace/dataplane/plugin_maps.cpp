@@ -73,7 +73,9 @@ Snapshot<MapBytes> PluginMaps::keys(const MapLayout& map) {
 std::optional<Service> PluginWithServiceMaps::service_at(Protocol protocol, const Endpoint& address,
                                                          NodeState& node, NetnsId netns, Time since) const {
   auto maps = maps_for(address.address.is_ipv6(), node, netns, since);
-  return maps ? read_service(*maps, protocol, address) : std::nullopt;
+  std::optional<Service> service = maps ? read_service(*maps, protocol, address) : std::nullopt;
+  if (service) service->doubt = maps->doubt();
+  return service;
 }
 
 std::map<Address, Service> PluginWithServiceMaps::services_on(Protocol protocol, uint16_t port,

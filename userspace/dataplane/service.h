@@ -23,6 +23,7 @@ struct Service {
   bool only_local = false;           // a map says that only backends on this node count
   std::optional<RuleMatch> refusal;  // the rule that refuses its packets, if it has no endpoints
   bool in_legacy_table = false;      // where no hook shows which rule translates
+  std::string doubt;  // why a plugin's maps could not say, as in "its map X has a layout that ..."
   Time read_at{};
 
   bool exists() const { return balancer != Balancer::none; }

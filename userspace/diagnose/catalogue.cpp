@@ -53,6 +53,8 @@ std::optional<Finding> find_cause(const Case& facts) {
     if (!older) return std::nullopt;
     finding->symptom = older->symptom.empty() ? older->cause : older->symptom;
   }
+  if (journey.kind == Kind::dns && !facts.service().doubt.empty())
+    finding->explanation += "; the network plugin's Services are not known, since " + facts.service().doubt;
   if (facts.visibility.traced) add_background(facts, finding->evidence);
   return finding;
 }

@@ -47,23 +47,19 @@ bool is_beyond_doubt(const Journey& journey) {
 }
 
 // The last step into a socket rests on one hook, and older kernels do not count when they skip it.
-bool is_at_the_door(const Journey& journey) {
+bool is_at_the_door(const Case& facts) {
+  const Journey& journey = facts.journey;
   if (!journey.reply || !journey.request) return false;
   const Hop& last = journey.reply->last();
-  if (last.step != Step::receive && last.step != Step::tc_ingress) return false;
+  if ((last.step != Step::receive && last.step != Step::tc_ingress) || last.fragment) return false;
   // A macvlan or ipvlan pod's packets go straight between its sockets and the node's uplink.
   const bool is_direct =
       last.tuple == journey.asked.reversed() && !any_of(journey.request->path, [&](const Hop& hop) {
         return hop.step == Step::receive && hop.netns == last.netns;
       });
-  return !last.fragment && (last.netns == journey.client_netns || is_direct);
-}
-
-// bpf_redirect_peer takes an answer into a pod past every tracepoint, so the same holds ahead of any tc
-// program.
-bool is_ahead_of_program(const Case& facts, const Hop& last) {
-  return facts.journey.reply && (last.step == Step::receive || last.step == Step::tc_ingress) &&
-         !last.fragment && !items(facts.node.tc_programs(last.netns, last.ifindex, true, last.time)).empty();
+  // Any tc program may call bpf_redirect_peer, which takes an answer into a pod past every tracepoint.
+  return last.netns == journey.client_netns || is_direct ||
+         !items(facts.node.tc_programs(last.netns, last.ifindex, true, last.time)).empty();
 }
 
 bool is_dead_end(const Case& facts, const Hop& last) {
@@ -88,7 +84,7 @@ Ending ending_after_vanishing(const Case& facts, const Hop& last) {
   const Visibility& visibility = facts.visibility;
   if (!visibility.whole_path) return Doubt::hook_missing;
   if (visibility.may_hide_drop || visibility.may_hide_delivery || visibility.may_hide_transmission ||
-      is_at_the_door(facts.journey) || is_ahead_of_program(facts, last))
+      is_at_the_door(facts))
     return Doubt::hook_skipped;
   // Something without a hook has it, and may have answered by a way that has none either.
   if (!is_client_socket_in_view(facts.journey) && !is_dead_end(facts, last)) return Doubt::out_of_sight;

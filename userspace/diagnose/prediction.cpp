@@ -24,8 +24,7 @@ class PathPredictor {
         pod_(node_.find_pod(host_, backend.address, journey_.start)) {
     const auto links = node_.links(host_, journey_.start);
     if (pod_) server_netns_ = pod_->netns;
-    if (any_of(items(links), [&](const Link& link) { return link.owns(backend.address); }))
-      server_netns_ = host_;
+    if (has_address(items(links), backend.address)) server_netns_ = host_;
     if (backend.address.is_loopback()) server_netns_ = journey_.client_netns;
     const auto own = node_.find_pod(host_, journey_.asked.src.address, journey_.start);
     if (const Link* veth = own ? find_link(items(links), own->host_link) : nullptr) {

@@ -23,6 +23,10 @@ bool Link::is_on_link(const Address& address) const {
                      [&](const Prefix& own) { return own.contains(address); });
 }
 
+bool has_address(const std::vector<Link>& links, const Address& address) {
+  return any_of(links, [&](const Link& link) { return link.owns(address); });
+}
+
 const Link* find_link(const std::vector<Link>& links, uint32_t ifindex) {
   const auto link =
       std::find_if(links.begin(), links.end(), [&](const Link& each) { return each.ifindex == ifindex; });

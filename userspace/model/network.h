@@ -151,6 +151,7 @@ struct NetfilterQueue {
 };
 
 // Null if there is none.
+bool has_address(const std::vector<Link>& links, const Address& address);
 const Link* find_link(const std::vector<Link>& links, uint32_t ifindex);
 const Link* find_link(const std::vector<Link>& links, std::string_view name);
 // The routes of a table that cover the address, the best first.

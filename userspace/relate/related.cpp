@@ -130,8 +130,7 @@ void RelatedExchanges::excuse_probe(Exchange& exchange, Time now) {
   if (links && veth == nullptr) {
     // It may also never have been this node's pod, as a target of --probe need not be.
     const auto left = node.links(exchange.backend.netns, now);
-    exchange.ignored =
-        !any_of(items(left), [&](const Link& link) { return link.owns(exchange.backend.endpoint.address); });
+    exchange.ignored = !has_address(items(left), exchange.backend.endpoint.address);
     if (exchange.ignored) exchange.finding->explanation += "; the pod was terminating";
   } else if (veth != nullptr && veth->age && *veth->age < kYoungPod &&
              !probes_[exchange.target.endpoint].passed) {

@@ -69,6 +69,14 @@ def calico_ebpf_unknown_layout(lab: Lab) -> None:
     assert "plugin" not in [each["kind"] for each in record["evidence"]], record
 
 
+@scripted("a release whose Services have another layout gets a verdict that says so", WHOLE_KERNEL)
+def calico_ebpf_unknown_services(lab: Lab) -> None:
+    with installed(lab, "calico", {"cali_v4_nat_fe3": 24}) as plane, plane.policy(CLIENT, DENY_EGRESS)():
+        doubt = has("Services are not known, since its map cali_v4_nat_fe3 has a layout")
+        [record] = lab.observe(REMOTE, [failed("dropped", "tc-drop", explanation=doubt)], False)
+    assert "service" not in [each["kind"] for each in record["evidence"]], record
+
+
 @scripted("a query that a program has sent to the uplink's neighbour is lost on the far node", NODE1)
 def cilium_lost_outside(lab: Lab) -> None:
     with installed(lab, "cilium"), iptables("node2", "-A FORWARD -j DROP")():

@@ -15,7 +15,7 @@ std::vector<NetnsId> holders_of(const Case& facts, NetnsId node, const Address& 
   for (const Pod& pod : facts.node.pods_with(node, address, time)) holders.push_back(pod.netns);
   if (holders.empty()) return holders;
   const auto links = facts.node.links(node, time);
-  if (any_of(items(links), [&](const Link& link) { return link.owns(address); })) holders.push_back(node);
+  if (has_address(items(links), address)) holders.push_back(node);
   return holders;
 }
 

@@ -45,8 +45,8 @@ std::optional<Finding> find_intercepted(const Case& facts) {
   const Endpoint& target = journey.asked.dst;
   const auto links = facts.node.links(rule->netns, journey.start);
   const bool is_in_ipvs = service.balancer == Service::Balancer::ipvs;
-  if (!is_in_ipvs && (any_of(items(links), [&](const Link& link) { return link.owns(target.address); }) ||
-                      !takes_any_address(facts, *passage, *rule)))
+  if (!is_in_ipvs &&
+      (has_address(items(links), target.address) || !takes_any_address(facts, *passage, *rule)))
     return std::nullopt;
   Finding finding = rule->finding(
       facts,

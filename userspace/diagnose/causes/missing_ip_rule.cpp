@@ -4,6 +4,7 @@
 
 #include "base/lists.h"
 #include "diagnose/cause.h"
+#include "diagnose/evidence/encryption.h"
 #include "diagnose/evidence/neighbours.h"
 #include "diagnose/evidence/wrong_turns.h"
 
@@ -56,9 +57,9 @@ std::optional<Finding> without_local_table(const Case& facts, const Fate& fate) 
         fmt::format("{} was never sent, as its next hop did not answer", facts.packet_name()));
   }
   if (!passages_of(fate).back().has(Step::forward)) return std::nullopt;
-  const Address& address = last.tunnel != Tunnel::none ? last.via : last.tuple.dst.address;
+  const Address& address = addressee_of(last);
   const auto links = facts.node.links(last.netns, last.time);
-  if (!any_of(items(links), [&](const Link& link) { return link.owns(address); })) return std::nullopt;
+  if (!has_address(items(links), address)) return std::nullopt;
   return blame_unused_table(facts, last.netns, address, kLocalTable, last.time,
                             fmt::format("{} was not taken in", facts.packet_name()));
 }

@@ -47,7 +47,7 @@ std::optional<Finding> blame_vxlan(const Case& facts, const Passage& passage, co
   const auto links = facts.node.links(exit.netns, exit.time);
   if (const Neighbour* looped = first_of(items(peers), [&](const Neighbour& each) {
         return each.ifindex == link.ifindex && each.mac == neighbour->mac &&
-               any_of(items(links), [&](const Link& own) { return own.owns(each.address); });
+               has_address(items(links), each.address);
       })) {
     return Finding{.explanation = fmt::format(
                        "{} usable forwarding entry for {}: it leads to {}, this node's own address", start,

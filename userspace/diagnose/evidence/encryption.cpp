@@ -97,7 +97,7 @@ std::optional<EncryptedWay> encrypted_way(const Case& facts, const Hop& exit) {
 std::optional<IncomingDrop> incoming_encrypted_drop(const Case& facts) {
   if (const Hop* own = facts.drop_outside_rules(); own != nullptr && is_encrypted(own->tunnel)) {
     const auto links = facts.node.links(own->netns, own->time);
-    const bool is_for_here = any_of(items(links), [&](const Link& link) { return link.owns(own->via); });
+    const bool is_for_here = has_address(items(links), own->via);
     return is_for_here ? std::optional(IncomingDrop{*own, std::string(facts.packet_name())}) : std::nullopt;
   }
   const Journey& journey = facts.journey;

@@ -24,7 +24,7 @@ std::optional<FarEnd> arp_proxy(const Case& facts, const Hop& held) {
       !facts.node.find_pod(far->netns, held.tuple.src.address, held.time))
     return std::nullopt;
   const auto links = facts.node.links(far->netns, held.time);
-  return any_of(items(links), [&](const Link& each) { return each.owns(held.via); }) ? std::nullopt : far;
+  return has_address(items(links), held.via) ? std::nullopt : far;
 }
 
 std::optional<FarEnd> holder_on_link(const Case& facts, const Hop& held) {
@@ -49,8 +49,7 @@ std::optional<Address> asking_address(const Case& facts, const Hop& held) {
   std::vector<Link> links{facts.link_at(held).value_or(Link())};
   const auto all = ipv6 ? nullptr : facts.node.links(held.netns, held.time);
   links.insert(links.end(), items(all).begin(), items(all).end());
-  if (held.tunnel == Tunnel::none && any_of(links, [&](const Link& link) { return link.owns(source); }))
-    return source;
+  if (held.tunnel == Tunnel::none && has_address(links, source)) return source;
   for (const Link& link : links) {
     const Prefix* own = first_of(link.addresses, [&](const Prefix& each) {
       return each.address.is_ipv6() == ipv6 &&

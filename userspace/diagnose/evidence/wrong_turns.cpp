@@ -8,7 +8,7 @@ namespace {
 bool reached_its_node(const Case& facts, const Passage& passage) {
   const Address& destination = passage.last().tuple.dst.address;
   const auto links = facts.node.links(passage.netns(), passage.first().time);
-  return any_of(items(links), [&](const Link& link) { return link.owns(destination); }) ||
+  return has_address(items(links), destination) ||
          facts.node.find_pod(passage.netns(), destination, passage.first().time);
 }
 
