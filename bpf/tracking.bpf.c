@@ -58,6 +58,10 @@ __noinline enum identity identify_packet(__u64 skb, __u64 all_traits, __u32 fing
 
   const __u32 role = role_of_ports(traits.src_port, traits.dst_port, traits.protocol);
   if (!role) return NOT_FOLLOWED;
+  // What follows the handshake may be a listing of the whole cluster.
+  if ((role & DT_ROLE_HANDSHAKE) && (traits.tcp_flags & (TCP_SYN | TCP_RST | TCP_ACK)) == TCP_ACK) {
+    return NOT_FOLLOWED;
+  }
   const __u64 packet = new_packet_id(traits.site);
   claim_slot(skb, time);
   slot = slot_for((void*)skb);

@@ -24,15 +24,22 @@ target_link_libraries(make_recording PRIVATE dnstrace_recording)
 add_executable(print_drop_table drop_table/print_drop_table.cpp)
 target_link_libraries(print_drop_table PRIVATE dnstrace_capture)
 
-# The example sees only what is installed.
+# The examples see only what is installed.
 set(installed ${PROJECT_BINARY_DIR}/installed)
 set(example ${PROJECT_BINARY_DIR}/example)
-add_custom_command(OUTPUT ${example}/embed
+set(build_examples "")
+foreach(name embed gtest)
+  list(APPEND build_examples
+    COMMAND ${CMAKE_COMMAND} -S ${PROJECT_SOURCE_DIR}/examples/${name} -B ${example}/${name}-build -G ${CMAKE_GENERATOR}
+            --log-level=WARNING -DCMAKE_PREFIX_PATH=${installed} -DCMAKE_RUNTIME_OUTPUT_DIRECTORY=${example}
+            "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror" > /dev/null
+    COMMAND ${CMAKE_COMMAND} --build ${example}/${name}-build --clean-first > /dev/null)
+endforeach()
+add_custom_command(OUTPUT ${example}/embed ${example}/plugin_test
   COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${installed} > /dev/null
-  COMMAND ${CMAKE_COMMAND} -S ${PROJECT_SOURCE_DIR}/examples/embed -B ${example} -G ${CMAKE_GENERATOR} --log-level=WARNING
-          -DCMAKE_PREFIX_PATH=${installed} "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror" > /dev/null
-  COMMAND ${CMAKE_COMMAND} --build ${example} --clean-first > /dev/null
-  DEPENDS dnstrace dnstrace_shared shell_help ${PROJECT_SOURCE_DIR}/examples/embed/embed.cpp)
+  ${build_examples}
+  DEPENDS dnstrace dnstrace_shared shell_help ${PROJECT_SOURCE_DIR}/examples/embed/embed.cpp
+          ${PROJECT_SOURCE_DIR}/examples/gtest/plugin_test.cpp)
 add_custom_target(example DEPENDS ${example}/embed)
 add_dependencies(lab_programs example)
 

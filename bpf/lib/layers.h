@@ -17,6 +17,7 @@ enum {
   IPV4_WITHOUT_OPTIONS = 0x45,
   NEXT_ICMPV6 = 58,
   TCP_SYN = 0x02,
+  TCP_RST = 0x04,
   TCP_ACK = 0x10,
 };
 

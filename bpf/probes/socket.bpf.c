@@ -8,8 +8,22 @@ static __always_inline bool may_be_kubelet(const struct dt_process* process) {
                             (name[1] == '3' && name[2] == 's'));
 }
 
+// These are known by name, since they connect to the API server before they serve anything.
+static __always_inline bool has_dns_servers_name(const struct dt_process* process) {
+  __u64 start = 0;
+  __builtin_memcpy(&start, process->name, sizeof(start));
+  // "coredns", "kube-dns" and "node-cac"
+  return start == bpf_cpu_to_be64(0x636f7265646e7300) || start == bpf_cpu_to_be64(0x6b7562652d646e73) ||
+         start == bpf_cpu_to_be64(0x6e6f64652d636163);
+}
+
+static __always_inline bool is_in_dns_pod(const struct sock* sk) {
+  const __u32 netns = netns_of_socket(sk);
+  return control.dns_pods[bounded(netns, DT_DNS_POD_SLOTS)] == netns;
+}
+
 // The role of what a process sends to an address. A kubelet's TCP probe may be aimed at a DNS port.
-static __always_inline __u8 role_of_call(const struct dt_socket_record* record) {
+static __always_inline __u8 role_of_call(const struct sock* sk, const struct dt_socket_record* record) {
   const struct dt_headers* headers = &record->headers;
   const bool to_dns = use_of_port(headers->dst_port) & DT_PORT_DNS;
   if (headers->protocol != IPPROTO_TCP) {
@@ -17,7 +31,8 @@ static __always_inline __u8 role_of_call(const struct dt_socket_record* record) 
   }
   if (is_probe_destination(headers)) return DT_ROLE_PROBE;
   if (may_be_kubelet(&record->process)) return to_dns ? DT_ROLE_PROBE | DT_ROLE_DNS : DT_ROLE_PROBE;
-  return to_dns ? DT_ROLE_DNS : 0;
+  if (to_dns) return DT_ROLE_DNS;
+  return has_dns_servers_name(&record->process) || is_in_dns_pod(sk) ? DT_ROLE_HANDSHAKE : 0;
 }
 
 ON_ENTRY(tcp_connect) {
@@ -27,7 +42,7 @@ ON_ENTRY(tcp_connect) {
   read_socket_ports(sk, &record.headers);
   read_socket_addresses(sk, &record.headers, is_connected_over_ipv6(sk));
   read_process(&record.process);
-  record.role = role_of_call(&record);
+  record.role = role_of_call(sk, &record);
   if (!record.role) return 0;
   learn_flow(record.headers.src_port, record.headers.dst_port, IPPROTO_TCP, record.role);
   report_socket(sk, &record, DT_SOCKET_CONNECT);
@@ -67,7 +82,7 @@ static __always_inline void report_failure(const struct sock* sk, const void* na
   // The IPv6 functions hand a mapped address to the IPv4 ones, which report it.
   if (ipv6 && is_mapped_ipv4(&headers->dst)) return;
   read_process(&record.process);
-  record.role = role_of_call(&record);
+  record.role = role_of_call(sk, &record);
   if (record.role) report_socket(sk, &record, action);
 }
 

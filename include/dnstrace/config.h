@@ -3,7 +3,7 @@
 
 #include "dnstrace/event.h"
 
-enum { DT_MAX_PROBE_TARGETS = 16, DT_PORT_COUNT = 65536 };
+enum { DT_MAX_PROBE_TARGETS = 16, DT_PORT_COUNT = 65536, DT_DNS_POD_SLOTS = 1024 };
 
 // Constants in instructions, which user space replaces. See bpf/lib/memory.h.
 enum { DT_CAST_PLACEHOLDER = 0x64746361, DT_TYPE_PLACEHOLDER = 0x64747479 };
@@ -47,4 +47,6 @@ struct dt_control {
   // flow; for a port that has a use, that tick never comes.
   __u32 watched_until[DT_PORT_COUNT];
   __u8 port_uses[DT_PORT_COUNT];
+  // The namespaces of pods that serve DNS, each at its number modulo the size.
+  __u32 dns_pods[DT_DNS_POD_SLOTS];
 };

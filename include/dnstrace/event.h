@@ -32,6 +32,7 @@ enum dt_role {
   DT_ROLE_DNS = 1,
   DT_ROLE_PROBE = 2,
   DT_ROLE_REPLY = 4,
+  DT_ROLE_HANDSHAKE = 8,  // of a connection that a DNS server opens
 };
 
 // Tunnels are numbered in userspace/model/tunnel.h. Programs learn those over UDP from dt_control.port_uses.

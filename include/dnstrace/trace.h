@@ -109,6 +109,11 @@ class TraceError : public std::runtime_error {
   Kind kind_;
 };
 
+// dnstrace/results.h has these.
+struct RunOptions;
+struct Conclusion;
+class Observer;
+
 class Trace {
  public:
   using Receiver = std::function<void(const TracedExchange&)>;
@@ -116,6 +121,9 @@ class Trace {
   // Returns once every hook is live, or throws TraceError. `receiver` is then called on a thread of the
   // trace's own, one call at a time. It must not call stop(); while it blocks, events wait and may be lost.
   explicit Trace(const TraceOptions& options, Receiver receiver = {});
+  // The same with every kind of result, and their details as types. `observer` may be null, and must
+  // otherwise outlive the trace.
+  Trace(const RunOptions& options, Observer* observer);
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
   // Stops, and waits until the kernel has taken the hooks out.
@@ -131,12 +139,16 @@ class Trace {
   // waits longer. It throws what the receiver threw, or TraceError if the recording is not whole. A second
   // call gives the same result.
   TraceTotals stop(std::optional<int> command_status = std::nullopt);
+  // For after stop(): the totals again, with the incidents.
+  const Conclusion& conclusion() const;
   // Waits for the output's reader. Returns false if the time ran out, and throws TraceError if writing
   // failed.
   bool flush(std::chrono::milliseconds patience);
 
  private:
   struct State;
+
+  void start(const RunOptions& options, Receiver receiver, Observer* observer);
 
   std::unique_ptr<State> state_;
 };

@@ -1,5 +1,5 @@
 // Makes a long recording out of the healthy exchanges of a real one, each copy with its own port, ids and
-// times.
+// times. Two that are made of two nodes' recordings hold the two sides of the same queries.
 #include <cstdio>
 #include <random>
 
@@ -26,6 +26,7 @@ void vary(Exchange& exchange, RecordId id, Time start, std::minstd_rand& random)
   const auto ip_id = static_cast<uint16_t>(random());
   exchange.id = id;
   exchange.dns.id = random();
+  exchange.dns.question = DnsQuestion{"web" + std::to_string(id % 7) + ".shop.svc.cluster.local", 1};
   exchange.start = start;
   for (Hop& hop : exchange.hops) {
     hop.time = start += Duration(random() % 20000);
@@ -49,7 +50,7 @@ Status make(const std::string& sample, const std::string& path, uint64_t count) 
   constexpr Duration kBetween = 100us;
   constexpr uint64_t kOneFailureIn = 100;
   const auto input = Input::open(sample);
-  auto reader = input ? Reader::open(*input, true) : input.error();
+  auto reader = input ? Reader::open(*input) : input.error();
   if (!reader) return reader.error();
   Samples samples;
   for (Result<bool> more = true; more && *more;) more = reader->read_block(samples);
@@ -59,8 +60,9 @@ Status make(const std::string& sample, const std::string& path, uint64_t count) 
   if (!writer) return writer.error();
   Progress progress{Time(1h), reader->header().wall_offset};
   Recorder recorder(std::move(*writer), false, progress);
-  std::minstd_rand random(1);
+  std::minstd_rand seeds(1);
   for (uint64_t id = 1; id <= count; id++) {
+    std::minstd_rand random(seeds() ^ id << 8);
     std::vector<Exchange>& kind = id % kOneFailureIn == 0 ? samples.failed : samples.healthy;
     Exchange& exchange = kind[random() % kind.size()];
     vary(exchange, id, progress.now += kBetween, random);

@@ -1,6 +1,7 @@
 // What other machines send: DNS, DNS over TCP, and HTTP.
 #include "check/messages.h"
 #include "correlate/dns_stream.h"
+#include "model/dns_answers.h"
 #include "model/http.h"
 #include "target.h"
 
@@ -12,6 +13,7 @@ void dns(std::string_view input) {
   const auto message = DnsMessage::parse(bytes);
   if (message && message->question) require_harmless(message->question->name);
   require(!message || message->is_reply || message->question);
+  for (const DnsRecord& record : answers_in(input)) require_harmless(record.name);
   for (const bool ipv6 : {false, true}) require(!decode_answer(bytes, ipv6) || message);
 }
 

@@ -1,7 +1,10 @@
 // The files of pods, runtimes and the kubelet.
+#include <unistd.h>
 #include "model/resolv_conf.h"
 #include "node/pods/kubelet_config.h"
 #include "node/pods/runtime_files.h"
+
+#include "options/cluster_file.h"
 #include "target.h"
 
 namespace dnstrace::fuzz {
@@ -39,6 +42,14 @@ void kubelet(std::string_view input) {
   require(parse_kubelet_flags(words_of_flags(input), flags) || flags.addresses.empty());
 }
 
+void cluster_file(std::string_view input) {
+  const UniqueFd file = file_holding(input);
+  lseek(file.get(), 0, SEEK_SET);
+  const auto names = read_cluster_names(file.get());
+  if (names) require(names->with_names(input).size() >= input.size());
+}
+
+const Target kClusterFile("cluster-file", 2000, cluster_file);
 const Target kResolvConf("resolv-conf", 5000, resolv_conf);
 const Target kRuntimeJson("runtime-json", 2000, runtime_json);
 const Target kPodPaths("pod-paths", 5000, pod_paths);

@@ -21,6 +21,9 @@ class Printers {
   void print(const Recovery& recovery) {
     for (Printer* printer : all_) require_harmless(printer->recovery(recovery));
   }
+  void print(const Incident& incident) {
+    for (Printer* printer : all_) require_harmless(printer->incident(incident));
+  }
   void print(const StateListing& listing) {
     for (Printer* printer : all_) require_harmless(printer->state(listing));
   }
@@ -32,7 +35,7 @@ class Printers {
   // An input must do the same whenever it is run.
   static Duration wall_offset() { return 1798000000s; }
 
-  TextPrinter text_{{.all_hops = true, .wall_offset = wall_offset}};
+  TextPrinter text_{{.all_hops = true, .wall_offset = wall_offset, .width = 60, .dates = true}};
   JsonPrinter json_{{"node", true, wall_offset}};
   HtmlPrinter html_{"node"};
   JunitPrinter junit_{"node", {}};

@@ -34,11 +34,11 @@ void append_word(std::string& file, uint32_t word) {
 
 void block(std::string_view input) {
   Printing printing;
-  if (recording::BlockDecoder(true).decode(input, printing)) printing.printers.print(printing.summary);
+  if (recording::BlockDecoder().decode(input, printing)) printing.printers.print(printing.summary);
 }
 
 void file(std::string_view input) {
-  auto reader = recording::Reader::open(input_holding(input), true);
+  auto reader = recording::Reader::open(input_holding(input));
   if (!reader) return require(contains(reader.error().message, "input"));
   recording::Visitor nobody;
   Result<bool> more = true;
@@ -66,7 +66,7 @@ void replay(std::string_view input) {
   if (!gathered) return;
   Printers printers;
   const auto print = [&](const auto& each) { printers.print(each); };
-  const Replay::Output output{print, print, print, print, [](Time) {}};
+  const Replay::Output output{print, print, print, print, [](Time) {}, print};
   const ReplaySettings settings{.all = true, .frames = true};
   Replay playing(gathered->runs, settings, output);
   while (playing.step()) continue;

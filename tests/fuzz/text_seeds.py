@@ -16,6 +16,8 @@ TEXTS = {
     "resolv-conf": ["\ufeffnameserver 10.0.0.1\r\nnameserver fe80::1%eth0 # ours\ndomain a\n",
                     "search shop.svc.cluster.local svc.cluster.local.\noptions ndots:5 edns0\n"],
     "runtime-json": [json.dumps(CNI_RESULT), json.dumps(BUNDLE)],
+    "cluster-file": ['{"items": [{"kind": "Pod", "metadata": {"name": "a", "namespace": "b"}, "status": {"podIP": "10.0.0.1"}}]}',
+                     '\ufeff{"kind": "Node", "metadata": {"name": "n"}, "status": {"addresses": [{"address": "fd00::1"}]}} []'],
     "pod-paths": [f"shop_cart_{UID}", f"cart_shop_app-{ID}.log", f"4:cpu:/kubepods/pod{UID}/{ID}\n",
                   f"0::/kubepods-burstable-pod{UID.replace('-', '_')}.slice/crio-{ID}.scope\n"],
     "kubelet": ["clusterDomain: k8s.test.\nclusterDNS:\n- &a 10.0.0.10\n- 'fd00::a'\n- *a\n", '{"clusterDNS": "10.0.0.10"}',

@@ -19,7 +19,8 @@ from .scenario import LENIENT, Cluster, scenario
 from .workloads import API_NAME, Pod
 
 ENVIRONMENT = {"PATH": f"{Path('deploy').resolve()}:{PROGRAMS}:/usr/bin:/bin", "KUBECONFIG": str(KUBECONFIG), "HOME": str(STATE)}
-IN_CART = "chain out { type filter hook output priority 0; udp dport 53 reject; }"
+FAR = "10.244.7.7"
+IN_CART = "chain out { type filter hook output priority 0; th dport 53 reject; }"
 
 
 def start_kubectl(*arguments: str) -> subprocess.Popen[str]:
@@ -56,16 +57,21 @@ def netns_of(pod: Pod) -> str:
     return run(None, f"ip netns identify {pod.pid}").strip()
 
 
-@scenario("the plugin checks a pod on its node, gives the verdict and its exit status, and removes its pod")
+@scenario("the plugin checks a pod on its node, names another node's pod, gives the verdict and its status, and removes its pod")
 def plugin_check(cluster: Cluster) -> None:
     client = cluster.pods.client
+    far = Pod("cache/far", {"env": [{"name": "PASSWORD", "value": "hunter2"}]}, {"nodeName": "elsewhere"})
+    api.call("POST", "/api/v1/namespaces", {"metadata": {"name": "cache"}})
+    far.create()
+    api.call("PATCH", api.path_of("pods", far.name) + "/status", {"status": {"podIP": FAR, "podIPs": [{"ip": FAR}]}})
     with nft(netns_of(client), "ip mesh", IN_CART)():
-        output, log = finish(start_kubectl("dnstrace", "check", "--pod", "cart", "-n", "shop", "-ojson", *LENIENT), 1)
+        output, log = finish(start_kubectl("dnstrace", "check", "--pod", "cart", "-n", "shop", "-ojson", "--server", FAR,
+                                           *LENIENT), 1)
         report = Report(output)
         verdicts = [each for each in report.of_type("exchange") if each["cause"]]
         cluster.expect(verdicts, failed("dropped", "firewall-rule", confidence="observed", client__pod=client.name,
-                                        evidence__table="mesh", node=NODE_NAME))
-    assert report.checks(status="failed") == report.checks(transport="udp"), output
+                                        evidence__table="mesh", node=NODE_NAME, backend__pod=far.name))
+    assert report.checks(status="failed") == report.checks(role="server") and len(report.summary["incidents"]) == 1, output
     assert report.summary["traced"] and not report.summary["blind_spots"] and not log, (report.summary, log)
     assert not own_pods()
 

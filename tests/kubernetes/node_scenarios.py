@@ -14,7 +14,7 @@ from ..lab.tracer import Record
 from . import cluster as machine
 from .cluster import DNS_ADDRESS, DOMAIN, PATIENCE
 from .scenario import Cluster, scenario
-from .workloads import API_NAME, DNS_SERVICE, WEB_PORT, Pod, set_endpoints
+from .workloads import API_NAME, DNS_SERVICE, WEB_PORT, Pod, dns_through_service, set_endpoints
 
 LISTINGS = {"iptables": "iptables-save -t nat", "nftables": "nft list ruleset", "ipvs": "ipvsadm -Ln"}
 
@@ -57,6 +57,7 @@ def no_endpoints(mode: str, cluster: Cluster) -> None:
     with change(partial(route_to, mode, pods.dns, False), partial(route_to, mode, pods.dns, True))():
         records = look_up(cluster, pods.client, "glibc-lookup", False)
     cluster.expect(records, failed("dropped", "no-endpoints", client__pod=pods.client.name))
+    cluster.expect_incident(records, "no-endpoints")
 
 
 def unknown_cluster_ip(cluster: Cluster) -> None:
@@ -94,6 +95,8 @@ def next_probe(cluster: Cluster, expectation: Expectation) -> None:
     web = cluster.pods.web
     first = cluster.exchanges(time.time(), lambda each: each["target"]["address"] == web.address)[0]
     cluster.expect([first], {"kind": "probe", "client__process": "kubelet", "target__pod": web.name, **expectation})
+    if first["cause"]:
+        cluster.expect_incident([first], first["cause"])
 
 
 @scenario("the kubelet's probe passes")
@@ -135,6 +138,31 @@ def forwarding_loop(cluster: Cluster) -> None:
     loops += cluster.exchanges(since, lambda each: each["cause"] == "forwarding-loop")
     cluster.expect(loops, {"cause": "forwarding-loop", "client__pod": pods.looping_dns.name, "client__process": "coredns",
                            "target__address": "127.0.0.53", "fix": has("resolvConf")})
+    assert report.summary["incidents"][0]["cause"] == "forwarding-loop", report.text
+    seen = cluster.exchanges(since, lambda each: each["cause"] and pods.looping_dns.name == each["backend"]["pod"])
+    cluster.expect_incident(seen, "forwarding-loop")
+
+
+@scenario("CoreDNS cannot reach the API server, whose port a rule on the node rejects")
+def api_server_rejected(cluster: Cluster) -> None:
+    machine.use_proxy_mode("iptables")
+    wait_for(lambda: "default/kubernetes" in run(None, LISTINGS["iptables"]), "kube-proxy", PATIENCE, 1)
+    server, client, since = dns_through_service(), cluster.pods.client, time.time()
+    rule = 'INPUT -s 10.244.0.0/16 -p tcp --syn --dport 6443 -m comment --comment "hardening 12" -j REJECT'
+    root = {"explanation": has('("hardening 12") of chain INPUT'), "evidence__rule__comment": "hardening 12"}
+    with change(server.create, server.delete)():
+        with change(lambda: run(None, f"iptables -A {rule}"), lambda: run(None, f"iptables -D {rule}"))():
+            probes = cluster.exchanges(since, lambda each: each["backend"]["pod"] == server.name and each["cause"] and
+                                       each["probe"] and each["probe"]["status"] == 503 and each["caused_by"], patience=PATIENCE)
+            cluster.expect(probes[-1:], {"cause": "server-error", "client__process": "kubelet", **root})
+            wait_for(lambda: server.refresh().get("podIP") and run(None, f"nsenter -t {server.pid} -n ss -Hlu"), "its socket", 60, 1)
+            report = cluster.check("--pod", client.name, "--server", server.address, API_NAME + ".", status=1)
+            report.assert_verdicts(report.checks(status="failed"), {"cause": "server-error", "dns__rcode": "SERVFAIL", **root})
+            check_record(report.summary["incidents"][0], {"cause": "firewall-rule", "evidence__comment": "hardening 12"})
+            failures = cluster.exchanges(since, lambda each: each["backend"]["pod"] == server.name and each["cause"])
+            cluster.expect_incident(failures, "firewall-rule")
+        server.wait_until_ready()
+        wait_for(lambda: cluster.tracer.incident_of(failures)["state"] == "resolved", "the incident to end", 60, 1)
 
 
 for each in LISTINGS:

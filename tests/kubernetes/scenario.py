@@ -22,13 +22,13 @@ class Cluster:
     tracer: Tracer  # older than every pod, and than kube-proxy
     pods: Workloads
 
-    def exchanges(self, since: float, wanted: Callable[[Record], object], count: int = 1) -> list[Record]:
+    def exchanges(self, since: float, wanted: Callable[[Record], object], count: int = 1, patience: float = 60) -> list[Record]:
         """Picks them out from among the probes, which never stop."""
         def found() -> list[Record]:
             self.tracer.read()
             return [each for each in self.tracer.unclaimed
                     if each["type"] == "exchange" and start_of(each) >= since and wanted(each)]
-        wait_for(lambda: len(found()) >= count, f"{count} exchanges", 60, 0.5)
+        wait_for(lambda: len(found()) >= count, f"{count} exchanges", patience, 0.5)
         return found()
 
     def expect(self, records: list[Record], expectation: Expectation) -> None:
@@ -38,11 +38,16 @@ class Cluster:
             try_command(records[0]["confirm"], None)
             self.lab.causes.add(records[0]["cause"])
 
+    def expect_incident(self, failures: list[Record], cause: str) -> None:
+        check_record(self.tracer.incident_of(failures), {"cause": cause})
+
     def check(self, *options: str, status: int) -> Report:
         done = subprocess.run([self.lab.binary, "check", "-o", "json", *LENIENT, *options], capture_output=True, text=True,
                               timeout=PATIENCE)
         assert done.returncode == status and not done.stderr, done
-        return Report(done.stdout)
+        report = Report(done.stdout)
+        assert len(report.summary["incidents"]) == status, f"each check here meets one fault at most: {done.stdout}"
+        return report
 
 
 Test = Callable[[Cluster], None]

@@ -78,6 +78,13 @@ def cluster_dns() -> Pod:
     }}""", readinessProbe={"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 3, "timeoutSeconds": 5})
 
 
+def dns_through_service() -> Pod:
+    """It reaches the API server as an installed CoreDNS does, through that Service's address."""
+    write(STATE / "kube/by-service", KUBECONFIG.read_text().replace(f"{api.NODE_ADDRESS}:{api.PORT}", "10.96.0.1:443"))
+    return coredns("kube-system/coredns-2", f".:53 {{\nready\nkubernetes {DOMAIN} {{\nkubeconfig /kube/by-service lab\n}}\n}}",
+                   readinessProbe={"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 2, "timeoutSeconds": 5})
+
+
 def looping_dns() -> Pod:
     """With the resolv.conf that a kubelet hands on from a node that runs systemd-resolved."""
     pod = coredns("kube-system/coredns-loop", ".:53 {\nforward . /etc/resolv.conf {\nmax_concurrent 4\n}\n}")

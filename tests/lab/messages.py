@@ -4,7 +4,7 @@ import socket
 import struct
 
 A, TXT, AAAA = 1, 16, 28
-SERVFAIL, REFUSED = 2, 5
+SERVFAIL, NXDOMAIN, REFUSED = 2, 3, 5
 
 
 def question(name: str, ident: int, kind: int = A) -> bytes:
@@ -15,6 +15,11 @@ def question(name: str, ident: int, kind: int = A) -> bytes:
 def empty_answer(query: bytes, rcode: int = 0) -> bytes:
     end = query.index(0, 12) + 5
     return query[:2] + struct.pack(">5H", 0x8180 | rcode, 1, 0, 0, 0) + query[12:end]
+
+
+def address_answer(query: bytes, address: str) -> bytes:
+    empty = empty_answer(query)
+    return empty[:6] + b"\0\1" + empty[8:] + struct.pack(">3HIH", 0xC00C, A, 1, 30, 4) + socket.inet_aton(address)
 
 
 def framed(message: bytes) -> bytes:

@@ -19,6 +19,7 @@ NAME = "web.shop.svc.cluster.local"
 BIG_NAME = "big.cluster.local"
 OUTSIDE_NAME = "www.example.test"
 UPSTREAM = "198.51.100.53"
+WILDCARD = "203.0.113.80"
 WEB_PORT = 8080
 SLOW_SECONDS = 1.2
 LARGE_ANSWER = 1400
@@ -78,6 +79,8 @@ def upstream_answer(query: bytes) -> bytes | None:
         time.sleep(SLOW_SECONDS if mode == "slow" else 0.2)
     if mode == "silent":
         return None
+    if mode in ("wildcard", "nxdomain"):
+        return messages.address_answer(query, WILDCARD) if mode == "wildcard" else messages.empty_answer(query, messages.NXDOMAIN)
     answer = messages.empty_answer(query, messages.SERVFAIL if mode == "servfail" else 0)
     return answer.ljust(LARGE_ANSWER, b"\0") if mode == "large" else answer
 
@@ -108,11 +111,18 @@ Serve = Callable[[Callable[[], None]], None]
 
 
 class Mock:
+    running: dict[str, "Mock"] = {}
+
     def __init__(self, name: str, netns: str, serve: Serve) -> None:
-        ready = STATE / f"{name}.ready"
-        self.pid = fork(name, netns, lambda: serve(ready.touch))
-        wait_for(ready.exists, name)
+        self.name, self.netns, self.serve = name, netns, serve
+        self.start()
+
+    def start(self) -> None:
+        ready = STATE / f"{self.name}.ready"
+        self.pid = fork(self.name, self.netns, lambda: self.serve(ready.touch))
+        wait_for(ready.exists, self.name)
         os.unlink(ready)
+        self.running[self.name] = self
 
     def stop(self) -> None:
         kill(self.pid)

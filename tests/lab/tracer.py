@@ -100,6 +100,18 @@ class Tracer:
         wait_for(matches, f"a record with {fields}")
         return matches()[0]
 
+    def incident_of(self, failures: Sequence[Record]) -> Record:
+        """The one incident that all those exchanges belong to, as its latest record has it."""
+        def latest(number: int) -> Record:
+            def found() -> list[Record]:
+                self.read()
+                return [each for each in self.unclaimed if each["type"] == "incident" and each["id"] == number]
+            wait_for(found, f"incident {number}")
+            return latest(found()[-1]["merged_into"]) if found()[-1]["merged_into"] else found()[-1]
+        incidents = {each["id"]: each for each in (latest(failure["incident"]) for failure in failures)}
+        assert len(incidents) == 1, "\n".join(map(json.dumps, incidents.values()))
+        return incidents.popitem()[1]
+
     def stop(self, number: signal.Signals = signal.SIGINT) -> int:
         if self.companion and self.companion.process.poll() is None:
             self.companion.stop()

@@ -3,6 +3,6 @@
 import sys
 
 from ..functions import run_tests
-from . import formats, harness, plugin, replay
+from . import formats, harness, names, plugin, replay
 
-sys.exit(run_tests("report", (replay, formats, plugin, harness)))
+sys.exit(run_tests("report", (replay, names, formats, plugin, harness)))

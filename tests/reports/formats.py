@@ -36,7 +36,8 @@ def test_html(folder: Path) -> None:
     path = folder / "incident.html"
     report(NODE1, NODE2, "--all", "-o", "html", "--output-file", path)
     page = Page(in_chromium(folder, path.as_uri() + "#filter=LOST-between+tcp", "--dump-dom"))
-    assert re.findall("Causes|Timeline|Backends|Exchanges", page.text)[:4] == ["Causes", "Timeline", "Backends", "Exchanges"]
+    assert re.findall("Incidents|Timeline|Backends|Exchanges", page.text)[:4] == [
+        "Incidents", "Timeline", "Backends", "Exchanges"]
     assert HOSTILE in page.text and "node2 answered" in page.text, page.text
     assert [tag for tag, _ in page.tags].count("script") == 1 and not any({"src", "href"} & set(each) for _, each in page.tags)
     assert not re.search(r"url\(|@import|https?:", path.read_text())
@@ -68,7 +69,7 @@ def test_pcapng(folder: Path) -> None:
 def test_junit(folder: Path) -> None:
     [suite] = ElementTree.fromstring(report(NODE1, NODE2, "-o", "junit", "--fail", status=1))
     failures = {each.get("type"): str(each.text) for each in suite.findall("testcase/failure")}
-    assert set(failures) == {"firewall-rule", "no-listener", "lost-between-nodes", "server-silent"}, failures
+    assert set(failures) == {"firewall-rule", "lost-between-nodes", "server-silent"}, failures
     assert HOSTILE in failures["firewall-rule"] and suite.get("tests") == str(len(suite.findall("testcase")))
     assert len({(each.get("classname"), each.get("name")) for each in suite.findall("testcase")}) == int(str(suite.get("tests")))
     [healthy] = ElementTree.fromstring(report(WHOLE, "-o", "junit", "--fail", "--ignore", "firewall-rule"))

@@ -20,6 +20,14 @@ def test_plugin_joins_recordings(folder: Path) -> None:
     assert [" --pod " in each for each in calls if " exec " in each] == [False, False, True] and " delete " in calls[-1], calls
 
 
+def test_plugin_hands_on_the_names_that_it_may_list(folder: Path) -> None:
+    plugin(folder, "trace", "--all-nodes", "--no-cluster-names")
+    assert " -A " not in (folder / "log").read_text()
+    plugin(folder, "trace", "--all-nodes")
+    assert (folder / "log").read_text().count(' got {"kind":"Pod"') == 2
+    plugin(folder, "check", "--all-nodes", "--cluster-file", "specs.json", status=2)
+
+
 def test_plugin_merges_checks(folder: Path) -> None:
     suites = ElementTree.fromstring(plugin(folder, "check", "--all-nodes", "-o", "junit"))
     assert [each.get("hostname") for each in suites] == ["node1", "node2"]

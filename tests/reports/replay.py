@@ -25,6 +25,7 @@ def test_version_1_opens_whole(folder: Path) -> None:
     for path in (NODE1, NODE2, WHOLE, KILLED):
         expected = records_in(gzip.decompress((VERSION_1 / f"{path.stem}.json.gz").read_bytes()))
         found = records_in(report(path, "-o", "json", "--all", "--hops", "--state"))
+        found = [each for each in found if each["type"] != "incident"]  # a later type of record
         assert len(found) == len(expected), path
         for old, new in zip(expected, found):
             assert has_all_of(old, new), (old, new)
@@ -116,6 +117,33 @@ def test_an_unknown_pod_is_an_error(folder: Path) -> None:
     assert (done.returncode, done.stdout) == (2, "") and "did you mean shop/cart" in done.stderr, done
 
 
+def test_a_stretch_of_time_and_a_cause_can_be_chosen(folder: Path) -> None:
+    def causes(*options: str, zone: str = "UTC") -> list[str]:
+        records = records_in(run("env", f"TZ={zone}", BINARY, "report", NODE1, NODE2, "-o", "json", *options))
+        assert records[-1]["failed"] == sum(each["exchanges"] for each in records[-1]["incidents"])
+        return [each["cause"] for each in records if each["type"] == "exchange"]
+    assert causes("--until", "15:18:36") == ["firewall-rule", "no-listener"]
+    for since, zone in (("15:18:42", "UTC"), ("2026-12-25 16:18:42", "CET-1"), ("2026-12-25 16:18:42 CET", "CET-1"),
+                        ("2026-12-25T15:18:42.5Z", "CET-1"), ("2026-12-25T10:18:42-05:00", "UTC"), ("0:18:42", "JST-9")):
+        assert causes("--since", since, zone=zone) == ["server-silent"], since
+    assert causes("--since", "2026-12-25", "--until", "2026-12-25") == causes("--since", "15:00") == causes("--since", "9000d ago")
+    assert causes("--cause", "no-listener,Firewall_Rule") == causes("--until", "15:18:36") and not causes("--since", "16:00")
+    for bad in (("--since", "noon"), ("--since", "2026-02-30"), ("--until", "1798000000"), ("--since", "25:00"),
+                ("--since", "15:19", "--until", "15:17"), ("--cause", "bad-luck")):
+        report(NODE1, *bad, status=2)
+
+
+def test_text_has_its_date_and_zone_and_leads_with_incidents(folder: Path) -> None:
+    text = run("env", "TZ=JST-9", BINARY, "report", NODE1, NODE2).decode()
+    assert text.index("incident ") < text.index("On 2026-12-26, in JST (UTC+0900)") < text.index("00:18:36 DROPPED"), text
+
+
+def test_a_failure_can_be_expected(folder: Path) -> None:
+    report(WHOLE, "--fail", "--expect", "firewall-rule:shop")
+    for unmet in ("firewall-rule:default", "no-route"):
+        assert b"did not happen" in report(WHOLE, "--expect", unmet, status=1)
+
+
 def measure(folder: Path, count: int) -> tuple[float, int]:
     """CPU seconds and peak KiB."""
     run("build/tests/make_recording", NODE1, folder / "long.gz", str(count))
@@ -133,3 +161,32 @@ def test_memory_is_flat(folder: Path) -> str:
     assert large < small * 1.1, (small, large)
     size = (folder / "long.gz").stat().st_size
     return f"{count / seconds:,.0f} exchanges a second, {size // count} bytes each; {small} KiB, and {large} at 10x"
+
+
+def long_recordings(folder: Path, count: int) -> list[Path]:
+    """Both sides of the same queries."""
+    for sample in (NODE1, NODE2):
+        run("build/tests/make_recording", sample, folder / sample.name, str(count))
+    return [folder / each.name for each in (NODE1, NODE2)]
+
+
+def cpu_seconds(*files: Path) -> float:
+    done = subprocess.run(["/usr/bin/time", "-f", "%U %S", BINARY, "report", *files], capture_output=True, text=True, check=True)
+    assert "were not joined" not in done.stdout, done.stdout[-2000:]
+    return sum(map(float, done.stderr.split()))
+
+
+def test_healthy_queries_are_joined_alike_with_and_without_their_paths(folder: Path) -> None:
+    files = long_recordings(folder, 2000)
+    for pair in (files, [NODE1, NODE2]):
+        plain, whole = (records_in(report(*pair, "-o", "json", *more))[-1] for more in ([], ["--all"]))
+        assert plain == whole, (plain, whole)
+    assert b"2,000 queries" in report(*files)
+
+
+def test_joining_costs_at_most_three_times_its_parts(folder: Path) -> str:
+    count = int(os.environ.get("DNSTRACE_REPLAY_COUNT", 500000))
+    files = long_recordings(folder, count)
+    parts, joined = sum(map(cpu_seconds, files)), cpu_seconds(*files)
+    assert joined <= 3 * parts, (joined, parts)
+    return f"{joined:.1f} s joined, and {parts:.1f} s apart, for {count:,} exchanges each"

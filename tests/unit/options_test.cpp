@@ -2,7 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "api/totals.h"
+#include "api/command_settings.h"
+#include "api/public_forms.h"
 #include "app/exit_status.h"
 #include "diagnose/catalogue.h"
 #include "options/reader.h"
@@ -124,13 +125,21 @@ TEST(Options, AnUnknownWordIsNamed) {
 }
 
 TEST(Options, CheckTakesNamesAndRefusesOthers) {
-  const auto options =
-      read_command_line({"check", "-o", "junit", "--server", "fe80::1%eth0", "web.shop", "a."});
+  const auto options = parse_options({"check", "-o", "junit", "--server", "fe80::1%eth0", "web.shop", "a."});
   ASSERT_TRUE(options);
-  EXPECT_THAT(options->check.names, testing::ElementsAre("web.shop", "a."));
-  EXPECT_EQ(options->check.servers.at(0).scope, "eth0");
-  EXPECT_THAT(read_command_line({"check", "a..b"}).error().message, testing::HasSubstr("'a..b'"));
+  const auto both = settings_for_check(options->names, options->given);
+  ASSERT_TRUE(both);
+  EXPECT_THAT(both->first.names, testing::ElementsAre("web.shop", "a."));
+  EXPECT_EQ(both->first.servers.at(0).scope, "eth0");
+  EXPECT_THAT(settings_for_check({"a..b"}, {}).error().message, testing::HasSubstr("'a..b'"));
   EXPECT_FALSE(read_command_line({"trace", "-o", "junit"}));
+}
+
+TEST(Options, TheMainHelpFitsOneScreen) {
+  const std::string help = parse_options({"--help"})->text_to_print;
+  EXPECT_LE(std::count(help.begin(), help.end(), '\n'), 23);
+  for (const std::string_view line : split(help, "\n")) EXPECT_LE(line.size(), 80U) << line;
+  EXPECT_THAT(parse_options({"trace", "--help"})->text_to_print, testing::HasSubstr("--ring-size"));
 }
 
 TEST(Options, PartNeedsStandardInput) {
@@ -163,7 +172,7 @@ TEST(Explain, ListsEveryCauseAndSuggestsNearOnes) {
 TEST(ExitStatus, FailuresOutrankTheCommandWhichOutranksDoubt) {
   Summary summary;
   const auto status = [&](bool fail) {
-    return exit_status_of(public_totals(summary), summary.command_status, fail);
+    return exit_status_of({public_totals(summary)}, summary.command_status, fail);
   };
   EXPECT_EQ(status(false), kDone);
   EXPECT_EQ(status(true), kInconclusive);

@@ -63,6 +63,7 @@ TEST(Output, OtherPeoplesTextIsNoMarkup) {
   hostile.places = {{0, 0, text, text}};
   Summary summary{.blind_spots = {text}, .advice = {text}};
   summary.add(hostile);
+  summary.incidents.emplace_back(Incident{.root = hostile}).count(hostile);
   HtmlPrinter page(text);
   JunitPrinter suite(text, {});
   for (Printer* printer : std::initializer_list<Printer*>{&page, &suite}) {

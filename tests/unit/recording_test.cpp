@@ -125,7 +125,7 @@ TEST(BlockDecoder, SurvivesRandomDamageThatHasARightChecksum) {
       for (const Frame& frame : exchange.frames) EXPECT_LT(frame.hop, exchange.hops.size());
     }
   } visitor;
-  BlockDecoder decoder(true);
+  BlockDecoder decoder;
   ASSERT_TRUE(decoder.decode(block, visitor));
   std::mt19937 random(1);
   int refused = 0;

@@ -5,7 +5,7 @@ add_executable(dnstrace_static EXCLUDE_FROM_ALL app/main.cpp static_fmt.cpp ${al
 target_include_directories(dnstrace_static PRIVATE $<TARGET_PROPERTY:dnstrace_app,INCLUDE_DIRECTORIES>)
 target_link_directories(dnstrace_static PRIVATE ${PROJECT_BINARY_DIR}/static)
 target_link_options(dnstrace_static PRIVATE -static-pie -s LINKER:--gc-sections LINKER:-z,relro,-z,now)
-foreach(library LIBBPF LIBMNL CARES LIBEVENT YAML PUGIXML)
+foreach(library LIBBPF LIBMNL CARES LIBEVENT NCURSES YAML PUGIXML)
   target_link_libraries(dnstrace_static PRIVATE ${${library}_STATIC_LIBRARIES})
 endforeach()
 # A static PIE that has a run path crashes as it starts.

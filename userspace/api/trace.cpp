@@ -5,63 +5,27 @@
 #include <atomic>
 #include <future>
 
-#include "api/totals.h"
+#include "api/public_forms.h"
 #include "base/threads.h"
 #include "dataplane/data_plane.h"
-#include "model/names.h"
 #include "options/reader.h"
-#include "output/json_printer.h"
 #include "output/live_output.h"
 #include "session/session.h"
 
 namespace dnstrace {
-namespace {
 
 using enum TraceError::Kind;
-
-template <typename T>
-T take(Result<T> result, TraceError::Kind kind) {
-  if (!result)
-    throw TraceError(result.error().is_callers && kind == cannot_trace ? bad_option : kind,
-                     result.error().message);
-  return std::move(*result);
-}
-
-TracedExchange::End end_of(const Party& party) {
-  const Address& address = party.endpoint.address;
-  return {address.is_unspecified() ? "" : address.to_string(), party.endpoint.port, party.pod, party.service};
-}
-
-TracedExchange public_form_of(const Exchange& exchange, JsonPrinter& printer) {
-  const Finding finding = exchange.finding.value_or(Finding());
-  return {exchange.id,
-          std::chrono::system_clock::time_point(exchange.start.time_since_epoch() + wall_clock_offset()),
-          exchange.latency,
-          std::string(name_of(exchange.kind)),
-          std::string(name_of(exchange.outcome)),
-          exchange.dns.question ? exchange.dns.question->name : "",
-          end_of(exchange.client),
-          end_of(exchange.target),
-          end_of(exchange.backend),
-          std::string(finding.cause),
-          std::string(exchange.failed() ? name_of(finding.confidence) : ""),
-          finding.explanation,
-          finding.confirm,
-          finding.fix,
-          exchange.ignored,
-          printer.exchange(exchange)};
-}
-
-}  // namespace
 
 struct Trace::State {
   bool all = false;
   Receiver receiver;
-  JsonPrinter json;
+  Observer* observer = nullptr;
+  PublicForms forms;
   std::optional<LiveOutput> output;
   std::unique_ptr<LiveNode> node;
   std::unique_ptr<Session> session;
   std::exception_ptr failure;
+  Conclusion conclusion;
 
   std::atomic<bool> wanted = true;
   std::atomic<Time> asked_about = Time::min();
@@ -75,9 +39,29 @@ struct Trace::State {
   void deliver(const Exchange& exchange) {
     if (!all && !exchange.failed()) return;
     if (output) output->print(exchange, !stopping && session->tracer().is_far_behind());
-    // An exception cannot pass through libbpf, which is below this call.
+    // Programs that were written for receivers know only queries and probes.
+    if (receiver && exchange.kind != Kind::connection) call([&] { receiver(forms.brief(exchange)); });
+    if (observer != nullptr) call([&] { observer->on_exchange(forms.of(exchange)); });
+  }
+
+  void deliver(const NodeChange& change) {
+    if (output) output->print(change);
+    if (observer != nullptr) call([&] { observer->on_change(forms.of(change)); });
+  }
+
+  void deliver(const Incident& incident) {
+    if (output) output->print(incident);
+    if (observer != nullptr) call([&] { observer->on_incident(forms.of(incident)); });
+  }
+
+  void deliver(const Recovery& recovery) {
+    if (output) output->print(recovery);
+  }
+
+  // An exception cannot pass through libbpf, which is below this call.
+  void call(const std::function<void()>& programs_code) {
     try {
-      if (receiver && !failure) receiver(public_form_of(exchange, json));
+      if (!failure) programs_code();
     } catch (...) {
       failure = std::current_exception();
     }
@@ -99,9 +83,10 @@ struct Trace::State {
     const Status recorded = session->finish(command_status);
     Summary summary = session->summary();
     if (output) output->conclude(summary);
+    conclusion = forms.of(summary);
     if (failure) std::rethrow_exception(failure);
     take(recorded, cannot_write);
-    return public_totals(summary);
+    return conclusion.totals;
   }
 
   void run() {
@@ -118,20 +103,25 @@ struct Trace::State {
 };
 
 Trace::Trace(const TraceOptions& options, Receiver receiver) {
+  start({options}, std::move(receiver), nullptr);
+}
+
+Trace::Trace(const RunOptions& options, Observer* observer) {
+  start(options, {}, observer);
+}
+
+void Trace::start(const RunOptions& options, Receiver receiver, Observer* observer) {
   const Settings settings = take(settings_from(options), bad_option);
-  state_.reset(new State{options.all, std::move(receiver), JsonPrinter({settings.node_name, options.hops})});
+  state_.reset(
+      new State{options.all, std::move(receiver), observer, PublicForms({settings.node_name, options.hops})});
   State& state = *state_;
   state.node = take(LiveNode::open(settings.node_netns, settings.host_root), cannot_trace);
   state.session = take(Session::attach(settings, *state.node), cannot_trace);
-  Session::Listener listener{[&state](const Exchange& exchange) { state.deliver(exchange); }};
-  if (!options.output.empty()) {
-    // Opened only now, so that a trace that cannot start leaves an earlier file as it was.
-    LiveOutput& output =
-        state.output.emplace(options, settings.node_name, take(open_output(options), bad_option));
-    listener.change = [&output](const NodeChange& change) { output.print(change); };
-    listener.recovery = [&output](const Recovery& recovery) { output.print(recovery); };
-  }
-  take(state.session->go_live(std::move(listener)), bad_option);
+  // Opened only now, so that a trace that cannot start leaves an earlier file as it was.
+  if (!options.output.empty())
+    state.output.emplace(options, settings.node_name, take(open_output(options), bad_option));
+  const auto deliver = [&state](const auto& result) { state.deliver(result); };
+  take(state.session->go_live({deliver, deliver, deliver, deliver}), bad_option);
   if (state.output) {
     state.output->announce(detect_data_path(*state.node, monotonic_now()), state.node->pod_count(),
                            state.session->tracer().blind_spots());
@@ -160,6 +150,11 @@ TraceTotals Trace::stop(std::optional<int> command_status) {
   // The program may exit next, and the writer's thread would end with it.
   if (state_->output) state_->output->writer().wait_until_written(1s);
   return state_->totals.get();
+}
+
+const Conclusion& Trace::conclusion() const {
+  if (!state_->stopping) throw std::logic_error("conclusion() was called before stop()");
+  return state_->conclusion;
 }
 
 bool Trace::flush(std::chrono::milliseconds patience) {

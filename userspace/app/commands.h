@@ -7,8 +7,9 @@
 namespace dnstrace {
 
 ExitStatus run_trace(const Options& options);
-ExitStatus run_check(const Options& options, const Settings& settings);
-ExitStatus run_report(const Options& options, const Settings& settings);
+ExitStatus run_top(const Options& options, const Settings& settings);
+ExitStatus print_check(const Options& options);
+ExitStatus print_report(const Options& options);
 ExitStatus run_pods(const Options& options, const Settings& settings);
 ExitStatus run_doctor(const Options& options, const Settings& settings);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dnstrace/trace.h"
+#include "dnstrace/results.h"
 
 namespace dnstrace {
 
@@ -15,8 +15,10 @@ enum ExitStatus : uint8_t {
 };
 
 // `fail` is the --fail option.
-inline ExitStatus exit_status_of(const TraceTotals& totals, std::optional<int> command_status, bool fail) {
-  if (fail && totals.failed > totals.ignored) return kFailuresFound;
+inline ExitStatus exit_status_of(const Conclusion& conclusion, std::optional<int> command_status, bool fail) {
+  const TraceTotals& totals = conclusion.totals;
+  if ((fail && totals.failed > totals.ignored) || !conclusion.unmet_expectations.empty())
+    return kFailuresFound;
   if (command_status.value_or(0) != 0) return kCommandFailed;
   return fail && totals.inconclusive ? kInconclusive : kDone;
 }

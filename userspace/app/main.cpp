@@ -15,7 +15,7 @@ int main(int argc, char** argv) try {
     return kBadUsage;
   }
   log::set_verbose(options->verbose);
-  // `trace` leaves its options for the library to read.
+
   const auto with_settings = [&](auto run) {
     const auto settings = settings_from(options->given);
     return settings ? run(*options, *settings) : fail(settings.error(), kBadUsage);
@@ -24,9 +24,11 @@ int main(int argc, char** argv) try {
     case Options::Command::trace:
       return run_trace(*options);
     case Options::Command::check:
-      return with_settings(run_check);
+      return print_check(*options);
     case Options::Command::report:
-      return with_settings(run_report);
+      return print_report(*options);
+    case Options::Command::top:
+      return with_settings(run_top);
     case Options::Command::pods:
       return with_settings(run_pods);
     case Options::Command::doctor:

@@ -10,7 +10,7 @@
 #include "app/help/man_page.h"
 #include "base/lists.h"
 #include "base/version.h"
-#include "check/messages.h"
+#include "check/run.h"
 #include "options/reader.h"
 #include "options/values.h"
 
@@ -18,24 +18,25 @@ namespace dnstrace {
 namespace {
 
 constexpr const char* kDescription =
-    "Follows DNS queries and kubelet probes through the kernel, and says where and why they are lost.";
+    "Says where and why a Kubernetes node loses DNS queries and kubelet probes.";
 constexpr const char* kFooter =
     "With '-- COMMAND...', runs it once tracing is ready, and stops when its exchanges are settled.\n"
-    "Exit status: 0 done, 1 failures found (--fail), 2 bad usage, 3 cannot trace here,\n"
-    "4 inconclusive (--fail), 5 COMMAND failed.";
+    "Exit status: 0 done, 1 failures found (--fail) or not found (--expect), 2 bad usage,\n"
+    "3 cannot trace here, 4 inconclusive (--fail), 5 COMMAND failed.";
+constexpr const char* kMainFooter =
+    "On a broken node, begin with 'sudo dnstrace check'. With no command, it traces.\n"
+    "'dnstrace COMMAND --help' lists a command's options.";
 
 constexpr const char* kCheckFooter =
     "Exit status: 0 all works, 1 a check failed, 2 bad usage, 3 cannot enter the namespace, 4 inconclusive.";
-// A whole check then fits in ten seconds.
-constexpr Duration kCheckTimeout = 2s;
 
 class Parser {
  public:
   Parser() {
     app_.set_version_flag("--version", program_version());
     app_.require_subcommand(0, 1);
-    app_.footer(kFooter);
-    CLI::App* trace = app_.add_subcommand("trace", "Watch the node (the default)");
+    app_.footer(kMainFooter);
+    CLI::App* trace = app_.add_subcommand("trace", "Watch the node (the default)")->footer(kFooter);
     for (CLI::App* command : {&app_, trace}) {
       add_output_options(*command);
       add_filter_options(*command);
@@ -43,9 +44,14 @@ class Parser {
       add_recording_options(*command);
       add_mechanism_options(*command);
     }
+    // They are taken without the word `trace` too, and listed only with it.
+    for (CLI::Option* option : app_.get_options()) {
+      if (option != app_.get_help_ptr() && option != app_.get_version_ptr()) option->group("");
+    }
     add_check_command();
+    add_top_command();
     add_report_command();
-    pods_ = add_small_command("pods", "List the node's pods, with their addresses and nameservers");
+    pods_ = add_small_command("pods", "List the node's pods, addresses and nameservers");
     add_format_option(*pods_);
     add_node_options(*pods_);
     doctor_ = add_small_command("doctor", "Show what this kernel and node let the tracer see");
@@ -56,7 +62,7 @@ class Parser {
     completion_ = add_small_command("completion", "Print a shell's completion script");
     completion_->add_option("bash|zsh|fish", subject_, "The shell")->required();
     manual_ = add_small_command("manual", "Print the man page, for 'man -l -'");
-    idle_ = add_small_command("idle", "Do nothing until a signal comes, to keep a pod for 'kubectl exec'");
+    idle_ = add_small_command("idle", "Wait for a signal, to keep a pod for 'kubectl exec'");
   }
 
   Result<Options> parse(std::vector<std::string> arguments) {
@@ -72,6 +78,7 @@ class Parser {
     } catch (const CLI::CallForVersion& version) {
       return Options{Options::Command::print, std::string(version.what()) + '\n'};
     } catch (const CLI::Success&) {
+      if (app_.get_subcommands().empty()) app_.get_formatter()->column_width(16);
       return Options{Options::Command::print, app_.help()};
     } catch (const CLI::ExtrasError&) {
       return unknown_word(app_.remaining(true).at(0));
@@ -109,17 +116,6 @@ class Parser {
                     near.empty() ? "'dnstrace --help' lists them" : "did you mean '" + near.front() + "'?")};
   }
 
-  Status finish_check() {
-    const std::vector<std::string>& names = options_.check.names;
-    if (names.size() > CheckSettings::kMostNames)
-      return Error{fmt::format("at most {} names can be given", CheckSettings::kMostNames)};
-    for (const std::string& name : names) {
-      if (!is_valid_name(name)) return Error{fmt::format("'{}' is not a DNS name", name)};
-    }
-
-    return {};
-  }
-
   Result<Options> finish() {
     if (explain_->parsed() || completion_->parsed() || manual_->parsed()) {
       const auto text = help_text();
@@ -127,8 +123,12 @@ class Parser {
       return Options{Options::Command::print, *text};
     }
     using enum Options::Command;
-    for (const auto& [command, id] :
-         {std::pair{check_, check}, {report_, report}, {pods_, pods}, {doctor_, doctor}, {idle_, idle}}) {
+    for (const auto& [command, id] : {std::pair{check_, check},
+                                      {top_, top},
+                                      {report_, report},
+                                      {pods_, pods},
+                                      {doctor_, doctor},
+                                      {idle_, idle}}) {
       if (!command->parsed()) continue;
       if (!options_.child.empty()) return Error{command->get_name() + " runs no command"};
       if (!app_.parse_order().empty() && id != doctor)
@@ -138,13 +138,14 @@ class Parser {
     if (!options_.sizes_in_input.empty() && !holds(options_.recordings, "-"))
       return Error{"--part splits standard input, so a FILE must be -"};
     if (!dns_ports_.empty()) given_.ports = dns_ports_;
-    given_.timeout = timeout_.value_or(check_->parsed() ? kCheckTimeout : given_.timeout);
+    given_.timeout = timeout_.value_or(check_->parsed() ? CheckRun::kUsualTimeout : given_.timeout);
     if (given_.output_file == "-") given_.output_file.clear();
     given_.output = options_.format != Options::Format::json ? "text"
                     : options_.fold                          ? "folded-json"
                                                              : "json";
     given_.shares_terminal = !options_.child.empty();
-    if (const Status status = check_->parsed() ? finish_check() : Status(); !status) return status.error();
+    if (given_.cluster_file == "-" && top_->parsed())
+      return Error{"--cluster-file: top reads keys from standard input"};
     return options_;
   }
 
@@ -198,15 +199,14 @@ class Parser {
   }
 
   void add_check_command() {
-    check_ = app_.add_subcommand("check", "Send test queries and probes, and say why those that fail do");
+    check_ = app_.add_subcommand("check", "Send test queries and probes, and say why any fail");
     check_->footer(kCheckFooter);
-    CheckSettings& check = options_.check;
-    check_->add_option("NAME", check.names, "Names to ask for (one of the cluster's, and one from upstream)");
+    check_->add_option("NAME", options_.names,
+                       "Names to ask for (one of the cluster's, and one from upstream)");
     group_ = "From where (a sample of the node's pods), and to where";
     add_pod_options(*check_, "From this pod", "From a sample of this namespace's pods");
-    add(*check_, "--netns", "PATH", "From this network namespace", netns_into(append_to(check.netns_paths)));
-    add(*check_, "--server", "ADDR[:PORT]", "Ask this server, in place of resolv.conf's",
-        listed(parsed(Nameserver::parse, append_to(check.servers), "an IP address, with or without a port")));
+    add(*check_, "--netns", "PATH", "From this network namespace", given_.netns);
+    add(*check_, "--server", "ADDR[:PORT]", "Ask this server, in place of resolv.conf's", given_.servers);
     add_output_options(*check_);
     group_ = "Verdicts";
     add_ignore_option(*check_);
@@ -215,10 +215,21 @@ class Parser {
     add_mechanism_options(*check_);
   }
 
+  void add_top_command() {
+    top_ = add_small_command("top", "Show incidents, pods and backends live");
+    top_->footer(
+        "Keys: up and down choose a line, Enter shows its last failure's path, Esc goes back, q quits.");
+    add_filter_options(*top_);
+    group_ = "Tracing";
+    add_target_options(*top_);
+    add_mechanism_options(*top_);
+  }
+
   void add_output_options(CLI::App& command) {
     add_format_option(command);
     add(command, "--output-file", "FILE", "Write the results there", given_.output_file);
-    add_flag(command, "--all", given_.all, "Print healthy exchanges too");
+    add_flag(command, "--all", given_.all,
+             &command == check_ ? "List every check" : "Print healthy exchanges too");
     add_flag(command, "--hops", given_.hops, "Print every hook crossed");
     if (&command == check_) return;
     add_flag(command, "--fold", options_.fold,
@@ -234,20 +245,32 @@ class Parser {
   }
 
   void add_ignore_option(CLI::App& command) {
-    add(command, "--ignore", "CAUSE[:NS]", "An expected failure, which does not count", given_.ignore);
+    add(command, "--ignore", "CAUSE[:NS]", "A failure that is meant, and does not count", given_.ignore);
+    if (&command != top_)
+      add(command, "--expect", "CAUSE[:NS]", "The same, and exit 1 unless it happens", given_.expect);
   }
 
   void add_filter_options(CLI::App& command) {
     group_ = "Filters (repeats and lists such as a,b are OR, different filters AND)";
     add_pod_options(command, "Either end is this pod", "Either end is a pod of this namespace");
-    add(command, "--netns", "PATH", "Either end is in this network namespace",
-        &command == report_ ? options_.recorded_namespaces : given_.netns);
+    add(command, "--netns", "PATH", "Either end is in this network namespace", given_.netns);
     if (&command != report_)
       add(command, "--not-netns", "PATH", "Neither end is in this network namespace", given_.not_netns);
     add(command, "--name", "GLOB", "The name asked for", given_.names);
     add(command, "--server", "ADDR[:PORT]", "The target or the backend", given_.servers);
     add(command, "--kind", "dns|probe", "One kind of exchange", given_.kinds);
+    if (&command == report_) {
+      add(command, "--cause", "CAUSE[:NS]", "It failed with this cause", given_.causes);
+      add(command, "--since", "WHEN", "It began then or later: 10:42, '2026-03-14 10:42' or '2h ago'",
+          given_.since);
+      add(command, "--until", "WHEN", "It began then or earlier", given_.until);
+    }
     add_ignore_option(command);
+  }
+
+  void add_cluster_option(CLI::App& command) {
+    add(command, "--cluster-file", "FILE", "Names, from 'kubectl get pods,services,nodes -A -o json'",
+        given_.cluster_file);
   }
 
   void add_verdict_options(CLI::App& command, const std::string& default_timeout) {
@@ -257,18 +280,23 @@ class Parser {
     add(command, "--dns-service", "ADDR", "The cluster's DNS address, in place of the kubelet's",
         given_.dns_services);
     add(command, "--pod-cidr", "CIDR", "The pods' address range", given_.pod_cidrs);
+    add_cluster_option(command);
   }
 
   void add_tracing_options(CLI::App& command) {
     group_ = "Tracing";
     add(command, "--duration", "TIME", "Stop after this long", duration_into(options_.duration));
     add_flag(command, "--until-eof", options_.until_eof, "Stop when standard input ends");
+    add_target_options(command);
+    add_developer_options(command);
+  }
+
+  void add_target_options(CLI::App& command) {
     const auto parse_port = [](const std::string& text) { return parse_number<uint16_t>(text); };
     add(command, "--port", "N", "A DNS port (53)",
         listed(parsed(parse_port, append_to(dns_ports_), "a port from 1 to 65535")));
     add(command, "--probe", "ADDR[:PORT]", "Follow TCP connections to it as probes", given_.probes);
     add_verdict_options(command, "5s");
-    add_developer_options(command);
   }
 
   void add_developer_options(CLI::App& command) {
@@ -296,8 +324,9 @@ class Parser {
     add_flag(*report_, "--state", options_.state, "Print the node's state that was kept with failures");
     add_filter_options(*report_);
     group_ = "Several nodes";
+    add_cluster_option(*report_);
     add(*report_, "--max-skew", "TIME", "How far apart clocks may be where no exchange shows it (10s)",
-        duration_into(options_.most_skew));
+        duration_into(given_.max_skew));
     add(*report_, "--part", "BYTES", "Standard input holds several recordings, and the next is this long",
         parsed([](const std::string& text) { return parse_size(text); }, append_to(options_.sizes_in_input),
                "a number of bytes"));
@@ -322,6 +351,7 @@ class Parser {
 
   CLI::App app_{kDescription, "dnstrace"};
   CLI::App* check_ = nullptr;
+  CLI::App* top_ = nullptr;
   CLI::App* report_ = nullptr;
   CLI::App* pods_ = nullptr;
   CLI::App* idle_ = nullptr;
@@ -332,7 +362,7 @@ class Parser {
   std::string subject_;  // a cause or a shell
   std::string group_;
   Options options_;
-  TraceOptions& given_ = options_.given;
+  ReportOptions& given_ = options_.given;
   std::vector<uint16_t> dns_ports_;
   std::optional<Duration> timeout_;
 };

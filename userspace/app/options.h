@@ -1,28 +1,28 @@
 #pragma once
 
 #include "base/result.h"
-#include "dnstrace/trace.h"
+#include "dnstrace/results.h"
 #include "model/settings.h"
 
 namespace dnstrace {
 
 // The command line. What it shares with the library stays as text in `given`, for settings_from() to check.
 struct Options {
-  enum class Command : uint8_t { trace, check, report, pods, doctor, idle, print };
+  enum class Command : uint8_t { trace, top, check, report, pods, doctor, idle, print };
   enum class Format : uint8_t { text, json, junit, html, pcapng };
 
   Command command = Command::trace;
   std::string text_to_print;  // of a command that only prints
 
-  TraceOptions given;
-  CheckSettings check;
+  ReportOptions given;
+  std::vector<std::string> names;  // for check
   std::optional<Duration> duration;
   std::vector<std::string> child;
 
   std::vector<std::string> recordings;
-  std::vector<std::string> recorded_namespaces;  // the --netns of a report, which are not here to be opened
+
   std::vector<uint64_t> sizes_in_input;
-  Duration most_skew = 10s;
+
   bool state = false;
 
   Format format = Format::text;

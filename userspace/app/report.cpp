@@ -3,7 +3,8 @@
 
 #include <utility>
 
-#include "api/totals.h"
+#include "api/command_settings.h"
+#include "api/public_forms.h"
 #include "app/commands.h"
 #include "app/results.h"
 #include "model/pod.h"
@@ -21,6 +22,8 @@ namespace {
 using recording::Input;
 
 constexpr size_t kBufferSize = 64 << 10;
+// Text is held back, so that the incidents can go ahead of it. A longer report has them only at its end.
+constexpr size_t kMostHeldBack = 4 << 20;
 
 Result<std::vector<Input>> open_inputs(const Options& options) {
   std::vector<Input> inputs;
@@ -44,11 +47,14 @@ std::unique_ptr<Printer> make_printer(const Options& options, const std::vector<
   std::vector<std::string> names;
   for (const Run& run : runs) add_once(names, run.name);
   const auto no_offset = [] { return Duration(); };
-  const bool colour = options.format == Options::Format::text && text_settings(options.given, fd).colour;
-  const TextPrinter::Settings text{.colour = colour,
+  const TextPrinter::Settings terminal =
+      options.format == Options::Format::text ? text_settings(options.given, fd) : TextPrinter::Settings();
+  const TextPrinter::Settings text{.colour = terminal.colour,
                                    .all_hops = options.given.hops,
                                    .names_nodes = names.size() > 1,
-                                   .wall_offset = no_offset};
+                                   .wall_offset = no_offset,
+                                   .width = terminal.width,
+                                   .dates = true};
   switch (options.format) {
     case Options::Format::json:
       return std::make_unique<JsonPrinter>(
@@ -77,7 +83,8 @@ std::string banner_of(const std::vector<Run>& runs) {
 }
 
 // Logs what the results lack. The error is a --pod that no recording has.
-Status explain_gaps(const Options& options, const Selection& selection, Replay& replay) {
+Status explain_gaps(const Options& options, const ReplaySettings& settings, Replay& replay) {
+  const Selection& selection = settings.selection;
   const Summary& summary = replay.summary();
   for (const std::string& warning : replay.warnings()) log::warn(warning);
   // The other formats say so themselves.
@@ -97,22 +104,26 @@ Status explain_gaps(const Options& options, const Selection& selection, Replay& 
   }
   if (summary.exchanges() > 0 || !replay.errors().empty()) return {};
   Selection typed = selection;
-  Status status = resolve_pod_filters(typed, {replay.pods().begin(), replay.pods().end()}, false);
+  // Other nodes' pods are known only from the file.
+  Status status = settings.cluster_names
+                      ? Status()
+                      : resolve_pod_filters(typed, {replay.pods().begin(), replay.pods().end()}, false);
   if (status && typed.has_filters()) log::warn("no recorded exchange fits the filters");
   return status;
 }
 
-ExitStatus play(const Options& options, const Selection& selection, const Gathered& gathered, int fd) {
+ExitStatus play(const Options& options, const ReplaySettings& settings, const Gathered& gathered, int fd) {
   const std::vector<Run>& runs = gathered.runs;
-  const bool is_capture = options.format == Options::Format::pcapng;
-  ReplaySettings settings{selection, options.given.all || is_capture, is_capture, options.most_skew};
-  for (std::string& glob : settings.selection.pod_globs) glob = with_namespace(glob, selection);
   const std::unique_ptr<Printer> printer = make_printer(options, runs, fd);
-  std::string text = options.format == Options::Format::text ? banner_of(runs) : "";
+  const bool is_text = options.format == Options::Format::text;
+  std::string text = is_text ? banner_of(runs) : "";
+  std::optional<size_t> lead_at = is_text ? std::optional(text.size()) : std::nullopt;
   bool is_written = true;
   const auto print = [&](const std::string& more) {
     text += more;
-    if (text.size() >= kBufferSize) is_written = is_written && write_results(fd, std::exchange(text, {}));
+    if (text.size() < (lead_at ? kMostHeldBack : kBufferSize)) return;
+    lead_at.reset();
+    is_written = is_written && write_results(fd, std::exchange(text, {}));
   };
   const Replay::Output output{[&](const Exchange& exchange) { print(printer->exchange(exchange)); },
                               [&](const NodeChange& change) { print(printer->change(change)); },
@@ -121,17 +132,20 @@ ExitStatus play(const Options& options, const Selection& selection, const Gather
                                 if (options.state || options.format == Options::Format::html)
                                   print(printer->state(listing));
                               },
-                              [&](Time now) { print(printer->tick(now, {})); }};
+                              [&](Time now) { print(printer->tick(now, {})); },
+                              [&](const Incident& incident) { print(printer->incident(incident)); },
+                              [&](Time time, uint64_t count) { printer->count_answers(time, count); }};
   Replay replay(runs, settings, output);
   while (is_written && replay.step()) continue;
   if (!is_written) return kBadUsage;
 
-  if (const Status status = explain_gaps(options, selection, replay); !status)
+  if (const Status status = explain_gaps(options, settings, replay); !status)
     return fail(status.error(), kBadUsage);
   Summary summary = replay.summary();
   summary.is_partial |= !gathered.unread.empty();
   for (const Error& error : gathered.unread)
     summary.blind_spots.push_back("one of the files: " + error.message);
+  if (lead_at) text.insert(*lead_at, printer->lead(summary));
   if (!write_results(fd, text + printer->summary(summary, replay.end()))) return kBadUsage;
   for (const Error& error : gathered.unread)
     log::error(error.message + "; the results are of the other files");
@@ -139,17 +153,24 @@ ExitStatus play(const Options& options, const Selection& selection, const Gather
     log::error(error.message + "; the results have what came before");
   if (!gathered.unread.empty() || !replay.errors().empty()) return kBadUsage;
   // That the command failed is no failure of the report.
-  return options.fail ? exit_status_of(public_totals(summary), summary.command_status, true) : kDone;
+  return exit_status_of({public_totals(summary), {}, summary.unmet_expectations()},
+                        options.fail ? summary.command_status : std::nullopt, options.fail);
 }
 
 }  // namespace
 
-ExitStatus run_report(const Options& options, const Settings& settings) {
+ExitStatus print_report(const Options& options) {
+  if (options.given.cluster_file == "-" && holds(options.recordings, "-"))
+    return fail({"standard input cannot hold both a recording and the cluster file"}, kBadUsage);
   const auto inputs = open_inputs(options);
   if (!inputs) return fail(inputs.error(), kBadUsage);
   const auto gathered = gather_runs(*inputs);
   if (!gathered) return fail(gathered.error(), kBadUsage);
   for (const std::string& warning : gathered->warnings) log::warn(warning);
+  auto settings = settings_for_report(options.given, gathered->runs);
+  if (!settings) return fail(settings.error(), kBadUsage);
+  settings->frames = options.format == Options::Format::pcapng;
+  settings->all |= settings->frames;
   // Told by its contents, since an input may have come through a pipe.
   if (const std::string& path = options.given.output_file;
       is_recording(path.empty() ? "/dev/stdout" : path)) {
@@ -160,9 +181,7 @@ ExitStatus run_report(const Options& options, const Settings& settings) {
   if (!output) return fail(output.error(), kBadUsage);
   if (options.format == Options::Format::pcapng && isatty(output->get()) != 0)
     return fail({"-o pcapng is not for a terminal; give --output-file"}, kBadUsage);
-  Selection selection = settings.selection;
-  selection.namespace_names = options.recorded_namespaces;
-  return play(options, selection, *gathered, output->get());
+  return play(options, *settings, *gathered, output->get());
 }
 
 }  // namespace dnstrace

@@ -33,7 +33,7 @@ ExitStatus fail(const TraceError& error) {
 
 class TraceCommand {
  public:
-  explicit TraceCommand(const Options& options) : options_(options), trace_(options.given) {}
+  explicit TraceCommand(const Options& options) : options_(options), trace_(options.given, nullptr) {}
 
   ExitStatus run() {
     if (!options_.ready_file.empty()) {
@@ -74,7 +74,8 @@ class TraceCommand {
   // A recording that is not whole must not cost the results.
   ExitStatus stop() try {
     const std::optional<int> command_status = child_ ? child_->status() : std::nullopt;
-    return exit_status_of(trace_.stop(command_status), command_status, options_.fail);
+    trace_.stop(command_status);
+    return exit_status_of(trace_.conclusion(), command_status, options_.fail);
   } catch (const TraceError& error) {
     return fail(error);
   }

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <array>
+
 namespace dnstrace {
 
 Time monotonic_now() {
@@ -17,6 +19,24 @@ Duration wall_clock_offset() {
   };
   if (std::chrono::abs(measure() - offset) > 1ms) offset = std::min(measure(), measure());
   return offset;
+}
+
+std::string local_time(Time wall_time, const char* format) {
+  const time_t seconds = wall_time.time_since_epoch() / 1s;
+  tm parts{};
+  localtime_r(&seconds, &parts);
+  std::array<char, 64> text{};
+  return {text.data(), strftime(text.data(), text.size(), format, &parts)};
+}
+
+std::string rfc3339(Time wall_time) {
+  const Duration since_epoch = wall_time.time_since_epoch();
+  const time_t seconds = since_epoch / 1s;
+  tm parts{};
+  gmtime_r(&seconds, &parts);
+  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}Z", parts.tm_year + 1900, parts.tm_mon + 1,
+                     parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
+                     microseconds(since_epoch % 1s));
 }
 
 std::string format_duration(Duration duration) {

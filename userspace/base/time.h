@@ -27,6 +27,9 @@ Time monotonic_now();
 // Add this to a Time to get the time since the Unix epoch.
 Duration wall_clock_offset();
 
+std::string rfc3339(Time wall_time);
+// In the local zone, as strftime() takes `format`.
+std::string local_time(Time wall_time, const char* format);
 // "42 us", "0.3 ms", "1.5 s"
 std::string format_duration(Duration duration);
 

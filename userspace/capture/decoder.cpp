@@ -65,7 +65,8 @@ SocketEvent socket_event(const dt_socket_record& record) {
           .tuple = tuple,
           .process = process_of(record.process),
           .error = record.error,
-          .socket = record.socket};
+          .socket = record.socket,
+          .may_be_dns_servers = (record.role & DT_ROLE_HANDSHAKE) != 0};
 }
 
 IcmpEvent icmp_event(const dt_packet_record& record, const Hop& hop) {

@@ -206,6 +206,11 @@ void Tracer::go_live(EventSink& sink) {
   std::atomic_ref(maps_.control().live).store(1);
 }
 
+void Tracer::follow_handshakes(NetnsId netns, bool wanted) {
+  const std::atomic_ref slot(maps_.control().dns_pods[netns % DT_DNS_POD_SLOTS]);
+  if (wanted || slot.load() == netns) slot.store(wanted ? netns : 0);
+}
+
 void Tracer::pause() {
   std::atomic_ref(maps_.control().live).store(0);
 }

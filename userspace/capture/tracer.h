@@ -17,6 +17,8 @@ class Tracer {
   void go_live(EventSink& sink);
   // Attaches the hooks for WireGuard's and IPsec's outer packets, unless that has been done.
   void follow_encryption();
+  // Follows the handshakes of the TCP connections that are opened in that namespace, or stops doing so.
+  void follow_handshakes(NetnsId netns, bool wanted);
   void pause();
   // These two are for after pause(), if the caller cannot wait for the destructor.
   void detach_tc() { tc_.reset(); }

@@ -11,6 +11,7 @@
 
 #include "base/lists.h"
 #include "check/messages.h"
+#include "model/dns_answers.h"
 
 namespace dnstrace {
 namespace {
@@ -69,7 +70,9 @@ void Client::start(Time now) {
   started_ = true;
   const Endpoint& target = check_->target.endpoint;
   Journey& journey = attempt_.journey;
-  journey = {.kind = check_->role == Check::Role::probe ? Kind::probe : Kind::dns,
+  journey = {.kind = check_->is_query()                   ? Kind::dns
+                     : check_->role == Check::Role::probe ? Kind::probe
+                                                          : Kind::connection,
              .protocol = check_->protocol,
              .start = now,
              .client_netns = check_->netns,
@@ -106,7 +109,7 @@ void Client::fail_to_send(int error, Time now) {
 }
 
 void Client::send_query(Time now) {
-  if (check_->role == Check::Role::probe) return finish(Attempt::End::answered, now);
+  if (!check_->is_query()) return finish(Attempt::End::answered, now);
   Journey& journey = attempt_.journey;
   if (journey.dns.id) journey.start = now;
   const auto id = static_cast<uint16_t>(std::random_device()());
@@ -159,6 +162,7 @@ void Client::take_reply(Bytes reply, Time now) {
   attempt_.journey.lacks_address = is_empty;
   dns.rcode = answer->rcode;
   dns.truncated = answer->truncated;
+  keep_reply(reply, dns.reply);
   attempt_.addresses = answer->addresses;
   finish(Attempt::End::answered, now);
 }
@@ -187,7 +191,8 @@ void run_clients(std::vector<Client>& clients, Duration timeout, const std::stop
         monotonic_now() - started < kHeadStart &&
         any_of(clients, [&](const Client& each) { return is_first(each) && is_open(each); });
     for (size_t i = 0; i < clients.size(); i++) {
-      if (!clients[i].has_started() && (is_first(clients[i]) || !others_wait))
+      if (!clients[i].has_started() &&
+          (is_first(clients[i]) || clients[i].check().role == Check::Role::dependency || !others_wait))
         clients[i].start(monotonic_now());
       sockets[i] = clients[i].wanted();
     }

@@ -9,6 +9,8 @@
 
 #include <memory>
 
+#include "model/settings.h"
+
 namespace dnstrace {
 
 Result<std::vector<uint8_t>> build_query(const std::string& name, bool ipv6, uint16_t id) {
@@ -23,6 +25,15 @@ Result<std::vector<uint8_t>> build_query(const std::string& name, bool ipv6, uin
 
 bool is_valid_name(const std::string& name) {
   return !name.empty() && build_query(name, false, 0);
+}
+
+Status check_names(const std::vector<std::string>& names) {
+  if (names.size() > CheckSettings::kMostNames)
+    return Error{fmt::format("at most {} names can be given", CheckSettings::kMostNames)};
+  for (const std::string& name : names) {
+    if (!is_valid_name(name)) return Error{fmt::format("'{}' is not a DNS name", name)};
+  }
+  return {};
 }
 
 std::optional<std::vector<uint8_t>> take_message(std::vector<uint8_t>& stream) {

@@ -13,6 +13,8 @@ struct Answer {
 };
 
 bool is_valid_name(const std::string& name);
+// For the names that a user gives.
+Status check_names(const std::vector<std::string>& names);
 // For an address of one family.
 Result<std::vector<uint8_t>> build_query(const std::string& name, bool ipv6, uint16_t id);
 // Removes the first message from what a TCP connection has given, if all of it is there.

@@ -6,6 +6,7 @@
 
 #include "base/lists.h"
 #include "check/messages.h"
+#include "kernel/processes.h"
 
 namespace dnstrace {
 namespace {
@@ -69,6 +70,10 @@ std::vector<Check> Planner::queries_from(const Source& source) const {
     });
   };
 
+  const bool bypasses_cluster =
+      !source.origin.pod.empty() && settings.servers.empty() && !cluster_servers.empty() &&
+      !any_of(cluster_servers, [&](const Address& address) { return source.resolver.names(address); });
+
   std::vector<Check> checks;
   for (const Nameserver& server : settings.servers.empty() ? source.resolver.servers : settings.servers) {
     const std::vector<Check> subjects = subjects_for(*this, source, is_cluster_dns(server.endpoint));
@@ -77,6 +82,7 @@ std::vector<Check> Planner::queries_from(const Source& source) const {
         check.role = role;
         check.target = target;
         check.scope = server.scope;
+        if (bypasses_cluster && role == Check::Role::server) check.bypassed_dns = cluster_servers.front();
         for (const Protocol protocol : {Protocol::udp, Protocol::tcp}) {
           check.protocol = protocol;
           if (settings.names.empty() && check.subject == kUpstreamSubject)
@@ -133,6 +139,29 @@ std::vector<Check> Planner::probes_of(const std::vector<LocalPod>& pods) const {
     probes.resize(kMostProbes);
   }
   return probes;
+}
+
+std::vector<Check> api_connections_of(const std::vector<LocalPod>& pods) {
+  constexpr size_t kMostPods = 8;
+  std::vector<Check> connections;
+  for (const LocalPod& pod : pods) {
+    const uint32_t* server = first_of(pod.pids, [](uint32_t pid) {
+      const std::string name = status_of_process(pid).name;
+      return name == "coredns" || name == "kube-dns";
+    });
+    // On the node's network, its connection could not be told from other programs'.
+    if (server == nullptr || pod.on_host_network || connections.size() == kMostPods) continue;
+    const auto address = Address::parse(variable_of_process(*server, "KUBERNETES_SERVICE_HOST"));
+    const auto port = parse_number<uint16_t>(variable_of_process(*server, "KUBERNETES_SERVICE_PORT"));
+    if (!address || !port) continue;
+    connections.push_back({.from = "pod " + pod.name,
+                           .netns = pod.netns,
+                           .pod = pod.name,
+                           .role = Check::Role::dependency,
+                           .target = {.endpoint = {*address, *port}, .service = "default/kubernetes"},
+                           .protocol = Protocol::tcp});
+  }
+  return connections;
 }
 
 }  // namespace dnstrace

@@ -23,4 +23,7 @@ struct Planner {
   std::vector<Check> probes_of(const std::vector<LocalPod>& pods) const;
 };
 
+// From each CoreDNS or kube-dns pod to the API server. Their own tries may be a minute apart.
+std::vector<Check> api_connections_of(const std::vector<LocalPod>& pods);
+
 }  // namespace dnstrace

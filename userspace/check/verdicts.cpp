@@ -1,6 +1,9 @@
 #include "check/verdicts.h"
 
 #include "base/lists.h"
+#include "check/name_hints.h"
+#include "relate/dependencies.h"
+#include "relate/incidents.h"
 
 namespace dnstrace {
 namespace {
@@ -17,6 +20,7 @@ void CheckVerdicts::add(const Exchange& exchange) {
     if (exchange.client.netns != check.netns || exchange.client.endpoint.port != clients_[i].port() ||
         exchange.protocol != check.protocol || exchange.target.endpoint != check.target.endpoint)
       continue;
+    if (check.role == Check::Role::dependency) break;
     traced_[i].push_back(exchange);
     return;
   }
@@ -33,7 +37,7 @@ const Exchange* CheckVerdicts::exchange_of(size_t client) const {
 
 bool CheckVerdicts::has_all() const {
   for (size_t i = 0; i < clients_.size(); i++) {
-    if (exchange_of(i) == nullptr) return false;
+    if (clients_[i].check().role != Check::Role::dependency && exchange_of(i) == nullptr) return false;
   }
   return true;
 }
@@ -55,28 +59,70 @@ Exchange CheckVerdicts::conclude(size_t client) {
   return exchange;
 }
 
-void CheckVerdicts::fill(CheckReport& report) {
-  std::vector<RecordId> behind;
+const Exchange* CheckVerdicts::other_failure(RecordId id) const {
+  return first_of(other_failures_, [&](const Exchange& each) { return each.id == id; });
+}
+
+void CheckVerdicts::add_results(CheckReport& report) {
+  for (size_t i = 0; i < clients_.size() && !report.traced; i++) {
+    if (!clients_[i].is_done() || clients_[i].check().role != Check::Role::dependency) continue;
+    Exchange connection = conclude(i);
+    connection.target.service = clients_[i].check().target.service;
+    if (connection.failed()) other_failures_.push_back(std::move(connection));
+  }
+  Dependencies dependencies(knowledge_.node);
+  for (const Exchange& other : other_failures_) {
+    if (other.kind == Kind::connection) dependencies.add(other);
+  }
   for (size_t i = 0; i < clients_.size(); i++) {
-    if (!clients_[i].is_done()) continue;
     const Check& check = clients_[i].check();
+    if (!clients_[i].is_done() || check.role == Check::Role::dependency) continue;
     Exchange exchange = conclude(i);
     exchange.client.pod = check.pod;
     if (exchange.target.service.empty()) exchange.target.service = check.target.service;
-    exchange.ignored |= is_ignored(exchange, selection_.ignored) ||
-                        (check.sampled && exchange.failed() && exchange.finding->cause == "network-policy");
-    for (const RecordId id : exchange.caused_by) add_once(behind, id);
+    add_name_hints(check, exchange, knowledge_);
+    if (exchange.failed() && !any_of(exchange.caused_by, [&](RecordId id) { return other_failure(id); }))
+      dependencies.explain(exchange);
+    knowledge_.settings.cluster_names->name(exchange);
+    exchange.ignored |=
+        is_ignored(exchange, selection_.ignored) || (check.sampled && exchange.cause() == "network-policy");
     report.summary.add(exchange);
     report.results.push_back({check, std::move(exchange), clients_[i].attempt().addresses});
   }
+}
+
+void CheckVerdicts::add_related(CheckReport& report) const {
+  std::vector<RecordId> behind;
+  for (const CheckResult& result : report.results) {
+    for (const RecordId id : result.exchange.caused_by) add_once(behind, id);
+  }
   // An upstream query may have a failure behind it in turn.
   for (size_t i = 0; i < behind.size(); i++) {
-    const Exchange* other =
-        first_of(other_failures_, [&](const Exchange& each) { return each.id == behind[i]; });
+    const Exchange* other = other_failure(behind[i]);
     if (other == nullptr) continue;
     report.related.push_back(*other);
     for (const RecordId id : other->caused_by) add_once(behind, id);
   }
+}
+
+void CheckVerdicts::fill(CheckReport& report) {
+  report.summary.expect(selection_.expected);
+  add_results(report);
+  add_related(report);
+  Incidents incidents(knowledge_.settings.timeout);
+  for (auto root = report.related.rbegin(); root != report.related.rend(); ++root)
+    incidents.add_failure(*root, false);
+  // Roots that are checks themselves come first too.
+  for (const bool has_root : {false, true}) {
+    for (CheckResult& result : report.results) {
+      Exchange& own = result.exchange;
+      if (own.failed() && (own.caused_by.size() > own.changes.size()) == has_root)
+        incidents.add_failure(own, true);
+    }
+  }
+  incidents.fill(report.summary);
+  for (CheckResult& result : report.results) result.exchange.incident = incidents.current_id(result.exchange);
+  for (Exchange& root : report.related) root.incident = incidents.current_id(root);
 }
 
 }  // namespace dnstrace

@@ -22,6 +22,9 @@ class CheckVerdicts {
  private:
   const Exchange* exchange_of(size_t client) const;
   Exchange conclude(size_t client);
+  const Exchange* other_failure(RecordId id) const;
+  void add_results(CheckReport& report);
+  void add_related(CheckReport& report) const;
 
   const std::vector<Client>& clients_;
   const Selection& selection_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/dns_answers.h"
+
 namespace dnstrace {
 namespace {
 
@@ -49,13 +51,15 @@ std::vector<DnsStream::Framed> DnsStream::add(int64_t offset, uint32_t size, Byt
     const size_t length = bytes[0] << 8 | bytes[1];
     const size_t needed = std::min(length, DnsMessage::kMostBytesNeeded);
     if (bytes.size() < kLengthSize + needed) break;
-    auto message = DnsMessage::parse(Bytes(bytes).subspan(kLengthSize, needed));
+    const Bytes start = Bytes(bytes).subspan(kLengthSize, needed);
+    auto message = DnsMessage::parse(start);
     if (!message) {
       skip_uncaptured();
       break;
     }
     const int64_t begin = std::exchange(next_, next_ + static_cast<int64_t>(kLengthSize + length));
-    messages.push_back({begin, next_, std::move(*message)});
+    Framed& framed = messages.emplace_back(Framed{begin, next_, std::move(*message)});
+    if (framed.message.is_reply) keep_reply(start, framed.reply);
     std::erase_if(pieces_,
                   [&](const auto& piece) { return piece.first + std::ssize(piece.second) <= next_; });
   }

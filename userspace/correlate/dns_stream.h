@@ -14,6 +14,7 @@ class DnsStream {
     int64_t begin = 0;  // offsets in the stream
     int64_t end = 0;
     DnsMessage message;
+    std::string reply;  // its first bytes, if it is one
   };
 
   // The connection's start was seen, so the first message is at offset zero. Otherwise, and after bytes

@@ -35,8 +35,8 @@ struct Query {
   auto members() {
     Journey& j = journey;
     return std::tie(j.id, j.retry_of, j.start, j.asked, j.client_netns, j.process, j.dns.question, j.dns.id,
-                    j.dns.rcode, j.dns.truncated, j.question_hash, j.self_query, j.nat, j.service,
-                    j.rejection, j.failed_call, request, reply, keys, packets, shared_answer);
+                    j.dns.rcode, j.dns.truncated, j.dns.reply, j.question_hash, j.self_query, j.nat,
+                    j.service, j.rejection, j.failed_call, request, reply, keys, packets, shared_answer);
   }
 };
 

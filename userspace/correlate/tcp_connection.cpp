@@ -24,7 +24,7 @@ void keep_first(std::optional<Time>& slot, Time time) {
 TcpConnection::TcpConnection(TrackerContext& context, Use use, const Tuple& asked, NetnsId client_netns,
                              Process process, Time start)
     : context_(context), use_(use), last_activity_(start) {
-  template_.kind = use == Use::dns ? Kind::dns : Kind::probe;
+  template_.kind = use == Use::dns ? Kind::dns : use == Use::dependency ? Kind::connection : Kind::probe;
   template_.protocol = Protocol::tcp;
   template_.start = start;
   template_.asked = asked;
@@ -118,6 +118,7 @@ void TcpConnection::read_dns(const PacketEvent& event, int64_t offset) {
     if (asked == queries_.end()) continue;
     asked->reply_end = framed.end;
     asked->journey.dns.rcode = framed.message.rcode;
+    asked->journey.dns.reply = std::move(framed.reply);
   }
 }
 
@@ -288,7 +289,8 @@ void TcpConnection::on_tick(Time now, bool last_call) {
     const bool closed = client_closed_at_ && use_ != Use::dns;
     const Time end = closed ? std::min(*client_closed_at_, deadline) : deadline;
     const bool refused = !connected() && broken_since(last_call ? Time::max() : now);
-    if (refused || end + kGrace <= now || (last_call && closed)) {
+    const bool is_open = use_ == Use::dependency && connected_at_ && *connected_at_ <= now;
+    if (refused || is_open || end + kGrace <= now || (last_call && closed)) {
       settle_opening(std::min(end, now), false);
     } else if (last_call) {
       settle_opening(now, true);

@@ -15,6 +15,7 @@ class TcpConnection {
     dns,
     probe,
     possible_probe,  // the kubelet's, and reported only if its request says that it is a probe
+    dependency,      // a DNS server's own, of which only the handshake is followed
   };
 
   TcpConnection(TrackerContext& context, Use use, const Tuple& asked, NetnsId client_netns, Process process,

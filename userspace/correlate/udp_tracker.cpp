@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/dns_answers.h"
+
 namespace dnstrace {
 namespace {
 
@@ -65,6 +67,7 @@ void UdpTracker::identify(const PacketEvent& event) {
   Query* query =
       message_.is_reply ? query_for_reply(first.hop, message_) : query_for_request(first, message_);
   if (query == nullptr || !queries_.add_packet(*query, event.packet, leg)) return;
+  if (leg == Leg::reply) keep_reply(event.payload, query->journey.dns.reply);
   for (const PacketEvent& earlier : held) add_hop(*query, leg, earlier);
   add_hop(*query, leg, event);
 }

@@ -121,4 +121,19 @@ std::map<Address, std::shared_ptr<const Service>> Services::on_port(NetnsId node
   return services;
 }
 
+const std::set<std::string>& Services::names(NetnsId node, Time since) {
+  const auto [entry, added] = names_.try_emplace(node);
+  auto& [read_at, names] = entry->second;
+  if (!added && read_at >= since) return names;
+  entry->second = {std::max(now_, since), {}};
+  for (const bool ipv6 : {false, true}) {
+    for (const RuleMatch& match : node_.walk_rules(node, {.ipv6 = ipv6, .nat = true}, since).matches) {
+      Service service;
+      if (match.action == RuleMatch::Action::dnat) add_rule(match, service);
+      if (!service.name.empty()) names.insert(std::move(service.name));
+    }
+  }
+  return names;
+}
+
 }  // namespace dnstrace

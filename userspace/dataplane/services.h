@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "dataplane/plugin.h"
 
@@ -22,6 +23,9 @@ class Services {
   std::map<Address, std::shared_ptr<const Service>> on_port(NetnsId node, bool ipv6, uint16_t port,
                                                             Time since);
 
+  // The "NS/NAME" of those that the node's NAT rules name. It reads them all, so it is slow.
+  const std::set<std::string>& names(NetnsId node, Time since);
+
  private:
   template <typename T>
   using Dated = std::pair<Time, T>;
@@ -33,6 +37,7 @@ class Services {
   Plugins plugins_;
   std::map<std::tuple<NetnsId, bool, Protocol, Endpoint>, Dated<std::shared_ptr<const Service>>> known_;
   std::map<std::tuple<NetnsId, bool, Protocol, uint16_t>, Dated<std::vector<Address>>> ports_;
+  std::map<NetnsId, Dated<std::set<std::string>>> names_;
   Time now_{};
 };
 

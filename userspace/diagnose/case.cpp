@@ -146,11 +146,18 @@ std::string_view Case::packet_name() const {
   }
   const bool is_reply = journey.reply || (journey.failed_call && journey.failed_call->leg == Leg::reply);
   const bool is_dns = journey.kind == Kind::dns;
+  if (journey.kind == Kind::connection && !is_reply) return "the connection's SYN";
   if (journey.connecting && is_reply) return "the server's SYN-ACK";
   if (journey.connecting) return is_dns ? "the DNS connection's SYN" : "the probe's SYN";
   if (is_reply) return is_dns ? "the answer" : "the probe's response";
   if (is_dns) return "the query";
   return journey.request ? "the probe's request" : "the probe";
+}
+
+std::string_view Case::exchange_name() const {
+  return journey.kind == Kind::dns     ? "the query"
+         : journey.kind == Kind::probe ? "the probe"
+                                       : "the connection";
 }
 
 std::string Case::server_name() const {

@@ -53,6 +53,8 @@ struct Case {
 
   // "the query", "the answer", "the probe's SYN"
   std::string_view packet_name() const;
+  // "the query", "the probe", "the connection"
+  std::string_view exchange_name() const;
   // "dnsmasq at 10.244.2.9:53"
   std::string server_name() const;
   // "on the node", "in pod shop/web", "in netns web"

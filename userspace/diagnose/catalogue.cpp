@@ -40,7 +40,8 @@ const std::vector<Cause>& cause_catalogue() {
 std::optional<Finding> find_cause(const Case& facts) {
   // Most exchanges are well, and no cause needs to look at those.
   const Journey& journey = facts.journey;
-  const bool quick = journey.answered_at && *journey.answered_at - journey.start <= facts.settings.slow;
+  const bool quick = journey.answered_at && (*journey.answered_at - journey.start <= facts.settings.slow ||
+                                             journey.kind == Kind::connection);
   if (facts.outcome == Outcome::answered && quick && !journey.name_must_exist &&
       !facts.server_reported_error() && !facts.reply_has_wrong_source())
     return std::nullopt;

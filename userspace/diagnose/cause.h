@@ -5,6 +5,17 @@
 
 namespace dnstrace {
 
+// What is to blame for a cause's failures. Those with the same culprit make one incident.
+enum class Culprit : uint8_t {
+  first_evidence,  // the rule, route, device or entry that the finding's first piece of evidence names
+  service,
+  policy,
+  server,
+  next_hop,
+  node,       // a setting or a limit of the whole node
+  drop_site,  // nothing better is known than where the kernel dropped it
+};
+
 struct Cause {
   std::string_view id;  // a contract: it never changes once released
   // Causes are tested from the lowest rank up, and the first that fits is the verdict. So a fault ranks
@@ -23,6 +34,7 @@ struct Cause {
   // Set for each cause that is newer than release 0.1. Its findings keep the id that an older cause gives as
   // their symptom, so that scripts which know only that id go on working.
   bool keeps_symptom = false;
+  Culprit culprit = Culprit::first_evidence;
 };
 
 }  // namespace dnstrace

@@ -64,7 +64,7 @@ void name_the_service(const Case& facts, Exchange& exchange) {
     describe_service(journey.nat->table, journey.nat->chains, {rule ? rule->comment : ""}, observed);
   }
   exchange.target.service = observed.name;
-  if (!observed.name.empty() || journey.kind != Kind::dns) return;
+  if (!observed.name.empty() || journey.kind == Kind::probe) return;
   if (exchange.failed()) {
     exchange.target.service = facts.service().name;
   } else if (facts.translated()) {
@@ -75,6 +75,17 @@ void name_the_service(const Case& facts, Exchange& exchange) {
 }
 
 }  // namespace
+
+std::vector<std::string> Knowledge::namespaces_with_service(std::string_view name, Time since) {
+  std::vector<std::string> found;
+  for (const auto* known : {&settings.cluster_names->services(), &services.names(node.node_netns(), since)}) {
+    for (const std::string_view service : *known) {
+      if (service.substr(service.find('/') + 1) == name)
+        add_once(found, std::string(namespace_of_pod(service)));
+    }
+  }
+  return found;
+}
 
 std::optional<Passage> first_node_passage(const Fate& request, NodeState& node) {
   const std::vector<Passage> passages = passages_of(request);

@@ -16,6 +16,9 @@ struct Knowledge {
   Services services{node};
   History history;
   EncryptedDropLog encrypted_drops;
+
+  // The namespaces that have a Service of that name, by the node's rules and the cluster file.
+  std::vector<std::string> namespaces_with_service(std::string_view name, Time since);
 };
 
 // Takes the journey's question, and its paths if they are to be shown.

@@ -26,6 +26,10 @@ bool has_client_pod_gone(const Case& facts) {
 // The client tore its connection down before the answer was due, and nothing had gone wrong until then.
 bool has_client_hung_up(const Case& facts, const Fate& fate) {
   const Journey& journey = facts.journey;
+  if (journey.kind == Kind::connection) {
+    return journey.client_closed && journey.end - journey.start <= facts.settings.slow &&
+           !journey.rejection && (journey.reply ? !fate.filter : fate.end != Fate::End::dropped);
+  }
   if (journey.kind != Kind::dns || journey.connecting) return false;
   const auto came_early = [&](std::optional<Time> time) {
     return time && *time - journey.start <= facts.settings.slow;

@@ -154,7 +154,7 @@ class PathPredictor {
   }
 
   // Some plugins keep their Services where they cannot be read, so the node must be seen to have the API
-  // server's.
+  // server's, or another for DNS.
   bool lacks_service_rule() {
     constexpr uint16_t kApiPort = 443;
     const Service& service = facts_.service();
@@ -162,9 +162,12 @@ class PathPredictor {
     if (service.exists() || !service.complete || server_netns_ != 0) return false;
     const bool is_cluster_dns = holds(facts_.settings.dns_services, target) ||
                                 node_.resolver_role(journey_.client_netns, 0, target).of_kubelet;
-    if (!is_cluster_dns || facts_.knowledge.services
-                               .addresses_on(host_, target.is_ipv6(), Protocol::tcp, kApiPort, journey_.start)
-                               .empty())
+    const auto has_service_on = [&](Protocol protocol, uint16_t port) {
+      return !facts_.knowledge.services.addresses_on(host_, target.is_ipv6(), protocol, port, journey_.start)
+                  .empty();
+    };
+    if (!is_cluster_dns ||
+        !(has_service_on(Protocol::tcp, kApiPort) || has_service_on(Protocol::udp, kDnsPort)))
       return false;
     add(Step::transmit, host_);
     result_.request.end = Fate::End::left;

@@ -52,6 +52,15 @@ std::vector<std::string> arguments_of_process(uint32_t pid) {
   return {words.begin(), words.end()};
 }
 
+std::string variable_of_process(uint32_t pid, std::string_view name) {
+  const auto text = read_file(fmt::format("/proc/{}/environ", pid));
+  if (!text) return {};
+  for (const std::string_view entry : split(*text, std::string_view("\0", 1))) {
+    if (entry.starts_with(fmt::format("{}=", name))) return std::string(entry.substr(name.size() + 1));
+  }
+  return {};
+}
+
 uint32_t namespace_of_process(uint32_t pid, std::string_view kind) {
   struct stat status {};
   return stat(fmt::format("/proc/{}/ns/{}", pid, kind).c_str(), &status) == 0 ? status.st_ino : 0;

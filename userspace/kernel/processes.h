@@ -20,6 +20,8 @@ ProcessStatus status_of_process(uint32_t pid);
 // The same from the text of /proc/PID/stat.
 ProcessStatus parse_process_status(std::string_view text, Duration uptime);
 std::vector<std::string> arguments_of_process(uint32_t pid);
+// The value of one variable in its environment.
+std::string variable_of_process(uint32_t pid, std::string_view name);
 // The inode of its namespace of one kind, such as "net".
 uint32_t namespace_of_process(uint32_t pid, std::string_view kind);
 

@@ -57,6 +57,27 @@ void Metrics::add(const Exchange& exchange) {
   histogram.sum += *exchange.latency;
 }
 
+void Metrics::add(const Incident& incident) {
+  if (!incident.is_open()) {
+    open_incidents_.erase(incident.id);
+  } else if (!incident.is_ignored() && open_incidents_.emplace(incident.id, incident.root.cause()).second) {
+    incidents_[incident.root.cause()] += incident.relapses == 0 ? 1 : 0;
+  }
+}
+
+std::string Metrics::incident_lines() const {
+  std::string all =
+      heading("incidents_total", "counter", "Incidents that have opened, by their root's cause.");
+  std::string open = heading("open_incidents", "gauge", "Incidents that have not ended.");
+  for (const auto& [cause, count] : incidents_) {
+    all += fmt::format("dnstrace_incidents_total{{cause=\"{}\"}} {}\n", cause, count);
+    open += fmt::format("dnstrace_open_incidents{{cause=\"{}\"}} {}\n", cause,
+                        std::count_if(open_incidents_.begin(), open_incidents_.end(),
+                                      [own = cause](const auto& each) { return each.second == own; }));
+  }
+  return all + open;
+}
+
 std::string Metrics::page(const Losses& losses) const {
   std::string exchanges =
       heading("exchanges_total", "counter", "DNS queries and probes, by what became of them.");
@@ -73,7 +94,7 @@ std::string Metrics::page(const Losses& losses) const {
           name_of(kind), label(name), cause, ignored, count);
     }
   }
-  std::string text = exchanges + failures +
+  std::string text = exchanges + failures + incident_lines() +
                      heading("backend_queries_total", "counter", "DNS queries, by their address after NAT.");
   for (const auto& [name, series] : backends_) {
     for (const auto& [key, count] : series.exchanges)

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "model/exchange.h"
+#include "model/incident.h"
 
 namespace dnstrace {
 
@@ -18,6 +18,8 @@ class Metrics {
   };
 
   void add(const Exchange& exchange);
+  // As it opens, and as it ends.
+  void add(const Incident& incident);
   // In the text format.
   std::string page(const Losses& losses) const;
 
@@ -38,8 +40,11 @@ class Metrics {
   };
   using SeriesByValue = std::map<std::string, Series, std::less<>>;
 
+  std::string incident_lines() const;
   static Series& series_for(SeriesByValue& all, std::string_view value, Time now);
 
+  std::map<std::string_view, uint64_t> incidents_;       // by cause
+  std::map<RecordId, std::string_view> open_incidents_;  // their causes as they opened
   SeriesByValue namespaces_;
   SeriesByValue backends_;
   std::map<Kind, Histogram> latencies_{{Kind::dns, {}}, {Kind::probe, {}}};

@@ -8,7 +8,8 @@
 namespace dnstrace {
 
 struct Check {
-  enum class Role : uint8_t { server, backend, probe };
+  // A `dependency` is a connection from a DNS pod to the API server. It is evidence, and has no result.
+  enum class Role : uint8_t { server, backend, probe, dependency };
 
   std::string from;  // "pod shop/cart", "the node"
   NetnsId netns = 0;
@@ -23,6 +24,10 @@ struct Check {
   std::string subject;             // the name as it was given, or what it stands for
   std::vector<std::string> names;  // asked in turn, until one exists
   bool name_must_exist = false;
+  // Set if the pod's resolv.conf names none of the cluster's DNS addresses, to one that it should.
+  std::optional<Address> bypassed_dns;
+
+  bool is_query() const { return role == Role::server || role == Role::backend; }
 };
 
 struct CheckResult {
@@ -41,6 +46,7 @@ struct CheckReport {
   std::string node;
   std::vector<std::string> data_path;
   bool traced = false;
+  bool inconclusive = false;       // finding no failure proves little
   std::vector<std::string> notes;  // what was done another way, or left out
   std::vector<CheckResult> results;
   std::vector<Exchange> related;  // others' failures, which lie behind those of the checks

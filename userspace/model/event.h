@@ -20,7 +20,9 @@ using RulePathId = uint32_t;
 using Mac = std::array<uint8_t, 6>;
 using Bytes = std::span<const uint8_t>;
 
-enum class Kind : uint8_t { dns, probe };
+// A `connection` is one that a DNS server opens to something that it depends on. It is evidence about queries
+// and probes, and is never counted with them.
+enum class Kind : uint8_t { dns, probe, connection };
 enum class Leg : uint8_t { request, reply };
 
 // What the kernel was doing with a packet. The order has no meaning; recording/schema.h numbers them.
@@ -212,6 +214,7 @@ struct SocketEvent {
   Process process;
   int error = 0;
   uint32_t socket = 0;  // tells it from the other sockets of the moment
+  bool may_be_dns_servers = false;
 
   bool is_refused_by_program() const {
     return action == Action::connect_refused || action == Action::send_refused;

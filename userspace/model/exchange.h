@@ -32,6 +32,16 @@ struct Evidence {
 
   std::string_view kind;
   std::vector<std::pair<std::string_view, Value>> fields;
+
+  // Empty if the field is null or missing.
+  std::string text(std::string_view name) const {
+    const auto* field = first_of(fields, [&](const auto& each) { return each.first == name; });
+    if (field == nullptr) return {};
+    if (const auto* number = std::get_if<int64_t>(&field->second)) return std::to_string(*number);
+    if (const auto* list = std::get_if<std::vector<std::string>>(&field->second)) return join(*list, ", ");
+    const auto* words = std::get_if<std::string>(&field->second);
+    return words != nullptr ? *words : "";
+  }
 };
 
 // Null for an empty text.
@@ -82,6 +92,7 @@ struct DnsDetails {
   std::optional<uint16_t> id;
   std::optional<uint8_t> rcode;
   bool truncated = false;
+  std::string reply;  // its first bytes; empty if none was read
 };
 
 struct ProbeDetails {
@@ -118,10 +129,26 @@ struct Exchange {
   // Only in a report: the client's node, and those of the exchanges that were joined to this one.
   std::vector<std::string> nodes;
   std::vector<RecordId> joined;
+  RecordId incident = 0;  // not recorded, since a report groups the failures anew
 
   // Empty if it did not fail.
   std::string_view cause() const { return finding ? finding->cause : std::string_view(); }
   bool failed() const { return finding.has_value(); }
+  bool is_answered() const { return outcome == Outcome::answered && !finding; }
+  // The first of that kind, or null.
+  const Evidence* evidence(std::string_view evidence_kind) const {
+    if (!finding) return nullptr;
+    return first_of(finding->evidence, [&](const Evidence& each) { return each.kind == evidence_kind; });
+  }
+  // Whether it failed before a Service's address was translated, so that it has no backend.
+  bool ended_at_service() const {
+    return finding && outcome != Outcome::answered && backend.endpoint == target.endpoint &&
+           (!target.service.empty() || evidence("service") != nullptr);
+  }
+  // In a report, the node that the hop is on. Otherwise empty.
+  std::string_view node_of(const Hop& hop) const {
+    return hop.node < nodes.size() ? std::string_view(nodes[hop.node]) : std::string_view();
+  }
   // Null if it has no name.
   const Place* place_of(const Hop& hop) const {
     return first_of(places,

@@ -14,7 +14,7 @@ std::string_view pick(Enum value, std::initializer_list<std::string_view> names)
 }  // namespace
 
 std::string_view name_of(Kind kind) {
-  return pick(kind, {"dns", "probe"});
+  return pick(kind, {"dns", "probe", "connection"});
 }
 
 std::string_view name_of(Leg leg) {
@@ -59,7 +59,7 @@ std::string_view name_of(Confidence confidence) {
 }
 
 std::string_view name_of(Check::Role role) {
-  return pick(role, {"server", "backend", "probe"});
+  return pick(role, {"server", "backend", "probe", "dependency"});
 }
 
 std::string_view name_of(CheckResult::Status status) {

@@ -32,6 +32,11 @@ struct ClusterDns {
   std::string source;  // the file that says so
 };
 
+// The DNS servers that Kubernetes ships, by their processes' names. bpf/probes/socket.bpf.c has them too.
+inline bool is_dns_server(std::string_view process) {
+  return process == "coredns" || process == "kube-dns" || process == "node-cache";
+}
+
 // "shop" of "shop/cart".
 inline std::string_view namespace_of_pod(std::string_view pod) {
   return pod.substr(0, pod.find('/'));

@@ -40,7 +40,8 @@ bool pod_matches(const std::string& glob, const std::string& pod) {
 
 bool Selection::has_filters() const {
   return !pod_globs.empty() || !pod_namespaces.empty() || !kinds.empty() || !namespaces.empty() ||
-         !excluded_namespaces.empty() || !namespace_names.empty() || !servers.empty() || !name_globs.empty();
+         !excluded_namespaces.empty() || !namespace_names.empty() || !servers.empty() ||
+         !name_globs.empty() || !causes.empty();
 }
 
 bool Selection::includes(const Exchange& exchange) const {
@@ -48,6 +49,7 @@ bool Selection::includes(const Exchange& exchange) const {
     return netns == exchange.client.netns || netns == exchange.backend.netns;
   };
   return !any_of(excluded_namespaces, is_end) &&
+         allows(causes, [&](const IgnoredCause& cause) { return has_cause(exchange, cause); }) &&
          allows(namespace_names, [&](const std::string& name) { return has_end_at(exchange, name); }) &&
          allows(pod_globs,
                 [&](const std::string& glob) {
@@ -68,11 +70,14 @@ bool Selection::includes(const Recovery& recovery) const {
   return includes(recovery.failure) && !is_ignored(recovery.failure, ignored);
 }
 
+bool has_cause(const Exchange& exchange, const IgnoredCause& wanted) {
+  return exchange.finding &&
+         (wanted.cause == exchange.finding->cause || wanted.cause == exchange.finding->symptom) &&
+         (wanted.pod_namespace.empty() || has_end_in(exchange, wanted.pod_namespace));
+}
+
 bool is_ignored(const Exchange& exchange, const std::vector<IgnoredCause>& ignored) {
-  return exchange.finding && any_of(ignored, [&](const IgnoredCause& each) {
-           return (each.cause == exchange.finding->cause || each.cause == exchange.finding->symptom) &&
-                  (each.pod_namespace.empty() || has_end_in(exchange, each.pod_namespace));
-         });
+  return any_of(ignored, [&](const IgnoredCause& each) { return has_cause(exchange, each); });
 }
 
 }  // namespace dnstrace

@@ -15,7 +15,9 @@ struct Selection {
   std::vector<std::string> name_globs;
   std::vector<Endpoint> servers;
   std::vector<Kind> kinds;
-  std::vector<IgnoredCause> ignored;
+  std::vector<IgnoredCause> causes;
+  std::vector<IgnoredCause> ignored;  // the expected ones too
+  std::vector<IgnoredCause> expected;
 
   // For a recording, whose namespaces are not here to be opened: paths, or names from `ip netns`.
   std::vector<std::string> namespace_names;
@@ -25,6 +27,8 @@ struct Selection {
   bool includes(const Recovery& recovery) const;
 };
 
+// By its cause or by its symptom.
+bool has_cause(const Exchange& exchange, const IgnoredCause& wanted);
 bool is_ignored(const Exchange& exchange, const std::vector<IgnoredCause>& ignored);
 bool pod_matches(const std::string& glob, const std::string& pod);
 

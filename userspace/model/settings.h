@@ -2,8 +2,10 @@
 // in.
 #pragma once
 
+#include <memory>
 #include <set>
 
+#include "model/cluster_names.h"
 #include "model/resolv_conf.h"
 #include "model/selection.h"
 
@@ -41,6 +43,8 @@ struct VerdictSettings {
   std::vector<uint16_t> own_probes;  // the ports from which dnstrace itself probes
   std::vector<Address> dns_services;
   std::vector<Prefix> pod_prefixes;
+  std::vector<NetnsId> dns_pods;  // known to serve DNS before any query shows it
+  std::shared_ptr<const ClusterNames> cluster_names = std::make_shared<ClusterNames>();
 };
 
 struct RecordingSettings {

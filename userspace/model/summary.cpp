@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "model/selection.h"
+
 namespace dnstrace {
 
 // Up to 16 us each microsecond has a bucket; past that, each doubling has eight.
@@ -55,12 +57,26 @@ void Summary::add(const HealthyTotals& totals) {
   for (const auto& [latency, count] : totals.latencies) backend.latencies.add(latency, count);
 }
 
+void Summary::expect(const std::vector<IgnoredCause>& failures) {
+  for (const IgnoredCause& failure : failures) expectations.push_back({failure});
+}
+
+std::vector<std::string> Summary::unmet_expectations() const {
+  std::vector<std::string> unmet;
+  for (const Expectation& each : expectations) {
+    if (each.count == 0) add_once(unmet, each.failure.to_string());
+  }
+  return unmet;
+}
+
 void Summary::add(const Exchange& exchange) {
+  if (exchange.kind == Kind::connection) return;
   (exchange.kind == Kind::dns ? queries : probes)++;
   outcomes[exchange.outcome]++;
   if (exchange.finding) {
     failed++;
     if (exchange.ignored) ignored++;
+    for (Expectation& each : expectations) each.count += has_cause(exchange, each.failure) ? 1 : 0;
     CauseTotals& cause = causes[exchange.finding->cause];
     if (cause.count++ == 0) {
       cause.client = exchange.client;
@@ -74,6 +90,7 @@ void Summary::add(const Exchange& exchange) {
     doubts[exchange.doubt]++;
     return;
   }
+  if (exchange.ended_at_service()) return;
   BackendTotals* row = row_for(exchange.kind, exchange.backend.endpoint, 1);
   if (row == nullptr) return;
   BackendTotals& backend = *row;

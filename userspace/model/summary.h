@@ -3,7 +3,8 @@
 
 #include <map>
 
-#include "model/exchange.h"
+#include "model/ignored_cause.h"
+#include "model/incident.h"
 
 namespace dnstrace {
 
@@ -62,6 +63,12 @@ struct NextHopTotals {
   uint64_t answered = 0;
 };
 
+// A failure that was named with --expect.
+struct Expectation {
+  IgnoredCause failure;
+  uint64_t count = 0;
+};
+
 struct Summary {
   static constexpr size_t kMostBackends = 1024;
 
@@ -73,7 +80,9 @@ struct Summary {
   std::map<Doubt, uint64_t> doubts;  // of the unknown ones
   std::map<std::string_view, CauseTotals> causes;
   std::map<std::pair<Kind, Endpoint>, BackendTotals> backends;
-  uint64_t unlisted = 0;  // exchanges whose backend found no room there
+  uint64_t unlisted = 0;            // exchanges whose backend found no room there
+  std::vector<Incident> incidents;  // the most harmful first
+  std::vector<Expectation> expectations;
   uint64_t lost_events = 0;
   bool is_partial = false;  // of a recording that lacks something
   std::vector<std::string> blind_spots;
@@ -81,6 +90,7 @@ struct Summary {
   std::optional<int> command_status;
   Duration elapsed{};
 
+  void expect(const std::vector<IgnoredCause>& failures);
   void add(const Exchange& exchange);
   // For exchanges of which only the totals were kept.
   void add(const HealthyTotals& totals);
@@ -88,6 +98,8 @@ struct Summary {
   uint64_t count(Outcome outcome) const;
   // Whether finding no failure proves little.
   bool is_inconclusive() const;
+  // The expected failures that did not happen, each as CAUSE or CAUSE:NS.
+  std::vector<std::string> unmet_expectations() const;
   // The blind spots, and what else these totals lack.
   std::vector<std::string> not_seen() const;
   // The DNS backends' totals, by the gateway or tunnel peer that they lie behind.

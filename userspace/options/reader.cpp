@@ -1,5 +1,8 @@
 #include "options/reader.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <bit>
 #include <filesystem>
 
@@ -10,6 +13,7 @@
 #include "kernel/host.h"
 #include "kernel/root.h"
 #include "metrics/server.h"
+#include "options/cluster_file.h"
 #include "options/values.h"
 
 namespace dnstrace {
@@ -53,7 +57,7 @@ bool is_namespace_name(std::string_view text) {
 }
 
 // "a", "a,b", "a:ns1,ns2" or "a:ns1,b:ns2".
-Status add_ignored(const std::string& text, std::vector<IgnoredCause>& ignored) {
+Status add_causes(const std::string& text, std::vector<IgnoredCause>& causes) {
   const std::vector<std::string> items = items_of(lower_case(text));
   const bool has_namespaces = contains(text, ":");
   std::string cause;
@@ -62,7 +66,7 @@ Status add_ignored(const std::string& text, std::vector<IgnoredCause>& ignored) 
     const bool continues = has_namespaces && colon == std::string::npos;
     if (continues && (cause.empty() || cause_named(item))) {
       return Error{fmt::format(
-          "'{}' does not say which namespaces go with which cause; give --ignore for each cause", text)};
+          "'{}' does not say which namespaces go with which cause; give the option for each cause", text)};
     }
     if (!continues) {
       const auto rule = cause_named(std::string(trimmed(item.substr(0, colon))));
@@ -73,7 +77,7 @@ Status add_ignored(const std::string& text, std::vector<IgnoredCause>& ignored) 
     if (has_namespaces && !is_namespace_name(pod_namespace))
       return Error{fmt::format("'{}' is not CAUSE or CAUSE:NS, since '{}' cannot be a namespace's name", text,
                                pod_namespace)};
-    ignored.push_back({cause, pod_namespace});
+    causes.push_back({cause, pod_namespace});
   }
   return {};
 }
@@ -94,7 +98,17 @@ bool is_same_file(const std::string& one, const std::string& other) {
   return one == other || (!first.empty() && first == resolved(other)) || fs::equivalent(one, other, error);
 }
 
-void read_filters(OptionReader& read, const TraceOptions& options, Selection& selection) {
+Status read_cluster_file(const std::string& path, VerdictSettings& verdicts) {
+  const auto file = path == "-" ? UniqueFd(dup(STDIN_FILENO)) : open_file(path, O_RDONLY);
+  if (!file) return file.error();
+  auto names = read_cluster_names(file->get());
+  if (!names)
+    return Error{fmt::format("{}: {}", path == "-" ? "standard input" : path, names.error().message)};
+  verdicts.cluster_names = std::make_shared<ClusterNames>(std::move(*names));
+  return {};
+}
+
+void read_filters(OptionReader& read, const RunOptions& options, Selection& selection) {
   read.lists("--pod", options.pods, parsed(if_pod, append_to(selection.pod_globs), "a pod's NS/NAME"));
   read.lists("--namespace", options.namespaces,
              parsed(if_namespace, append_to(selection.pod_namespaces), "a Kubernetes namespace"));
@@ -112,7 +126,10 @@ void read_filters(OptionReader& read, const TraceOptions& options, Selection& se
   read.lists("--kind", options.kinds,
              choice<Kind>({{"dns", Kind::dns}, {"probe", Kind::probe}}, append_to(selection.kinds)));
   read.each("--ignore", options.ignore,
-            [&](const std::string& text) { return add_ignored(text, selection.ignored); });
+            [&](const std::string& text) { return add_causes(text, selection.ignored); });
+  read.each("--expect", options.expect,
+            [&](const std::string& text) { return add_causes(text, selection.expected); });
+  selection.ignored.insert(selection.ignored.end(), selection.expected.begin(), selection.expected.end());
 }
 
 void read_addresses(OptionReader& read, const TraceOptions& options, VerdictSettings& verdicts) {
@@ -175,7 +192,7 @@ void read_mechanism(OptionReader& read, const TraceOptions& options, Settings& s
                   "a power of two from 64 to 1048576 KiB, such as 4096 or 16M"));
 }
 
-Status check_together(const TraceOptions& options) {
+Status check_together(const RunOptions& options) {
   if (options.timeout <= 0s || options.slow <= 0s) return Error{"--timeout and --slow must be positive"};
   if (holds(options.ports, 0)) return Error{"--port: '0' is not a port from 1 to 65535"};
   if (!holds(std::array<std::string_view, 4>{"", "text", "json", "folded-json"}, lower_case(options.output)))
@@ -185,6 +202,11 @@ Status check_together(const TraceOptions& options) {
   if (!options.output_file.empty() && !options.write.empty() &&
       is_same_file(options.output_file, options.write))
     return Error{"--output-file and --write name the same file"};
+  for (const std::string& written : {options.output_file, options.write}) {
+    if (!options.cluster_file.empty() && !written.empty() && written != "-" &&
+        is_same_file(options.cluster_file, written))
+      return Error{"--cluster-file names a file that the results would replace"};
+  }
   return {};
 }
 
@@ -214,7 +236,23 @@ Status complete(Settings& settings) {
 
 }  // namespace
 
-Result<Settings> settings_from(const TraceOptions& options) {
+Result<CheckSettings> check_settings_from(const std::vector<std::string>& names, const RunOptions& options) {
+  CheckSettings check{.names = names};
+  OptionReader read;
+  read.each("--netns", options.netns, netns_into(append_to(check.netns_paths)));
+  read.lists("--server", options.servers,
+             parsed(Nameserver::parse, append_to(check.servers), "an IP address, with or without a port"));
+  if (!read.status()) return read.status().error();
+  return check;
+}
+
+Status add_cause_filters(const std::vector<std::string>& causes, Selection& selection) {
+  OptionReader read;
+  read.each("--cause", causes, [&](const std::string& text) { return add_causes(text, selection.causes); });
+  return read.status();
+}
+
+Result<Settings> settings_from(const RunOptions& options) {
   Settings settings{.capture = {.dns_ports = options.ports, .stacks = options.stack},
                     .verdicts = {options.timeout, options.slow, options.all, options.hops},
                     .recording = {.path = options.write, .failures_only = options.failures_only},
@@ -227,6 +265,10 @@ Result<Settings> settings_from(const TraceOptions& options) {
   for (const Status& status : {read.status(), check_together(options), complete(settings)}) {
     if (!status) return status.error();
   }
+  // Last, since it may take many seconds.
+  read.one("--cluster-file", options.cluster_file,
+           [&](const std::string& path) { return read_cluster_file(path, settings.verdicts); });
+  if (!read.status()) return read.status().error();
   return settings;
 }
 

@@ -5,8 +5,7 @@
 
 namespace dnstrace {
 
-// A table of what works, and then the verdict on each kind of failure. With `all`, a line for each success
-// too.
+// A verdict in one line, each incident, and what works. With `all`, every check too.
 std::string check_text(const CheckReport& report, const TextPrinter::Settings& settings, bool all);
 
 }  // namespace dnstrace

@@ -23,7 +23,7 @@ std::string circumstances_of(const Exchange& exchange) {
   if (!exchange.finding) return {};
   const Finding& finding = *exchange.finding;
   std::string key = fmt::format(
-      "{} {} {} {} {} {} {} {} {}", name_of(exchange.outcome), exchange.client.netns,
+      "{} {} {} {} {} {} {} {} {} {}", exchange.incident, name_of(exchange.outcome), exchange.client.netns,
       exchange.client.pod + exchange.client.endpoint.address.to_string(),
       route_of(exchange) + join(exchange.nodes, " "), exchange.where.netns, name_of(exchange.where.leg),
       exchange.where.function, exchange.dns.rcode.value_or(0), exchange.probe.status.value_or(0));
@@ -50,13 +50,15 @@ Exchange identity_of(const Exchange& failure) {
   identity.id = failure.id;
   identity.kind = failure.kind;
   identity.outcome = failure.outcome;
-  if (failure.finding) identity.finding = Finding{failure.finding->cause};
+  if (failure.finding)
+    identity.finding = Finding{.cause = failure.finding->cause, .symptom = failure.finding->symptom};
   identity.ignored = failure.ignored;
   identity.client = failure.client;
   identity.target = failure.target;
   identity.backend = failure.backend;
   identity.where = failure.where;
   identity.nodes = failure.nodes;
+  identity.incident = failure.incident;
   return identity;
 }
 
@@ -112,6 +114,12 @@ std::vector<Folds::Repeats> Folds::end(const Recovery& recovery) {
     const Exchange& failure = entry.second.repeats.of;
     return failure.cause() == recovery.failure.cause() && client_name(failure.client) == client;
   });
+  return taken;
+}
+
+std::vector<Folds::Repeats> Folds::end(const Incident& incident) {
+  std::vector<Repeats> taken = take_all();
+  std::erase_if(folds_, [&](const auto& entry) { return entry.second.repeats.of.incident == incident.id; });
   return taken;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "model/failure_key.h"
+#include "model/incident.h"
 
 namespace dnstrace {
 
@@ -29,6 +30,7 @@ class Folds {
   std::vector<Repeats> take_all();
   // Returns all counts. If that client fails so again, it is news.
   std::vector<Repeats> end(const Recovery& recovery);
+  std::vector<Repeats> end(const Incident& incident);
 
  private:
   struct Fold {

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "model/dns_answers.h"
 #include "model/names.h"
 #include "output/words.h"
 
@@ -39,7 +40,7 @@ Json or_null(std::string_view text) {
   return text.empty() ? Json() : Json(text);
 }
 
-Json or_null(uint32_t number) {
+Json or_null(uint64_t number) {
   return number == 0 ? Json() : Json(number);
 }
 
@@ -79,13 +80,26 @@ Json party_json(const Party& party) {
                  {"service", or_null(party.service)}});
 }
 
+Json answers_json(const std::string& reply) {
+  if (reply.empty()) return {};
+  Json answers = Json::array();
+  for (const DnsRecord& record : answers_in(reply)) {
+    answers.push_back(object({{"name", record.name},
+                              {"type", dns_type_name(record.type)},
+                              {"ttl", record.ttl},
+                              {"data", or_null(record.data)}}));
+  }
+  return answers;
+}
+
 Json dns_json(const Exchange& exchange) {
   const DnsDetails& dns = exchange.dns;
   return object({{"name", dns.question ? Json(dns.question->name) : Json()},
                  {"type", dns.question ? Json(dns_type_name(dns.question->type)) : Json()},
                  {"id", or_null(dns.id)},
                  {"transport", name_of(exchange.protocol)},
-                 {"rcode", dns.rcode ? Json(dns_rcode_name(*dns.rcode)) : Json()}});
+                 {"rcode", dns.rcode ? Json(dns_rcode_name(*dns.rcode)) : Json()},
+                 {"answers", answers_json(dns.reply)}});
 }
 
 std::string_view node_of(const Exchange& exchange) {
@@ -150,7 +164,55 @@ Json addresses_json(const std::vector<Address>& addresses) {
   return list;
 }
 
+Json ids_json(const std::vector<NodeChange>& changes) {
+  Json ids = Json::array();
+  for (const NodeChange& change : changes) ids.push_back(change.id);
+  return ids;
+}
+
+void add_incident(Json& json, const Incident& incident, Duration wall_offset) {
+  constexpr auto kEndings = std::to_array<std::string_view>({"", "answered", "quiet", "merged"});
+  const Finding& finding = incident.finding();
+  Json symptoms = Json::object();
+  for (const auto& [cause, count] : incident.symptoms) symptoms[std::string(cause)] = count;
+  Json clients = Json::array();
+  for (const Party& client : incident.clients) clients.push_back(party_json(client));
+  add(json, {{"id", incident.id},
+             {"state", incident.is_open() ? "open" : "resolved"},
+             {"cause", finding.cause},
+             {"confidence", name_of(finding.confidence)},
+             {"ignored", incident.is_ignored()},
+             {"explanation", finding.explanation},
+             {"confirm", finding.confirm},
+             {"fix", finding.fix},
+             {"evidence", evidence_json(incident.root)},
+             {"first", rfc3339(incident.first + wall_offset)},
+             {"last", rfc3339(incident.last + wall_offset)},
+             {"exchanges", incident.exchanges},
+             {"symptoms", symptoms},
+             {"clients", clients},
+             {"more_clients", incident.more_clients},
+             {"example", incident.root.id},
+             {"after", ids_json(incident.is_open() ? incident.began_after : incident.ended_after)},
+             {"began_after", ids_json(incident.began_after)},
+             {"ended", incident.is_open() ? Json() : Json(rfc3339(incident.ended + wall_offset))},
+             {"ended_by", or_null(kEndings.at(static_cast<size_t>(incident.end)))},
+             {"merged_into", or_null(incident.merged_into)},
+             {"relapses", incident.relapses}});
+}
+
 Json summary_json(const JsonPrinter::Settings& settings, const Summary& summary, Time now) {
+  Json incidents = Json::array();
+  for (const Incident& incident : summary.incidents) {
+    Json& item = incidents.emplace_back(object({}, kMostFields));
+    const std::string_view node = incident.root.node_of(incident.root.where);
+    add(item, {{"node", node.empty() ? settings.node : node}});
+    add_incident(item, incident, settings.wall_offset());
+  }
+  Json expected = Json::array();
+  for (const auto& [failure, count] : summary.expectations)
+    expected.push_back(
+        {{"cause", failure.cause}, {"namespace", or_null(failure.pod_namespace)}, {"count", count}});
   Json outcomes = Json::object();
   for (const auto& [outcome, count] : summary.outcomes) outcomes[std::string(name_of(outcome))] = count;
   Json causes = Json::object();
@@ -176,7 +238,8 @@ Json summary_json(const JsonPrinter::Settings& settings, const Summary& summary,
                          {"answered", totals.answered}});
   }
   Json json = record(settings, "summary", now);
-  add(json, {{"duration_us", microseconds(summary.elapsed)},
+  add(json, {{"incidents", incidents},
+             {"duration_us", microseconds(summary.elapsed)},
              {"exchanges", summary.exchanges()},
              {"failed", summary.failed},
              {"ignored", summary.ignored},
@@ -187,6 +250,7 @@ Json summary_json(const JsonPrinter::Settings& settings, const Summary& summary,
              {"lost_events", summary.lost_events},
              {"blind_spots", summary.not_seen()},
              {"advice", summary.advice},
+             {"expected", expected},
              {"command_status", or_null(summary.command_status)},
              {"inconclusive", summary.is_inconclusive()}});
   return json;
@@ -195,7 +259,9 @@ Json summary_json(const JsonPrinter::Settings& settings, const Summary& summary,
 }  // namespace
 
 std::string JsonPrinter::exchange(const Exchange& exchange) {
-  if (!settings_.folds || !exchange.failed()) return exchange_line(exchange);
+  // A `repeat` record counts towards the summary's failures.
+  if (!settings_.folds || !exchange.failed() || exchange.kind == Kind::connection)
+    return exchange_line(exchange);
   if (folds_.absorb(exchange)) return {};
   return repeat_lines(folds_.begin(exchange)) + exchange_line(exchange);
 }
@@ -212,6 +278,7 @@ std::string JsonPrinter::repeat_lines(const std::vector<Folds::Repeats>& due) co
                {"cause", of.cause()},
                {"symptom", or_null(of.finding ? of.finding->symptom : "")},
                {"ignored", of.ignored},
+               {"incident", or_null(of.incident)},
                {"client", party_json(of.client)},
                {"target", party_json(of.target)},
                {"backend", party_json(of.backend)}});
@@ -231,12 +298,14 @@ std::string JsonPrinter::exchange_line(const Exchange& exchange) const {
   // Without a cause, the outcome was seen, unless it is that nothing is known.
   const bool unknown = exchange.outcome == Outcome::unknown;
   const bool is_dns = exchange.kind == Kind::dns;
-  Json json = record(settings_, "exchange", exchange.start, node_of(exchange));
+  Json json = record(settings_, exchange.kind == Kind::connection ? "connection" : "exchange", exchange.start,
+                     node_of(exchange));
   add(json, {
                 {"kind", name_of(exchange.kind)},
                 {"id", exchange.id},
                 {"retry_of", or_null(exchange.retry_of)},
                 {"caused_by", exchange.caused_by},
+                {"incident", or_null(exchange.incident)},
                 {"latency_us", micros_or_null(exchange.latency)},
                 {"outcome", name_of(exchange.outcome)},
                 {"cause", or_null(finding.cause)},
@@ -250,9 +319,9 @@ std::string JsonPrinter::exchange_line(const Exchange& exchange) const {
                 {"target", party_json(exchange.target)},
                 {"backend", party_json(exchange.backend)},
                 {"dns", is_dns ? dns_json(exchange) : Json()},
-                {"probe", is_dns ? Json()
-                                 : Json{{"path", or_null(exchange.probe.path)},
-                                        {"status", or_null(exchange.probe.status)}}},
+                {"probe", exchange.kind != Kind::probe ? Json()
+                                                       : Json{{"path", or_null(exchange.probe.path)},
+                                                              {"status", or_null(exchange.probe.status)}}},
                 {"where", place_json(exchange, exchange.where)},
                 {"evidence", evidence_json(exchange)},
                 {"unknown_because", exchange.doubt == Doubt::none ? Json() : Json(name_of(exchange.doubt))},
@@ -276,15 +345,21 @@ std::string JsonPrinter::change(const NodeChange& change) {
 }
 
 std::string JsonPrinter::recovery(const Recovery& recovery) {
-  Json changes = Json::array();
-  for (const NodeChange& change : recovery.changes) changes.push_back(change.id);
   Json json = record(settings_, "recovery", recovery.time, node_of(recovery.failure));
   add(json, {{"from", recovery.failure.finding->cause},
              {"failures", recovery.failures},
              {"client", party_json(recovery.failure.client)},
              {"target", party_json(recovery.failure.target)},
-             {"after", changes}});
+             {"after", ids_json(recovery.changes)}});
   return repeat_lines(folds_.end(recovery)) + line_of(json);
+}
+
+std::string JsonPrinter::incident(const Incident& incident) {
+  const Time opened = incident.relapses == 0 ? incident.first : incident.last;
+  Json json = record(settings_, "incident", incident.is_open() ? opened : incident.ended,
+                     incident.root.node_of(incident.root.where));
+  add_incident(json, incident, settings_.wall_offset());
+  return (incident.is_open() ? "" : repeat_lines(folds_.end(incident))) + line_of(json);
 }
 
 std::string JsonPrinter::state(const StateListing& listing) {
@@ -300,6 +375,7 @@ std::string JsonPrinter::summary(const Summary& summary, Time now) {
 
 std::string JsonPrinter::check_report(const CheckReport& report, bool all) {
   std::string text;
+  for (const Incident& each : report.summary.incidents) text += incident(each);
   for (const CheckResult& result : report.results) {
     const auto& [check, own, addresses] = result;
     Json json = record(settings_, "check", own.start);
@@ -316,7 +392,8 @@ std::string JsonPrinter::check_report(const CheckReport& report, bool all) {
                {"dns", own.kind == Kind::dns ? dns_json(own) : Json()},
                {"addresses", addresses_json(addresses)},
                {"latency_us", micros_or_null(own.latency)},
-               {"exchange", own.id}});
+               {"exchange", own.id},
+               {"incident", or_null(own.incident)}});
     text += line_of(json);
     if (own.failed() || all) text += exchange(own);
   }

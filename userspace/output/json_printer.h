@@ -23,6 +23,7 @@ class JsonPrinter final : public Printer {
   std::string exchange(const Exchange& exchange) override;
   std::string change(const NodeChange& change) override;
   std::string recovery(const Recovery& recovery) override;
+  std::string incident(const Incident& incident) override;
   std::string state(const StateListing& listing) override;
   std::string tick(Time now, const Summary& so_far) override;
   std::string summary(const Summary& summary, Time now) override;

@@ -65,12 +65,33 @@ void add_verdict(pugi::xml_node test, const Exchange& exchange, const TextPrinte
   verdict.text() = printer.block(exchange).c_str();
 }
 
+void add_incidents(Suite& suite, const Summary& summary, const TextPrinter& printer) {
+  std::map<std::pair<std::string_view, std::string>, int> uses;
+  for (const Incident& incident : summary.incidents) {
+    const Exchange& root = incident.root;
+    std::string name = fmt::format("{} to {}", client_name(root.client), route_of(root));
+    if (const int repeat = ++uses[{root.cause(), name}]; repeat > 1) name += fmt::format(" ({})", repeat);
+    pugi::xml_node test = suite.add_test(root.cause(), name);
+    pugi::xml_node verdict = test.append_child(incident.is_ignored() ? "skipped" : "failure");
+    if (!incident.is_ignored()) set(verdict, "type", root.cause());
+    set(verdict, "message", fmt::format("{}: {}", root.cause(), incident.finding().explanation));
+    verdict.text() = (printer.card(incident) + printer.block(root)).c_str();
+    test.append_child("system-out").text() = counted(incident.exchanges, "failure", "failures").c_str();
+  }
+  for (const auto& [failure, count] : summary.expectations) {
+    pugi::xml_node test = suite.add_test("expected", failure.to_string());
+    if (count == 0) set(test.append_child("failure"), "message", "it did not happen");
+  }
+}
+
 }  // namespace
 
 std::string check_junit(const CheckReport& report, TextPrinter::Settings settings) {
   settings.colour = false;
+  settings.width = 0;
   const TextPrinter printer(settings);
   Suite suite("dnstrace check", report.node, report.summary);
+  add_incidents(suite, report.summary, printer);
   for (const auto& [check, exchange, addresses] : report.results) {
     const std::string name = fmt::format("{} over {} to {} {}", check.subject, name_of(check.protocol),
                                          name_of(check.role), server_name(check.target));
@@ -84,23 +105,9 @@ std::string check_junit(const CheckReport& report, TextPrinter::Settings setting
   return suite.finish(std::move(notes));
 }
 
-std::string JunitPrinter::exchange(const Exchange& exchange) {
-  if (exchange.finding) failures_.add(exchange, *exchange.finding);
-  return {};
-}
-
 std::string JunitPrinter::summary(const Summary& summary, Time /*now*/) {
   Suite suite("dnstrace", node_, summary);
-  std::map<std::pair<std::string_view, std::string>, int> uses;
-  for (const FailureGroups::Group* group : failures_.in_order()) {
-    const Exchange& first = group->first;
-    std::string name = fmt::format("{} to {}", client_name(first.client), route_of(first));
-    if (const int repeat = ++uses[{group->finding.cause, name}]; repeat > 1)
-      name += fmt::format(" ({})", repeat);
-    pugi::xml_node test = suite.add_test(group->finding.cause, name);
-    add_verdict(test, first, text_);
-    test.append_child("system-out").text() = counted(group->count, "failure", "failures").c_str();
-  }
+  add_incidents(suite, summary, text_);
   for (const auto& [key, backend] : summary.backends) {
     if (backend.failures() == 0)
       suite.add_test(name_of(key.first),

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -41,9 +42,12 @@ Result<UniqueFd> open_output(const TraceOptions& options) {
 TextPrinter::Settings text_settings(const TraceOptions& options, int fd) {
   const char* type = std::getenv("TERM");
   const bool terminal = isatty(fd) != 0 && (type == nullptr || std::string_view(type) != "dumb");
+  winsize size{};
+  if (terminal) ioctl(fd, TIOCGWINSZ, &size);
   return {.colour = terminal && !is_set("NO_COLOR"),
           .live_count = terminal && !options.shares_terminal,
-          .all_hops = options.hops};
+          .all_hops = options.hops,
+          .width = size.ws_col};
 }
 
 Status status_of_writing(int error) {

@@ -23,6 +23,7 @@ class LiveOutput {
   void print(const Exchange& exchange, bool is_far_behind);
   void print(const NodeChange& change) { writer_.offer(printer_->change(change)); }
   void print(const Recovery& recovery) { writer_.offer(printer_->recovery(recovery)); }
+  void print(const Incident& incident) { writer_.offer(printer_->incident(incident)); }
   void tick(Time now, const Summary& so_far) { writer_.offer(printer_->tick(now, so_far)); }
   // Adds what it had to leave out to the blind spots.
   void conclude(Summary& summary);

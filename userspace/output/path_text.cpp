@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "model/names.h"
+#include "output/words.h"
 
 namespace dnstrace {
 namespace {
@@ -48,7 +49,7 @@ std::string describe_step(const Hop& hop) {
     case Step::reject:
       return fmt::format("refused with ICMP {}", name_of(hop.rejection));
     case Step::hook:
-      return fmt::format("passed {}{}{}", hop.function, device.empty() ? "" : " on ", device);
+      return fmt::format("passed {} (--hook){}{}", hop.function, device.empty() ? "" : " on ", device);
     case Step::drop:
       break;
   }
@@ -63,6 +64,7 @@ std::string describe_hook(const Hop& hop) {
   if (hop.tunnel != Tunnel::none) words += fmt::format(" in {}", name_of(hop.tunnel));
   if (!hop.via.is_unspecified()) words += " via " + hop.via.to_string();
   if (!hop.reason.empty()) words += fmt::format(" {}", hop.reason);
+  if (hop.step == Step::hook) words += " (--hook)";
   return words;
 }
 
@@ -89,7 +91,45 @@ std::vector<std::string> describe_nat(const Hop& before, const Hop& hop, std::st
   return lines;
 }
 
+std::string end_in_brief(const Exchange& exchange) {
+  if (exchange.outcome == Outcome::answered)
+    return exchange.dns.rcode ? "answered " + dns_rcode_name(*exchange.dns.rcode) : "answered";
+  if (exchange.outcome == Outcome::unanswered) return "x no answer";
+  if (exchange.outcome == Outcome::left_node) return "x out of sight";
+  const Evidence* rule = exchange.evidence("rule");
+  if (rule != nullptr && rule->text("verdict") != "dnat")
+    return fmt::format("x {}/{}", rule->text("table"), rule->text("chain"));
+  return "x " + describe_step(exchange.where);
+}
+
 }  // namespace
+
+std::string path_in_brief(const Exchange& exchange) {
+  if (exchange.hops.empty()) return {};
+  std::vector<std::string> stages{short_name(exchange.client)};
+  const auto add = [&](std::string_view stage) {
+    if (!stage.empty() && stage != stages.back()) stages.emplace_back(stage);
+  };
+  const Hop* before = &exchange.hops.front();
+  for (const Hop& hop : exchange.hops) {
+    if (hop.step == Step::hook) continue;
+    if (hop.leg == Leg::reply && before->leg == Leg::request) {
+      if (exchange.outcome == Outcome::answered) break;
+      add("reply");
+    }
+    if (hop.node != before->node) add(exchange.node_of(hop));
+    if (hop.leg == Leg::request && hop.tuple.dst != before->tuple.dst)
+      add("DNAT to " + hop.tuple.dst.to_string());
+    // A pod's own device is always eth0.
+    const Place* place = exchange.place_of(hop);
+    const bool is_in_pod = place != nullptr && !place->pod.empty();
+    if ((hop.step == Step::receive || hop.step == Step::transmit) && !is_in_pod) add(hop.device.view());
+    if (hop.step == Step::receive && is_in_pod) add(place->pod);
+    before = &hop;
+  }
+  add(end_in_brief(exchange));
+  return printable(join(stages, " -> "));
+}
 
 std::vector<PathLine> describe_path(const Exchange& exchange, bool every_hook) {
   const bool lost = exchange.outcome == Outcome::dropped || exchange.outcome == Outcome::not_sent;

@@ -3,11 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <ctime>
 #include <utility>
 
 #include "model/names.h"
+#include "output/incident_words.h"
 #include "output/path_text.h"
+#include "output/wrap.h"
 
 namespace dnstrace {
 namespace {
@@ -15,6 +16,8 @@ namespace {
 constexpr std::string_view kClearLine = "\r\x1b[K";
 
 constexpr size_t kMostBackendsShown = 12;
+constexpr size_t kMostIncidentsInFull = 8;
+constexpr size_t kMostIncidentsShown = 24;
 constexpr Duration kChangeBurst = 10s;
 constexpr uint64_t kMostChangesInBurst = 8;
 
@@ -58,10 +61,19 @@ std::string backend_lines(const Summary& summary) {
 }  // namespace
 
 std::string TextPrinter::clock(Time time) const {
-  const time_t seconds = (time + settings_.wall_offset()).time_since_epoch() / 1s;
-  tm parts{};
-  localtime_r(&seconds, &parts);
-  return fmt::format("{:02}:{:02}:{:02}", parts.tm_hour, parts.tm_min, parts.tm_sec);
+  return local_time(time + settings_.wall_offset(), "%T");
+}
+
+std::string TextPrinter::moment(Time time) const {
+  return local_time(time + settings_.wall_offset(), settings_.dates ? "%F %T %Z" : "%T");
+}
+
+std::string TextPrinter::new_day(Time time) {
+  if (!settings_.dates) return {};
+  std::string day = local_time(time + settings_.wall_offset(), "%F, in %Z (UTC%z)");
+  if (day == std::exchange(day_, day)) return {};
+  last_block_.reset();
+  return '\n' + paint(kBold, "On " + day) + '\n';
 }
 
 std::string TextPrinter::on_node(const std::string& node) const {
@@ -71,14 +83,13 @@ std::string TextPrinter::on_node(const std::string& node) const {
 std::string TextPrinter::headline(const Exchange& exchange) const {
   const bool alarming = exchange.failed() && !exchange.ignored;
   const bool well = !exchange.failed() && exchange.outcome != Outcome::unknown;
-  return fmt::format(
-      "{} {}  {}  {}{}", clock(exchange.start),
-      paint(alarming ? kRed
-            : well   ? kGreen
-                     : kYellow,
-            title_of(exchange) + (exchange.ignored ? " (ignored)" : "")),
-      on_node(exchange.nodes.empty() ? "" : exchange.nodes.front()) + client_name(exchange.client),
-      printable(subject_of(exchange)), exchange.retry_of ? " (retry)" : "");
+  return fmt::format("{} {}  {}  {}{}", clock(exchange.start),
+                     paint(alarming ? kRed
+                           : well   ? kGreen
+                                    : kYellow,
+                           title_of(exchange) + (exchange.ignored ? " (ignored)" : "")),
+                     on_node(exchange) + client_name(exchange.client), printable(subject_of(exchange)),
+                     exchange.retry_of ? " (retry)" : "");
 }
 
 std::string TextPrinter::path(const Exchange& exchange) const {
@@ -88,8 +99,11 @@ std::string TextPrinter::path(const Exchange& exchange) const {
   std::string text;
   for (const PathLine& line : lines) {
     const std::string words = printable(line.words);
-    text += fmt::format("{:>8}  {:<{}} {}\n", format_offset(line.offset), line.place, width,
-                        line.marks_loss ? paint(kRed, "x " + words) : "  " + words);
+    const std::string start = fmt::format("{:>8}  {:<{}} {} ", format_offset(line.offset), line.place, width,
+                                          line.marks_loss ? paint(kRed, "x") : " ");
+    // The lines of --hops are a table.
+    text += wrapped(start, line.marks_loss ? paint(kRed, words) : words,
+                    settings_.all_hops ? 0 : settings_.width);
   }
   for (const std::string_view& function : exchange.stack)
     text +=
@@ -99,39 +113,107 @@ std::string TextPrinter::path(const Exchange& exchange) const {
 
 std::string TextPrinter::state(const StateListing& listing) {
   last_block_.reset();
-  std::string text = fmt::format("\n{} state  {}{} of {}\n", clock(listing.time), on_node(listing.node),
-                                 printable(listing.what), printable(listing.label));
+  std::string text = new_day(listing.time);
+  text += fmt::format("\n{} state  {}{} of {}\n", clock(listing.time), on_node(listing.node),
+                      printable(listing.what), printable(listing.label));
   for (const std::string& line : listing.lines) text += fmt::format("  {}\n", printable(line));
   return text;
 }
 
 std::string TextPrinter::block(const Exchange& exchange) const {
+  const std::string answers = answers_of(exchange);
   if (!exchange.finding) {
     std::string text = fmt::format("{}  to {}", headline(exchange), route_of(exchange));
     if (exchange.dns.rcode) text += "  " + dns_rcode_name(*exchange.dns.rcode);
     if (exchange.probe.status) text += fmt::format("  HTTP {}", *exchange.probe.status);
     if (exchange.latency) text += "  " + format_duration(*exchange.latency);
+    if (!answers.empty()) text += "  " + answers;
     if (exchange.doubt != Doubt::none) text += fmt::format("  ({})", name_of(exchange.doubt));
-    return text + '\n' + (settings_.all_hops ? path(exchange) : "");
+    return with_clock_ahead(text) + (settings_.all_hops ? path(exchange) : "");
   }
   const Finding& finding = *exchange.finding;
+  const size_t width = settings_.width;
+  std::string text =
+      '\n' + with_clock_ahead(headline(exchange)) + wrapped("         to ", route_of(exchange), width);
   // A server's own error has nothing to do with the path.
-  const bool shows_path = settings_.all_hops || finding.cause != "server-error";
-  return fmt::format(
-      "\n{}\n         to {}\n{}  cause   {}{}: {}\n{}  confirm {}\n  fix     {}\n", headline(exchange),
-      route_of(exchange), shows_path ? path(exchange) : "", paint(kBold, printable(finding.cause)),
-      finding.confidence == Confidence::inferred ? " (inferred)" : "", printable(finding.explanation),
-      changes_before(exchange.changes, exchange.start), printable(finding.confirm), printable(finding.fix));
+  if (settings_.all_hops || finding.cause != "server-error") text += path(exchange);
+  if (!answers.empty()) text += wrapped("  answer  ", answers, width);
+  text += wrapped("  cause   ",
+                  fmt::format("{}{}: {}", paint(kBold, printable(finding.cause)),
+                              finding.confidence == Confidence::inferred ? " (inferred)" : "",
+                              printable(finding.explanation)),
+                  width);
+  return text + changes_before(exchange.changes, exchange.start) +
+         wrapped_command("  confirm ", printable(finding.confirm), width) +
+         wrapped("  fix     ", printable(finding.fix), width);
+}
+
+std::string TextPrinter::with_clock_ahead(std::string_view line) const {
+  const size_t end = line.find(' ') + 1;
+  return wrapped(line.substr(0, end), line.substr(end), settings_.width);
 }
 
 std::string TextPrinter::changes_before(const std::vector<NodeChange>& changes, Time time) const {
   std::string text;
   for (const NodeChange& change : changes) {
     const Duration gap = time - change.time;
-    text += fmt::format("  after   {} ({} before)\n", words_of(change),
-                        gap < 100ms ? "just" : format_duration(gap));
+    text += wrapped("  after   ",
+                    fmt::format("{}{} ({} before)", on_node(change.node), words_of(change),
+                                gap < 100ms ? "just" : format_duration(gap)),
+                    settings_.width);
   }
   return text;
+}
+
+std::string TextPrinter::title(const Incident& incident) const {
+  return fmt::format("incident {}: {}, {}", incident.id,
+                     paint(incident.is_ignored() ? kYellow
+                           : incident.is_open()  ? kRed
+                                                 : kGreen,
+                           cause_of(incident)),
+                     state_of(incident, [this](Time time) { return moment(time); }));
+}
+
+std::string TextPrinter::card(const Incident& incident) const {
+  return wrapped("", title(incident), settings_.width) +
+         incident_body(incident, facts_of(incident, [this](Time time) { return moment(time); }),
+                       settings_.width);
+}
+
+std::string TextPrinter::incident_list(const Summary& summary, size_t most_in_full) const {
+  std::string text;
+  const size_t shown = std::min(summary.incidents.size(), kMostIncidentsShown);
+  bool follows_line = false;
+  for (size_t i = 0; i < shown; i++) {
+    const Incident& incident = summary.incidents[i];
+    const bool in_full = i < most_in_full && !incident.is_ignored();
+    text += std::exchange(follows_line, !in_full) ? "" : "\n";
+    text += in_full ? card(incident) : wrapped("", title(incident), settings_.width);
+  }
+  if (shown < summary.incidents.size())
+    text += fmt::format("and {} more, which -o json lists\n", summary.incidents.size() - shown);
+  return text;
+}
+
+std::string TextPrinter::lead(const Summary& summary) {
+  has_led_with_incidents_ = true;
+  return incident_list(summary, kMostIncidentsInFull);
+}
+
+// That one has opened shows in the block of its first failure.
+std::string TextPrinter::incident(const Incident& incident) {
+  if (incident.is_open() || incident.is_ignored()) return {};
+  std::string text = repeat_lines(folds_.end(incident));
+  text += new_day(incident.ended);
+  last_block_.reset();
+  return above_live_count(fmt::format(
+      "{}\n{}{}", text,
+      with_clock_ahead(fmt::format("{} {}  incident {}: {}, {}", clock(incident.ended),
+                                   paint(kGreen, incident.merged_into != 0 ? "MERGED" : "RESOLVED"),
+                                   incident.id, cause_of(incident),
+                                   counted(incident.exchanges, "failure", "failures"))),
+      wrapped("  ended   ", ending_of(incident, [this](Time time) { return clock(time); }),
+              settings_.width)));
 }
 
 std::string TextPrinter::flush_changes(Time now, Duration least_interval) {
@@ -149,21 +231,24 @@ std::string TextPrinter::change(const NodeChange& change) {
   std::string text = flush_changes(change.time, kChangeBurst);
   if (changes_in_burst_++ == 0) change_burst_at_ = change.time;
   if (changes_in_burst_ <= kMostChangesInBurst) {
-    text += fmt::format("{} {}  {}\n", clock(change.time), paint(kYellow, "change"),
-                        on_node(change.node) + words_of(change));
+    text += new_day(change.time);
+    text += with_clock_ahead(fmt::format("{} {}  {}", clock(change.time), paint(kYellow, "change"),
+                                         on_node(change.node) + words_of(change)));
     last_block_.reset();
   }
   return above_live_count(text);
 }
 
 std::string TextPrinter::recovery(const Recovery& recovery) {
-  const std::string text = repeat_lines(folds_.end(recovery));
+  const Exchange& failure = recovery.failure;
+  std::string text = repeat_lines(folds_.end(recovery));
+  text += new_day(recovery.time) + '\n';
   last_block_.reset();
-  return above_live_count(fmt::format(
-      "{}\n{} {}  {} to {} is answered again ({} with {})\n{}", text, clock(recovery.time),
-      paint(kGreen, "RECOVERED"), client_name(recovery.failure.client), server_name(recovery.failure.target),
-      counted(recovery.failures, "failure", "failures"), printable(recovery.failure.finding->cause),
-      changes_before(recovery.changes, recovery.time)));
+  text += with_clock_ahead(fmt::format(
+      "{} {}  {}{} to {} is answered again ({} with {})", clock(recovery.time), paint(kGreen, "RECOVERED"),
+      on_node(failure), client_name(failure.client), server_name(failure.target),
+      counted(recovery.failures, "failure", "failures"), printable(failure.cause())));
+  return above_live_count(text + changes_before(recovery.changes, recovery.time));
 }
 
 std::string TextPrinter::above_live_count(std::string text) {
@@ -175,23 +260,27 @@ std::string TextPrinter::above_live_count(std::string text) {
 std::string TextPrinter::exchange(const Exchange& exchange) {
   if (!exchange.finding) {
     last_block_.reset();
-    return above_live_count(block(exchange));
+    return above_live_count(new_day(exchange.start) + block(exchange));
   }
   if (folds_.absorb(exchange)) return {};
-  const std::string text = repeat_lines(folds_.begin(exchange));
+  std::string text = repeat_lines(folds_.begin(exchange));
+  text += new_day(exchange.start);
   last_block_ = exchange.id;
   return above_live_count(text + block(exchange));
 }
 
 std::string TextPrinter::repeat_lines(std::vector<Folds::Repeats> due) {
-  std::stable_partition(due.begin(), due.end(), [&](const auto& each) { return each.of.id == last_block_; });
+  std::stable_sort(due.begin(), due.end(),
+                   [](const auto& left, const auto& right) { return left.last < right.last; });
   std::string text;
   for (const auto& [of, count, first, last] : due) {
     const bool is_reply = of.outcome != Outcome::answered && of.where.leg == Leg::reply;
-    const std::string about = fmt::format("{}, {} to {}{}", printable(of.cause()), client_name(of.client),
-                                          route_of(of), is_reply ? ", on the way back" : "");
-    text += fmt::format("{} {}, {}\n", clock(last), of.id == last_block_ ? "same" : about,
-                        counted(count, "more time", "more times"));
+    const std::string about =
+        fmt::format("{}, {} to {}{}", printable(of.cause()), on_node(of) + client_name(of.client),
+                    route_of(of), is_reply ? ", on the way back" : "");
+    text += new_day(last);
+    text += with_clock_ahead(fmt::format("{} {}, {}", clock(last), of.id == last_block_ ? "same" : about,
+                                         counted(count, "more time", "more times")));
     last_block_ = of.id;
   }
   return text;
@@ -209,7 +298,9 @@ std::string TextPrinter::tick(Time now, const Summary& so_far) {
 
 std::string TextPrinter::summary(const Summary& summary, Time now) {
   std::string text = repeat_lines(folds_.take_all());
-  text += flush_changes(now, Duration::min()) + '\n' + paint(kBold, totals_of(summary)) + '\n';
+  text += flush_changes(now, Duration::min());
+  text += incident_list(summary, has_led_with_incidents_ ? 0 : kMostIncidentsInFull) + '\n' +
+          paint(kBold, totals_of(summary)) + '\n';
   std::vector<std::pair<std::string_view, CauseTotals>> causes(summary.causes.begin(), summary.causes.end());
   std::stable_sort(causes.begin(), causes.end(), [](const auto& left, const auto& right) {
     return left.second.count > right.second.count;
@@ -224,8 +315,8 @@ std::string TextPrinter::summary(const Summary& summary, Time now) {
   if (summary.count(Outcome::unknown) > 0) {
     text += "  unknown: the trace ended first, or part of the exchange could not be seen; --all lists them\n";
   }
-  for (const std::string& spot : summary.not_seen()) text += fmt::format("  not seen: {}\n", printable(spot));
-  for (const std::string& advice : summary.advice) text += fmt::format("  advice: {}\n", printable(advice));
+  for (const auto& [label, words] : remarks_of(summary))
+    text += wrapped(fmt::format("  {}: ", label), words, settings_.width);
   if (summary.command_status.value_or(0) != 0)
     text += fmt::format("  the command ended with status {}\n", *summary.command_status);
   return above_live_count(text);

@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <ctime>
-
+#include "model/dns_answers.h"
 #include "model/names.h"
 
 namespace dnstrace {
@@ -21,6 +20,12 @@ std::string client_name(const Party& client) {
   return printable(client.process.empty() ? name : fmt::format("{} ({})", name, client.process));
 }
 
+std::string short_name(const Party& client) {
+  if (!client.pod.empty()) return printable(client.pod);
+  if (client.label.empty()) return client.endpoint.address.to_string();
+  return client.label == "node" ? "the node" : printable(client.label);
+}
+
 std::string title_of(const Exchange& exchange) {
   if (exchange.outcome == Outcome::answered && exchange.finding) {
     return exchange.finding->cause == "slow-answer" ? "SLOW" : "ERROR";
@@ -33,6 +38,7 @@ std::string title_of(const Exchange& exchange) {
 
 std::string subject_of(const Exchange& exchange) {
   if (exchange.kind == Kind::probe) return exchange.probe.path ? "probe " + *exchange.probe.path : "probe";
+  if (exchange.kind == Kind::connection) return "its own connection";
   const auto& question = exchange.dns.question;
   return (question ? dns_type_name(question->type) + " " + question->name : "query") +
          (exchange.protocol == Protocol::tcp ? " over TCP" : "");
@@ -42,6 +48,32 @@ std::string route_of(const Exchange& exchange) {
   return server_name(exchange.target) + (exchange.target.endpoint == exchange.backend.endpoint
                                              ? ""
                                              : " -> " + server_name(exchange.backend));
+}
+
+std::string answers_of(const Exchange& exchange) {
+  std::vector<std::string> answers;
+  for (const DnsRecord& record : answers_in(exchange.dns.reply))
+    answers.push_back(record.data.empty() ? dns_type_name(record.type) : record.data);
+  return printable(join(answers, ", "));
+}
+
+std::string listed_with_and(std::vector<std::string> items) {
+  if (items.size() < 2) return join(items, "");
+  const std::string last = std::move(items.back());
+  items.pop_back();
+  return join(items, ", ") + " and " + last;
+}
+
+std::vector<std::pair<std::string_view, std::string>> remarks_of(const Summary& summary) {
+  std::vector<std::pair<std::string_view, std::string>> remarks;
+  for (const auto& [failure, count] : summary.expectations) {
+    remarks.emplace_back("expected",
+                         printable(failure.to_string()) + ", which " +
+                             (count == 0 ? "did not happen" : "happened " + counted(count, "time", "times")));
+  }
+  for (const std::string& spot : summary.not_seen()) remarks.emplace_back("not seen", printable(spot));
+  for (const std::string& advice : summary.advice) remarks.emplace_back("advice", printable(advice));
+  return remarks;
 }
 
 std::string words_of(const NodeChange& change) {
@@ -67,16 +99,6 @@ std::string totals_of(const Summary& summary) {
   if (const uint64_t unknown = summary.count(Outcome::unknown))
     text += fmt::format(", {} unknown", with_commas(unknown));
   return text + fmt::format(", {} lost", counted(summary.lost_events, "event", "events"));
-}
-
-std::string rfc3339(Time wall_time) {
-  const Duration since_epoch = wall_time.time_since_epoch();
-  const time_t seconds = since_epoch / 1s;
-  tm parts{};
-  gmtime_r(&seconds, &parts);
-  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}Z", parts.tm_year + 1900, parts.tm_mon + 1,
-                     parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
-                     microseconds(since_epoch % 1s));
 }
 
 }  // namespace dnstrace

@@ -20,18 +20,25 @@ inline std::string painted(bool colour, std::string_view style, const std::strin
 std::string server_name(const Party& server);
 // "shop/cart (java)"
 std::string client_name(const Party& client);
+// "shop/cart", "the node"
+std::string short_name(const Party& client);
 // "DROPPED", "answered"
 std::string title_of(const Exchange& exchange);
 // "A redis.shop", "probe /ready"
 std::string subject_of(const Exchange& exchange);
 // The target, and the backend if it is another.
 std::string route_of(const Exchange& exchange);
+// "10.96.7.7, web.shop", or nothing.
+std::string answers_of(const Exchange& exchange);
 std::string words_of(const NodeChange& change);
+// "a, b and c"
+std::string listed_with_and(std::vector<std::string> items);
+// What a summary says besides its numbers, each with its label: "not seen", "advice" and "expected".
+std::vector<std::pair<std::string_view, std::string>> remarks_of(const Summary& summary);
 // "+14us"
 std::string format_offset(Duration offset);
 // " (2 bad answers)", or nothing.
 std::string bad_answers_of(const BackendTotals& backend);
 std::string totals_of(const Summary& summary);
-std::string rfc3339(Time wall_time);
 
 }  // namespace dnstrace

@@ -71,6 +71,27 @@ Address address_of(std::string_view bytes) {
   return {words[0], words[1], bytes.size() == 16};
 }
 
+// A glance at an exchange, which is much faster than reading it.
+std::optional<uint16_t> id_if_answered(pbf_reader outer) {
+  constexpr uint32_t kOutcome = 10, kFinding = 11, kDns = 18, kDnsId = 2;
+  static_assert(std::get<kOutcome - 1>(kFields<Exchange>) == &Exchange::outcome &&
+                std::get<kFinding - 1>(kFields<Exchange>) == &Exchange::finding &&
+                std::get<kDns - 1>(kFields<Exchange>) == &Exchange::dns &&
+                std::get<kDnsId - 1>(kFields<DnsDetails>) == &DnsDetails::id);
+  for (pbf_reader in = message_in(outer); in.next() && in.tag() != kFinding;) {
+    if (in.tag() == kDns) {
+      pbf_reader dns = message_in(in);
+      return dns.next(kDnsId) ? std::optional(number_in<uint16_t>(dns)) : std::nullopt;
+    }
+    if (in.tag() != kOutcome) {
+      in.skip();
+    } else if (number_in<uint8_t>(in) != static_cast<uint8_t>(Outcome::answered)) {
+      break;
+    }
+  }
+  return std::nullopt;
+}
+
 void check(const Exchange& exchange) {
   for (const Frame& frame : exchange.frames) require(frame.hop < exchange.hops.size(), "a frame has no hop");
 }
@@ -79,7 +100,7 @@ void check(const Exchange& exchange) {
 
 class BlockDecoder::Fields {
  public:
-  explicit Fields(BlockDecoder& decoder) : decoder_(decoder) {}
+  Fields(BlockDecoder& decoder, const Visitor& visitor) : decoder_(decoder), visitor_(visitor) {}
 
   template <IsMessage Message>
   Message read(pbf_reader& in) {
@@ -94,7 +115,8 @@ class BlockDecoder::Fields {
     auto& member = message.*std::get<Index>(kFields<Message>);
     using Member = std::remove_reference_t<decltype(member)>;
     if constexpr (kIsPartOfPath<Member>) {
-      if (!decoder_.healthy_paths_ && !message.failed() && message.outcome != Outcome::unknown)
+      constexpr Detail kNeeded = std::is_same_v<Member, std::vector<Frame>> ? Detail::frames : Detail::path;
+      if (!message.failed() && message.outcome != Outcome::unknown && visitor_.detail_for(message) < kNeeded)
         return in.skip();
     }
     if constexpr (HasNames<Message> && std::is_same_v<Member, std::string>) {
@@ -116,6 +138,8 @@ class BlockDecoder::Fields {
         getters_of<Message>(std::make_index_sequence<std::tuple_size_v<decltype(kFields<Message>)>>());
     while (in.next()) in.tag() > kGetters.size() ? in.skip() : (this->*kGetters[in.tag() - 1])(in, message);
     if constexpr (std::is_same_v<Message, Exchange>) check(message);
+    if constexpr (std::is_same_v<Message, Prefix>)
+      require(message.length <= message.address.bytes().size() * 8, "a prefix is too long");
     if constexpr (std::is_same_v<Message, Recovery>)
       require(message.failure.failed(), "a recovery has no failure");
   }
@@ -239,12 +263,13 @@ class BlockDecoder::Fields {
   }
 
   BlockDecoder& decoder_;
+  const Visitor& visitor_;
   size_t unfolded_ = 0;
 };
 
 Status BlockDecoder::decode(std::string_view block, Visitor& visitor) try {
   names_.clear();
-  Fields fields(*this);
+  Fields fields(*this, visitor);
   for (pbf_reader in(block.data(), block.size()); in.next();) {
     const uint32_t field = in.tag();
     switch (field) {
@@ -252,9 +277,18 @@ Status BlockDecoder::decode(std::string_view block, Visitor& visitor) try {
         require(names_.emplace_back(Name{bytes_in(in)}).text.size() <= kLongestName, "a name is too long");
         break;
       case kExchange:
+        if (const auto id = visitor.samples() ? id_if_answered(in) : std::nullopt;
+            id && !visitor.wants_answered(*id)) {
+          in.skip();
+          break;
+        }
+        [[fallthrough]];
       case kOpenExchange:
       case kClockSample:
         visitor.on_exchange(fields.read<Exchange>(in), static_cast<Purpose>(field - kExchange));
+        break;
+      case kConnection:
+        visitor.on_exchange(fields.read<Exchange>(in), Purpose::evidence);
         break;
       case kHeader:
         visitor.on_header(fields.read<Header>(in));

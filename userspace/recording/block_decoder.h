@@ -11,10 +11,6 @@ namespace dnstrace::recording {
 
 class BlockDecoder {
  public:
-  // Without `healthy_paths`, exchanges that did not fail come without their places, hops and frames, which is
-  // faster.
-  explicit BlockDecoder(bool healthy_paths) : healthy_paths_(healthy_paths) {}
-
   // The visitor may refuse a record by throwing std::runtime_error.
   Status decode(std::string_view block, Visitor& visitor);
 
@@ -25,7 +21,6 @@ class BlockDecoder {
     std::optional<std::string_view> interned;
   };
 
-  bool healthy_paths_;
   std::vector<Name> names_;
   std::set<std::string_view> interned_;
 };

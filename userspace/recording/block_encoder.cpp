@@ -195,7 +195,9 @@ bool BlockEncoder::add(const Ending& ending) {
 }
 
 bool BlockEncoder::add(const Exchange& exchange, Purpose purpose) {
-  return add_record(kExchange + static_cast<uint32_t>(purpose), exchange);
+  return add_record(
+      purpose == Purpose::evidence ? uint32_t{kConnection} : kExchange + static_cast<uint32_t>(purpose),
+      exchange);
 }
 
 std::string BlockEncoder::take() {

@@ -15,13 +15,14 @@ inline Exchange outline_of(Exchange exchange) {
   }
   exchange.hops = std::move(kept);
   exchange.frames = std::vector<Frame>();
+  exchange.dns.reply = std::string();
   return exchange;
 }
 
 // About how much memory it takes.
 inline size_t size_of(const Exchange& exchange) {
   constexpr size_t kForEachItem = 256;
-  size_t size = sizeof(Exchange) + exchange.hops.capacity() * sizeof(Hop) +
+  size_t size = sizeof(Exchange) + exchange.dns.reply.size() + exchange.hops.capacity() * sizeof(Hop) +
                 (exchange.places.size() + exchange.changes.size()) * kForEachItem;
   for (const Frame& frame : exchange.frames)
     size += sizeof(Frame) + frame.headers.size() + frame.payload.size();

@@ -57,8 +57,8 @@ bool Input::is_empty() const {
   return fstat(file->get(), &status) == 0 && status.st_size == 0;
 }
 
-Result<Reader> Reader::open(const Input& input, bool healthy_paths) {
-  Reader reader(input, healthy_paths);
+Result<Reader> Reader::open(const Input& input) {
+  Reader reader(input);
   const auto whole = reader.read(kMagic.size() + sizeof(kVersion));
   if (!whole) return whole.error();
   if (input.is_empty()) return Error{input.name + " is empty"};

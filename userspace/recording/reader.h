@@ -24,7 +24,7 @@ struct Input {
 class Reader {
  public:
   // It has read the header. Each error names the file.
-  static Result<Reader> open(const Input& input, bool healthy_paths);
+  static Result<Reader> open(const Input& input);
 
   const Header& header() const { return header_; }
   // False at the end, where a block that was cut off is passed over.
@@ -32,8 +32,7 @@ class Reader {
   bool was_cut_off() const { return cut_off_; }
 
  private:
-  Reader(const Input& input, bool healthy_paths)
-      : name_(input.name), file_(input.file), decoder_(healthy_paths) {}
+  explicit Reader(const Input& input) : name_(input.name), file_(input.file) {}
 
   Result<bool> read(size_t size);
   Error damage(std::string_view what) const;

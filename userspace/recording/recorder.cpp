@@ -75,10 +75,10 @@ Recorder::~Recorder() {
   closed ? thread_.join() : thread_.detach();
 }
 
-void Recorder::add(const Exchange& exchange, Purpose purpose) {
+void Recorder::add(const Exchange& exchange, Purpose purpose, bool keep) {
   const bool is_healthy =
       purpose == Purpose::settled && !exchange.failed() && exchange.outcome != Outcome::unknown;
-  if (failures_only_ && is_healthy) {
+  if (failures_only_ && is_healthy && !keep) {
     add_healthy(exchange);
   } else {
     const bool fits = block_.add(exchange, purpose);

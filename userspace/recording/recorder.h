@@ -20,7 +20,8 @@ class Recorder {
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
 
-  void add(const Exchange& exchange, Purpose purpose = Purpose::settled);
+  // With `keep`, a healthy one is written whole in a failures-only recording too.
+  void add(const Exchange& exchange, Purpose purpose = Purpose::settled, bool keep = false);
   template <typename Record>
   void add_other(const Record& record) {
     block_.add(record);

@@ -36,6 +36,7 @@ struct Header {
   std::vector<std::string> data_path;
   std::vector<std::string> blind_spots;
   std::vector<IgnoredCause> ignored;
+  bool keeps_ending_answers = false;  // with `failures_only`: those that show an incident to be over
 };
 
 // Written as the recording starts, and then with each flush. The counts run from the start.
@@ -67,11 +68,20 @@ enum class Purpose : uint8_t {
   settled,
   open,        // it stands in until the settled one comes, which a killed tracer never writes
   clock_only,  // it is in `left_out` too, and serves to compare two nodes' clocks
+  evidence,    // a DNS server's connection
 };
+
+// How much of a healthy exchange is read. Less is faster.
+enum class Detail : uint8_t { result, path, frames };
 
 class Visitor {
  public:
   virtual ~Visitor() = default;
+  // One that samples gets only the answered queries whose DNS id it wants.
+  virtual bool samples() const { return false; }
+  virtual bool wants_answered(uint16_t /*dns_id*/) const { return true; }
+  // `healthy` has all but its places, hops and frames.
+  virtual Detail detail_for(const Exchange& /*healthy*/) const { return Detail::frames; }
   virtual void on_header(Header&& /*header*/) {}
   virtual void on_progress(Progress&& /*progress*/) {}
   virtual void on_inventory(Inventory&& /*inventory*/) {}

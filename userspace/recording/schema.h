@@ -19,6 +19,7 @@ enum BlockField : uint8_t {
   kState,
   kEnding,
   kEncryptedDrops,
+  kConnection,
 };
 
 enum PathField : uint8_t { kPathItem = 1, kPathTimes };
@@ -71,8 +72,8 @@ inline constexpr auto kFields<Header> = std::tuple(&Header::run, &Header::part, 
                                                    &Header::boot, &Header::kernel, &Header::program,
                                                    &Header::wall_offset, &Header::timeout, &Header::dns_ports,
                                                    &Header::filtered, &Header::failures_only,
-                                                   &Header::data_path, &Header::blind_spots,
-                                                   &Header::ignored);
+                                                   &Header::data_path, &Header::blind_spots, &Header::ignored,
+                                                   &Header::keeps_ending_answers);
 template <>
 inline constexpr auto kFields<IgnoredCause> = std::tuple(&IgnoredCause::cause, &IgnoredCause::pod_namespace);
 template <>
@@ -109,7 +110,8 @@ inline constexpr auto kFields<Party> = std::tuple(&Party::endpoint, &Party::netn
                                                   &Party::service, &Party::pod, &Party::label);
 template <>
 inline constexpr auto kFields<DnsDetails> = std::tuple(&DnsDetails::question, &DnsDetails::id,
-                                                       &DnsDetails::rcode, &DnsDetails::truncated);
+                                                       &DnsDetails::rcode, &DnsDetails::truncated,
+                                                       &DnsDetails::reply);
 template <>
 inline constexpr auto kFields<DnsQuestion> = std::tuple(&DnsQuestion::name, &DnsQuestion::type);
 template <>
@@ -134,7 +136,10 @@ template <>
 inline constexpr auto kFields<NodeChange> = std::tuple(&NodeChange::id, &NodeChange::time,
                                                        &NodeChange::earliest, &NodeChange::netns,
                                                        &NodeChange::object, &NodeChange::action,
-                                                       &NodeChange::detail, &NodeChange::routine);
+                                                       &NodeChange::detail, &NodeChange::routine,
+                                                       &NodeChange::device, &NodeChange::prefix);
+template <>
+inline constexpr auto kFields<Prefix> = std::tuple(&Prefix::address, &Prefix::length);
 template <>
 inline constexpr auto kFields<Recovery> = std::tuple(&Recovery::time, &Recovery::failures, &Recovery::failure,
                                                      &Recovery::changes);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/lists.h"
+#include "relate/name_advice.h"
 
 namespace dnstrace {
 namespace {
@@ -33,7 +34,7 @@ void Advisor::note_miss(const Exchange& exchange) {
   if (search.misses < kMissesInASearch) return;
   search_misses_ += search.misses == kMissesInASearch ? kMissesInASearch : 1;
   if (search_example_.empty())
-    search_example_ = fmt::format("{} from {}", stem, exchange.client.endpoint.address.to_string());
+    search_example_ = fmt::format("{} from {}", stem, pod_or_address(exchange.client));
 }
 
 void Advisor::add(const Exchange& exchange) {
@@ -59,8 +60,7 @@ void Advisor::add(const Exchange& exchange) {
   Truncation& truncation = truncations_[{exchange.client.endpoint.address, dns.question->hash()}];
   (over_tcp ? truncation.retried : truncation.truncated) = exchange.start;
   if (!over_tcp)
-    truncation.about =
-        fmt::format("{} from {}", dns.question->name, exchange.client.endpoint.address.to_string());
+    truncation.about = fmt::format("{} from {}", dns.question->name, pod_or_address(exchange.client));
 }
 
 std::optional<std::string> Advisor::about_truncation(Time now) const {

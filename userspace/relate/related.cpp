@@ -18,13 +18,13 @@ constexpr Duration kYoungPod = 30s;
 constexpr uint32_t kPersistentCount = 3;
 constexpr Duration kPersistentTime = 10s;
 
-bool has_cause(const Exchange& exchange, std::initializer_list<std::string_view> causes) {
+bool has_one_of(const Exchange& exchange, std::initializer_list<std::string_view> causes) {
   return exchange.finding && holds(causes, exchange.finding->cause);
 }
 
 bool may_wait_for_upstream(const Exchange& exchange) {
   return exchange.dns.question && exchange.backend.netns != 0 &&
-         has_cause(exchange, {"server-silent", "server-error", "slow-answer"});
+         has_one_of(exchange, {"server-silent", "server-error", "slow-answer"});
 }
 
 }  // namespace
@@ -53,8 +53,8 @@ bool RelatedExchanges::may_be_excused(const Exchange& exchange) const {
   if (exchange.kind != Kind::probe || record == probes_.end() || exchange.backend.netns == 0 ||
       exchange.backend.netns == exchange.client.netns)
     return false;
-  if (!has_cause(exchange, {"no-listener"}) &&
-      !(has_cause(exchange, {"server-error"}) && exchange.probe.status == kUnavailable))
+  if (!has_one_of(exchange, {"no-listener"}) &&
+      !(has_one_of(exchange, {"server-error"}) && exchange.probe.status == kUnavailable))
     return false;
   return record->second.failures < kPersistentCount ||
          exchange.start - record->second.first_failure < kPersistentTime;
@@ -62,7 +62,8 @@ bool RelatedExchanges::may_be_excused(const Exchange& exchange) const {
 
 void RelatedExchanges::add(Exchange&& exchange, Time now) {
   if (exchange.kind == Kind::probe) note_probe(exchange);
-  if (!exchange.finding) {
+  if (exchange.kind == Kind::connection) dependencies_.add(exchange);
+  if (!exchange.finding || exchange.kind == Kind::connection) {
     output_(std::move(exchange));
     return;
   }
@@ -74,10 +75,11 @@ void RelatedExchanges::add(Exchange&& exchange, Time now) {
          question ? std::optional(question->hash()) : std::nullopt, exchange.finding->cause});
   }
   if (may_be_excused(exchange)) excuse_probe(exchange, now);
-  const bool waits = may_wait_for_upstream(exchange) || has_cause(exchange, {"conntrack-race"}) ||
-                     (may_be_excused(exchange) && !exchange.ignored);
+  const bool awaits_excuse = may_be_excused(exchange) && !exchange.ignored;
+  const bool waits = may_wait_for_upstream(exchange) || has_one_of(exchange, {"conntrack-race"}) ||
+                     awaits_excuse || dependencies_.may_yet_explain(exchange);
   if (waits && held_.size() < kMostHeld) {
-    held_.push_back({std::move(exchange), now});
+    held_.push_back({std::move(exchange), now, awaits_excuse});
   } else {
     release(std::move(exchange));
   }
@@ -86,20 +88,30 @@ void RelatedExchanges::add(Exchange&& exchange, Time now) {
 bool RelatedExchanges::is_ready(const Held& held, Time now) const {
   const Exchange& exchange = held.exchange;
   const Duration waited = now - held.since;
-  if (waited >= knowledge_.settings.timeout + kGrace) return true;
+  if (waited >= knowledge_.settings.timeout + kGrace * 3) return true;
+  if (dependencies_.may_yet_explain(exchange)) return false;
   // A pod that is terminating shows it only by going.
-  if (exchange.kind == Kind::probe) return false;
+  if (held.awaits_excuse) return waited >= knowledge_.settings.timeout + kGrace;
   if (!may_wait_for_upstream(exchange)) return waited >= kGrace * 2;
   return waited > 0s && !is_asking_(exchange.dns.question->hash(), exchange.backend.netns);
 }
 
 void RelatedExchanges::on_tick(Time now, bool last_call) {
-  std::erase_if(held_, [&](Held& held) {
-    if (!last_call && !is_ready(held, now)) return false;
-    if (held.exchange.kind == Kind::probe) excuse_probe(held.exchange, now);
-    release(std::move(held.exchange));
-    return true;
+  dependencies_.forget_openings_before(now - knowledge_.settings.timeout - 1s);
+  std::list<Held> ready;
+  for (auto next = held_.begin(); next != held_.end();) {
+    if (const auto held = next++; last_call || is_ready(*held, now)) ready.splice(ready.end(), held_, held);
+  }
+  // A server's own query goes out ahead of the failures that it causes.
+  std::set<NetnsId> servers;
+  for (const Held& held : ready) servers.insert(held.exchange.backend.netns);
+  ready.sort([&](const Held& left, const Held& right) {
+    return servers.contains(left.exchange.client.netns) && !servers.contains(right.exchange.client.netns);
   });
+  for (Held& held : ready) {
+    if (held.awaits_excuse) excuse_probe(held.exchange, now);
+    release(std::move(held.exchange));
+  }
 }
 
 std::vector<Exchange> RelatedExchanges::held_between(Time from, Time until) const {
@@ -116,8 +128,9 @@ bool RelatedExchanges::holds_any_before(Time time) const {
 
 void RelatedExchanges::release(Exchange&& exchange) {
   if (may_wait_for_upstream(exchange)) tie_to_upstream(exchange);
-  if (has_cause(exchange, {"no-endpoints"})) tie_to_probes(exchange);
-  if (has_cause(exchange, {"conntrack-race"})) tie_to_race_winner(exchange);
+  if (lacks_endpoints(exchange)) tie_to_probes(exchange);
+  if (has_one_of(exchange, {"conntrack-race"})) tie_to_race_winner(exchange);
+  if (exchange.caused_by.empty() || !may_wait_for_upstream(exchange)) dependencies_.explain(exchange);
   output_(std::move(exchange));
 }
 

@@ -5,6 +5,7 @@
 #include <list>
 
 #include "diagnose/diagnosis.h"
+#include "relate/dependencies.h"
 
 namespace dnstrace {
 
@@ -29,6 +30,7 @@ class RelatedExchanges {
 
   // Any of them may turn out to have won a conntrack race.
   void note_flow(const Flow& flow) { flows_[next_flow_++ % flows_.size()] = flow; }
+  Dependencies& dependencies() { return dependencies_; }
   void add(Exchange&& exchange, Time now);
   void on_tick(Time now, bool last_call);
   bool holds_any_before(Time time) const;
@@ -47,6 +49,7 @@ class RelatedExchanges {
   struct Held {
     Exchange exchange;
     Time since{};
+    bool awaits_excuse = false;
   };
   struct ProbeRecord {
     uint32_t host_link = 0;  // of the pod that had the address; a new pod may get it within seconds
@@ -69,6 +72,7 @@ class RelatedExchanges {
   Knowledge& knowledge_;
   IsAsking is_asking_;
   Output output_;
+  Dependencies dependencies_{knowledge_.node};
   std::list<Held> held_;
   std::deque<Failure> failed_queries_;
   std::array<Flow, 1024> flows_{};

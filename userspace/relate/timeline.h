@@ -1,10 +1,9 @@
 // Sets the beginning and the end of a run of failures beside the node changes that came just before.
 #pragma once
 
-#include <deque>
 #include <map>
 
-#include "model/exchange.h"
+#include "relate/change_log.h"
 
 namespace dnstrace {
 
@@ -12,7 +11,7 @@ class Timeline {
  public:
   explicit Timeline(Duration timeout) : timeout_(timeout) {}
 
-  void add(const NodeChange& change);
+  void add(const NodeChange& change) { changes_.add(change); }
   // Gives a failed exchange its `changes`.
   void add(Exchange& exchange);
   // The runs that have ended after a change. A failure is reported late, so this takes a timeout to be sure
@@ -30,10 +29,8 @@ class Timeline {
   // A probe's or a client's view of one server. The backend may change as it recovers.
   using Key = std::tuple<Kind, Protocol, NetnsId, Endpoint>;
 
-  std::vector<NodeChange> changes_between(Time from, Time until, const Exchange& failure) const;
-
   Duration timeout_;
-  std::deque<NodeChange> changes_;
+  ChangeLog changes_;
   std::map<Key, Run> runs_;
 };
 

@@ -1,9 +1,22 @@
 // A request as it leaves one node's view or enters another's, and how to know it for the same.
 #pragma once
 
+#include <bitset>
+
 #include "model/exchange.h"
 
 namespace dnstrace {
+
+// The buckets of UDP queries that were not answered well, and a few others by chance.
+class TroubledBuckets {
+ public:
+  void add(uint64_t bucket) { bits_.set(bucket % bits_.size()); }
+  void add(const TroubledBuckets& other) { bits_ |= other.bits_; }
+  bool may_hold(uint64_t bucket) const { return bits_[bucket % bits_.size()]; }
+
+ private:
+  std::bitset<1 << 20> bits_;
+};
 
 struct Crossing {
   Time time{};
@@ -13,6 +26,21 @@ struct Crossing {
   std::optional<uint16_t> dns_id;
   // Equal for all that may be the same. It leaves out addresses, which NAT on the way may change.
   uint64_t bucket = 0;
+  bool is_rough = false;  // made without the exchange's hops, and so before any SNAT
+
+  static uint64_t bucket_of_udp(const Exchange& exchange) {
+    return (exchange.dns.question ? exchange.dns.question->hash() : 0) * 65537 + exchange.dns.id.value_or(0);
+  }
+
+  static Crossing roughly(const Exchange& exchange) {
+    return {exchange.start,
+            exchange.protocol,
+            {exchange.client.endpoint, exchange.backend.endpoint},
+            0,
+            exchange.dns.id,
+            bucket_of_udp(exchange),
+            true};
+  }
 
   static Crossing at(const Exchange& exchange, const Hop& hop) {
     Crossing crossing{hop.time, exchange.protocol, hop.tuple, 0, exchange.dns.id};
@@ -22,8 +50,7 @@ struct Crossing {
       return crossing;
     }
     crossing.ip_id = hop.ip_id;
-    crossing.bucket =
-        (exchange.dns.question ? exchange.dns.question->hash() : 0) * 65537 + exchange.dns.id.value_or(0);
+    crossing.bucket = bucket_of_udp(exchange);
     return crossing;
   }
 
@@ -47,8 +74,11 @@ struct Crossing {
                           : ip_id != 0              ? ip_id
                                                     : tuple.src.port;
     const uint64_t mixed = (bucket ^ more << 40) * 0x9e3779b97f4a7c15;
-    return mixed ^ mixed >> 29;
+    return lowest_fingerprint(dns_id.value_or(0)) | (mixed ^ mixed >> 29) >> 16;
   }
+
+  // Ids that count up are spread, so that the lowest fingerprints come from all through a run.
+  static uint64_t lowest_fingerprint(uint16_t dns_id) { return (dns_id * uint64_t{0x9e37}) << 48; }
 };
 
 }  // namespace dnstrace

@@ -133,7 +133,12 @@ void shift(Exchange& exchange, Duration offset) {
   exchange.end += offset;
   exchange.where.time += offset;
   for (Hop& hop : exchange.hops) hop.time += offset;
-  for (NodeChange& change : exchange.changes) change.time += offset;
+  for (NodeChange& change : exchange.changes) shift(change, offset);
+}
+
+void shift(NodeChange& change, Duration offset) {
+  change.time += offset;
+  change.earliest += offset;
 }
 
 bool ends_out_of_sight(const Exchange& exchange) {
@@ -144,6 +149,10 @@ bool ends_out_of_sight(const Exchange& exchange) {
          (cause == "server-silent" && exchange.where.node == 0);
 }
 
+void adopt_backend(Exchange& own, const Exchange& other) {
+  if (other.backend.netns != 0 || !other.backend.pod.empty()) own.backend = other.backend;
+}
+
 bool join(Exchange& own, Exchange&& other, const ClockOffset& to_other) {
   const Hop* departure = own.departure();
   if (departure == nullptr || other.hops.empty()) return false;
@@ -152,7 +161,7 @@ bool join(Exchange& own, Exchange&& other, const ClockOffset& to_other) {
       other.hops.back().time + (to_other.assumed ? aligned : to_other.doubt - to_other.offset);
   shift(other, to_other.exact ? 0s : aligned);
   add_path(own, other);
-  if (other.backend.netns != 0 || !other.backend.pod.empty()) own.backend = other.backend;
+  adopt_backend(own, other);
   return take_verdict(own, other, replied_by < own.end, !to_other.assumed);
 }
 

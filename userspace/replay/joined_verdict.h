@@ -7,9 +7,12 @@ namespace dnstrace {
 
 // Moves all of its times.
 void shift(Exchange& exchange, Duration offset);
+void shift(NodeChange& change, Duration offset);
 
 // Whether its verdict says only that something went wrong out of sight.
 bool ends_out_of_sight(const Exchange& exchange);
+// The node that a backend is on knows more of it.
+void adopt_backend(Exchange& own, const Exchange& other);
 // Adds the path on the other node, and takes its verdict where that says more. Returns whether it took its
 // cause.
 bool join(Exchange& own, Exchange&& other, const ClockOffset& to_other);

@@ -11,13 +11,25 @@ namespace {
 constexpr size_t kMostPods = 65536;
 // Each run's ids get a range of their own.
 constexpr RecordId kIdsOfRun = 1000000000000;
+constexpr size_t kMostFailedFlows = 65536;
+// Answers that come faster say nothing more of when an incident ended, and each has to wait in memory.
+constexpr Duration kBetweenLikeAnswers = 10ms;
+constexpr Duration kTickInterval = 250ms;
+// For one node's clock against another's.
+constexpr Duration kSlack = 1s;
+
+Duration longest_timeout(const std::vector<Run>& runs) {
+  Duration timeout{};
+  for (const Run& run : runs) timeout = std::max(timeout, run.header.timeout);
+  return std::min<Duration>(timeout, 1h);
+}
 
 }  // namespace
 
 class Replay::Source final : public RunListener {
  public:
   Source(Replay& replay, const Run& own, size_t index)
-      : run(own), reader(own, replay.needs_healthy_paths(), *this), replay_(replay), index_(index) {}
+      : run(own), reader(own, *this), replay_(replay), index_(index) {}
 
   // Several runs are all put on the first one's clock.
   Duration wall_offset() const {
@@ -48,13 +60,21 @@ class Replay::Source final : public RunListener {
       place.label = place.label == "node" ? run.name : place.label + " on " + run.name;
   }
 
+  recording::Detail detail_for(const Exchange& healthy) const override {
+    const ReplaySettings& settings = replay_.settings_;
+    const bool needs_path = settings.all || !settings.selection.namespace_names.empty() ||
+                            (replay_.joiner_ && replay_.joiner_->may_bear_on_failure(healthy));
+    if (!needs_path) return recording::Detail::result;
+    return settings.frames ? recording::Detail::frames : recording::Detail::path;
+  }
+
   void on_exchange(Exchange&& exchange, bool counts) override {
     adopt(exchange);
     if (replay_.joiner_) {
       // It may be held for many seconds.
       if (!replay_.settings_.frames) exchange.frames = std::vector<Frame>();
       const bool is_shown = replay_.settings_.all || exchange.failed() || exchange.arrival() != nullptr;
-      if (!is_shown) exchange = recording::outline_of(std::move(exchange));
+      if (!is_shown && !exchange.hops.empty()) exchange = recording::outline_of(std::move(exchange));
       replay_.joiner_->add(index_, std::move(exchange), counts);
     } else if (counts) {
       replay_.report(index_, std::move(exchange));
@@ -62,11 +82,17 @@ class Replay::Source final : public RunListener {
   }
 
   void on_progress(const recording::Progress& progress) override {
-    for (const HealthyTotals& totals : progress.left_out) {
+    const Time now = progress.now + wall_offset();
+    for (HealthyTotals totals : progress.left_out) {
+      if (!replay_.settings_.window.contains(now)) break;
       replay_.left_out_ += totals.count;
-      if (!replay_.settings_.selection.has_filters()) replay_.summary_.add(totals);
+      if (replay_.settings_.selection.has_filters()) continue;
+      if (const auto& names = replay_.settings_.cluster_names; names && totals.pod.empty())
+        totals.pod = names->name_at(totals.backend.address, ClusterNames::Owner::pod);
+      replay_.summary_.add(totals);
+      replay_.output_.answers(now, totals.count);
     }
-    if (!replay_.joiner_) replay_.output_.tick(progress.now + wall_offset());
+    if (!replay_.joiner_) replay_.tick(now);
   }
 
   void on_inventory(const recording::Inventory& inventory) override {
@@ -75,8 +101,11 @@ class Replay::Source final : public RunListener {
 
   void on_change(NodeChange&& change) override {
     adopt(change);
-    change.time += wall_offset();
-    replay_.output_.change(change);
+    shift(change, wall_offset());
+    replay_.at(change.time, change.detail.size() + sizeof(change), [&replay = replay_, change] {
+      replay.incidents_.add(change);
+      if (replay.settings_.window.contains(change.time)) replay.output_.change(change);
+    });
   }
 
   void on_recovery(Recovery&& recovery) override {
@@ -84,16 +113,28 @@ class Replay::Source final : public RunListener {
     recovery.time += wall_offset();
     for (NodeChange& change : recovery.changes) {
       adopt(change);
-      change.time += wall_offset();
+      shift(change, wall_offset());
     }
-    if (replay_.settings_.selection.includes(recovery) && !is_ignored(recovery.failure, run.header.ignored))
-      replay_.output_.recovery(recovery);
+    const ReplaySettings& settings = replay_.settings_;
+    if (settings.cluster_names) settings.cluster_names->name_ends(recovery.failure);
+    const bool is_shown = settings.selection.includes(recovery) && settings.window.contains(recovery.time) &&
+                          !is_ignored(recovery.failure, run.header.ignored);
+    const bool stands_for_answer = run.header.failures_only && !run.header.keeps_ending_answers;
+    // As in a live trace, it comes after the last of its failures.
+    replay_.at(recovery.time + replay_.timeout_ + kSlack + kGrace, recording::size_of(recovery.failure),
+               [&replay = replay_, recovery, is_shown, stands_for_answer] {
+                 replay.incidents_.add(recovery, stands_for_answer);
+                 if (is_shown) replay.output_.recovery(recovery);
+               });
   }
 
   void on_state(StateListing&& listing) override {
     listing.node = run.name;
     listing.time += wall_offset();
-    replay_.output_.state(listing);
+    if (!replay_.settings_.window.contains(listing.time)) return;
+    size_t size = sizeof(listing);
+    for (const std::string& line : listing.lines) size += sizeof(line) + line.size();
+    replay_.at(listing.time, size, [&replay = replay_, listing] { replay.output_.state(listing); });
   }
 
   Replay& replay_;
@@ -101,7 +142,8 @@ class Replay::Source final : public RunListener {
 };
 
 Replay::Replay(const std::vector<Run>& runs, const ReplaySettings& settings, const Output& output)
-    : settings_(settings), output_(output) {
+    : settings_(settings), output_(output), timeout_(longest_timeout(runs)) {
+  summary_.expect(settings.selection.expected);
   if (runs.size() > 1)
     joiner_.emplace(runs, settings.most_skew,
                     [this](size_t run, Exchange&& exchange) { report(run, std::move(exchange)); });
@@ -110,18 +152,74 @@ Replay::Replay(const std::vector<Run>& runs, const ReplaySettings& settings, con
 
 Replay::~Replay() = default;
 
-void Replay::report(size_t run, Exchange&& exchange) {
-  if (!settings_.selection.includes(exchange)) return;
+void Replay::at(Time due, size_t size, std::function<void()> action) {
+  joiner_ ? in_order_.add(due, size, std::move(action)) : action();
+}
+
+void Replay::tick(Time now) {
+  ticked_at_ = now;
+  for (const Incident& incident : incidents_.take_news(now, false)) output_.incident(incident);
+  output_.tick(now);
+}
+
+void Replay::catch_up(Time now) {
+  while (in_order_.has_any_due(now)) {
+    if (const Time due = in_order_.next_due(); due - ticked_at_ >= kTickInterval) tick(due);
+    in_order_.run_first();
+  }
+  if (now != Time::max() && now - ticked_at_ >= kTickInterval) tick(now);
+}
+
+void Replay::mark_ignored(size_t run, Exchange& exchange) const {
   exchange.ignored |= is_ignored(exchange, settings_.selection.ignored);
   for (const auto& source : sources_) {
     const bool saw_it =
         source == sources_[run] || (exchange.nodes.size() > 1 && holds(exchange.nodes, source->run.name));
     exchange.ignored |= saw_it && is_ignored(exchange, source->run.header.ignored);
   }
-  summary_.add(exchange);
-  if (!exchange.failed() && !settings_.all) return;
-  shift(exchange, sources_[run]->wall_offset());
-  output_.exchange(exchange);
+}
+
+void Replay::pass_on_answer(const Exchange& exchange, Duration wall_offset) {
+  if (joiner_ ? failed_flows_.empty() : !incidents_.awaits_answers()) return;
+  Request request = Request::of(exchange);
+  request.time += wall_offset;
+  if (joiner_) {
+    if (!failed_flows_.contains(request.flow)) return;
+    const uint64_t kind = request.flow + request.backend * 3 + request.question * 5;
+    auto& [last_kind, last_time] = last_answers_[kind % last_answers_.size()];
+    if (kind == last_kind && std::chrono::abs(request.time - last_time) < kBetweenLikeAnswers) return;
+    last_kind = kind;
+    last_time = request.time;
+  }
+  at(request.time, sizeof(request), [this, request] { incidents_.add_answer(request); });
+}
+
+void Replay::report(size_t run, Exchange&& exchange) {
+  const Duration wall_offset = sources_[run]->wall_offset();
+  if (settings_.cluster_names) settings_.cluster_names->name(exchange);
+  const bool counts =
+      settings_.window.contains(exchange.start + wall_offset) && settings_.selection.includes(exchange);
+  const bool is_connection = exchange.kind == Kind::connection;
+  if (exchange.failed()) mark_ignored(run, exchange);
+  if (counts) summary_.add(exchange);
+  if (exchange.is_answered()) pass_on_answer(exchange, wall_offset);
+  if (!exchange.failed() && (!counts || !settings_.all || is_connection)) {
+    if (counts && !is_connection && exchange.is_answered()) output_.answers(exchange.start + wall_offset, 1);
+    return;
+  }
+  shift(exchange, wall_offset);
+  if (joiner_ && exchange.failed()) {
+    if (failed_flows_.size() >= kMostFailedFlows) failed_flows_.clear();
+    failed_flows_.insert(Request::of(exchange).flow);
+  }
+  // Its root began before it ended.
+  const bool has_root = exchange.caused_by.size() > exchange.changes.size();
+  const Time due = has_root ? exchange.end + kSlack : exchange.start;
+  const size_t size = recording::size_of(exchange);
+  at(due, size, [this, own = std::move(exchange), counts, is_connection]() mutable {
+    if (own.failed()) incidents_.add_failure(own, counts && !is_connection);
+    if (counts) output_.exchange(own);
+  });
 }
 
 // The run that is furthest behind goes next.
@@ -135,7 +233,11 @@ bool Replay::step() {
     next = sources_[i].get();
     earliest = now;
   }
-  if (joiner_) joiner_->advance(earliest);
+  if (joiner_) {
+    joiner_->advance(earliest);
+    const Duration wall_offset = sources_.front()->run.header.wall_offset;
+    catch_up(next == nullptr ? Time::max() : earliest + wall_offset - joiner_->longest_hold());
+  }
   if (next == nullptr) {
     sum_up();
     return false;
@@ -176,7 +278,18 @@ void Replay::sum_up() {
     errors_.insert(errors_.end(), reader.errors().begin(), reader.errors().end());
     warnings_.insert(warnings_.end(), reader.warnings().begin(), reader.warnings().end());
   }
-  summary_.elapsed = end_ - std::min(start, end_);
+  for (const Incident& incident : incidents_.take_news(end_, true)) output_.incident(incident);
+  incidents_.fill(summary_);
+  const Window& window = settings_.window;
+  start = std::min(start, end_);
+  if (window.since > end_ || window.until < start)
+    warnings_.push_back(fmt::format("--since and --until leave nothing, as the recording runs from {} to {}",
+                                    rfc3339(start), rfc3339(end_)));
+  end_ = std::clamp(window.until, start, end_);
+  summary_.elapsed = end_ - std::clamp(window.since, start, end_);
+  if (settings_.cluster_names) {
+    for (std::string& advice : summary_.advice) advice = settings_.cluster_names->with_names(advice);
+  }
   if (left_out_ > 0 && (settings_.all || settings_.selection.has_filters())) {
     summary_.blind_spots.push_back(counted(left_out_, "healthy exchange", "healthy exchanges") +
                                    ", of which a failures-only recording has only the totals");

@@ -2,9 +2,14 @@
 #pragma once
 
 #include <functional>
+#include <unordered_set>
 
+#include "model/cluster_names.h"
 #include "model/selection.h"
+#include "relate/incidents.h"
+#include "replay/in_order.h"
 #include "replay/joiner.h"
+#include "replay/window.h"
 
 namespace dnstrace {
 
@@ -13,6 +18,8 @@ struct ReplaySettings {
   bool all = false;     // healthy exchanges are passed on too
   bool frames = false;  // the packets' bytes are wanted
   Duration most_skew = 10s;
+  Window window;
+  std::shared_ptr<const ClusterNames> cluster_names;  // may be null
 };
 
 class Replay {
@@ -24,6 +31,9 @@ class Replay {
     std::function<void(const Recovery&)> recovery;
     std::function<void(const StateListing&)> state;
     std::function<void(Time)> tick;
+    std::function<void(const Incident&)> incident = [](const Incident&) {};
+    // For the healthy exchanges that are not passed on.
+    std::function<void(Time, uint64_t count)> answers = [](Time, uint64_t) {};
   };
 
   // All must outlive it.
@@ -44,15 +54,24 @@ class Replay {
   class Source;
 
   void report(size_t run, Exchange&& exchange);
+  void mark_ignored(size_t run, Exchange& exchange) const;
+  void pass_on_answer(const Exchange& exchange, Duration wall_offset);
+  // A joined report holds the action until all that came before that time has been done.
+  void at(Time due, size_t size, std::function<void()> action);
+  void catch_up(Time now);
+  void tick(Time now);
   void sum_up();
-  bool needs_healthy_paths() const {
-    return settings_.all || joiner_ || !settings_.selection.namespace_names.empty();
-  }
 
   const ReplaySettings& settings_;
   const Output& output_;
   std::optional<Joiner> joiner_;
   std::vector<std::unique_ptr<Source>> sources_;
+  Duration timeout_{};  // the longest of the runs'
+  Incidents incidents_{timeout_};
+  InOrder in_order_;
+  std::unordered_set<uint64_t> failed_flows_;  // whose answers must wait for their turn
+  std::array<std::pair<uint64_t, Time>, 251> last_answers_{};
+  Time ticked_at_{};
   Summary summary_;
   uint64_t left_out_ = 0;
   Time end_{};

@@ -16,7 +16,7 @@ constexpr size_t kMostRuns = 250;
 constexpr size_t kMostOpenBytes = 256 << 20;
 
 Result<Header> header_of(const Input& input) {
-  const auto reader = recording::Reader::open(input, false);
+  const auto reader = recording::Reader::open(input);
   if (!reader) return reader.error();
   return reader->header();
 }
@@ -32,7 +32,7 @@ std::optional<std::pair<Input, Header>> recording_at(const std::string& path) {
 
 // Orders the copies of one part: by the blocks that can be read, and then by ending as it should.
 std::tuple<uint64_t, bool, bool> wholeness_of(const Input& input) {
-  auto reader = recording::Reader::open(input, false);
+  auto reader = recording::Reader::open(input);
   recording::Visitor unseen;
   for (uint64_t blocks = 0; reader; blocks++) {
     if (const Result<bool> more = reader->read_block(unseen); !more || !*more)
@@ -116,7 +116,7 @@ void RunReader::open_next_part() {
   }
   ++next_part_;
   reader_.reset();
-  auto reader = recording::Reader::open(input, healthy_paths_);
+  auto reader = recording::Reader::open(input);
   if (reader) {
     reader_ = std::move(*reader);
   } else {
@@ -173,7 +173,7 @@ void RunReader::on_exchange(Exchange&& exchange, recording::Purpose purpose) {
       take_open(own);
   }
   if (purpose != recording::Purpose::open) {
-    listener_.on_exchange(std::move(exchange), purpose == recording::Purpose::settled);
+    listener_.on_exchange(std::move(exchange), purpose != recording::Purpose::clock_only);
     return;
   }
   open_bytes_ += recording::size_of(exchange);

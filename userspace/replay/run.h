@@ -9,6 +9,12 @@ namespace dnstrace {
 class RunListener {
  public:
   virtual ~RunListener() = default;
+  // As in recording::Visitor.
+  virtual bool samples() const { return false; }
+  virtual bool wants_answered(uint16_t /*dns_id*/) const { return true; }
+  virtual recording::Detail detail_for(const Exchange& /*healthy*/) const {
+    return recording::Detail::result;
+  }
   virtual void on_exchange(Exchange&& exchange, bool counts) = 0;
   virtual void on_progress(const recording::Progress& /*progress*/) {}
   virtual void on_inventory(const recording::Inventory& /*inventory*/) {}
@@ -42,8 +48,8 @@ bool is_recording(const std::string& path);
 class RunReader final : recording::Visitor {
  public:
   // Both must outlive it.
-  RunReader(const Run& run, bool healthy_paths, RunListener& listener)
-      : run_(run), healthy_paths_(healthy_paths), listener_(listener), next_part_(run.parts.begin()) {}
+  RunReader(const Run& run, RunListener& listener)
+      : run_(run), listener_(listener), next_part_(run.parts.begin()) {}
 
   void read_block();
   bool has_ended() const { return ended_; }
@@ -60,6 +66,11 @@ class RunReader final : recording::Visitor {
  private:
   using OpenKey = std::tuple<Protocol, NetnsId, Endpoint, RecordId>;
 
+  bool samples() const override { return listener_.samples(); }
+  bool wants_answered(uint16_t dns_id) const override { return listener_.wants_answered(dns_id); }
+  recording::Detail detail_for(const Exchange& healthy) const override {
+    return listener_.detail_for(healthy);
+  }
   void on_progress(recording::Progress&& progress) override;
   void on_inventory(recording::Inventory&& inventory) override { listener_.on_inventory(inventory); }
   void on_exchange(Exchange&& exchange, recording::Purpose purpose) override;
@@ -73,7 +84,6 @@ class RunReader final : recording::Visitor {
   void end();
 
   const Run& run_;
-  bool healthy_paths_;
   RunListener& listener_;
   std::map<uint32_t, recording::Input>::const_iterator next_part_;
   std::optional<recording::Reader> reader_;

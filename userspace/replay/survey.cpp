@@ -2,12 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "replay/crossing.h"
-
 namespace dnstrace {
 namespace {
 
-constexpr size_t kMostSightings = 32768;
+constexpr size_t kMostSightings = 16384;
 constexpr size_t kMostAddresses = 65536;
 // An exchange is written, at least as open, this soon after it began.
 constexpr Duration kTimeToWrite = 1s;
@@ -34,18 +32,31 @@ std::optional<ClockOffset> measure(const Survey& from, const Survey& to) {
 
 Survey::Survey(const Run& run) : header_(run.header) {
   if (run.parts.begin()->first > 0) unsure_ = kProgressAfterCut;
-  RunReader reader(run, true, *this);
+  RunReader reader(run, *this);
   while (!reader.has_ended()) reader.read_block();
   if (!reader.ending() && covered_.first != Time::max()) covered_.second -= kTimeToWrite;
 }
 
+// In a long run, few fingerprints are low enough to be kept, and the DNS id alone rules out most.
+bool Survey::wants_answered(uint16_t dns_id) const {
+  return has_room_for(Crossing::lowest_fingerprint(dns_id));
+}
+
+bool Survey::has_room_for(uint64_t fingerprint) const {
+  return sightings_.size() < kMostSightings || fingerprint <= sightings_.rbegin()->first;
+}
+
 void Survey::on_exchange(Exchange&& exchange, bool /*counts*/) {
+  if (!exchange.is_answered()) troubled_.add(Crossing::bucket_of_udp(exchange));
+  passes_queries_on_ |= exchange.is_answered() && exchange.client.netns == 0 && exchange.backend.netns == 0;
   follows_encryption_ =
       follows_encryption_ || any_of(exchange.hops, [](const Hop& each) { return is_encrypted(each.tunnel); });
   const Hop* hop = exchange.arrival() != nullptr ? exchange.arrival() : exchange.departure();
   if (hop == nullptr || !exchange.dns.id) return;
-  const auto [entry, added] = sightings_.try_emplace(Crossing::at(exchange, *hop).fingerprint(),
-                                                     Sighting{hop->time, exchange.arrival() == nullptr});
+  const uint64_t fingerprint = Crossing::at(exchange, *hop).fingerprint();
+  if (!has_room_for(fingerprint)) return;
+  const auto [entry, added] =
+      sightings_.try_emplace(fingerprint, Sighting{hop->time, exchange.arrival() == nullptr});
   // Over TCP a lost segment is sent again. A failure's last try may not be the one that the other node saw.
   entry->second.repeated =
       !added || (exchange.failed() && (exchange.protocol == Protocol::tcp || hop->ip_id == 0));

@@ -1,6 +1,7 @@
 // A first pass over a run: what it covers, and what it shares with others.
 #pragma once
 
+#include "replay/crossing.h"
 #include "replay/encrypted_drop_index.h"
 #include "replay/run.h"
 
@@ -25,6 +26,9 @@ class Survey final : RunListener {
   const std::map<uint64_t, Sighting>& sightings() const { return sightings_; }
   // Whether it shows that its tracer followed packets through WireGuard or IPsec.
   bool follows_encryption() const { return follows_encryption_; }
+  // Whether answered queries went through it from one other node to another.
+  bool passes_queries_on() const { return passes_queries_on_; }
+  const TroubledBuckets& troubled() const { return troubled_; }
   const EncryptedDropIndex& encrypted_drops() const { return encrypted_drops_; }
 
  private:
@@ -32,6 +36,10 @@ class Survey final : RunListener {
   static constexpr int kProgressAfterCut = 2;
   using Span = std::pair<Time, Time>;
 
+  bool has_room_for(uint64_t fingerprint) const;
+  bool samples() const override { return true; }
+  bool wants_answered(uint16_t dns_id) const override;
+  recording::Detail detail_for(const Exchange& /*healthy*/) const override { return recording::Detail::path; }
   void on_exchange(Exchange&& exchange, bool counts) override;
   void on_progress(const recording::Progress& progress) override;
   void on_inventory(const recording::Inventory& inventory) override;
@@ -45,8 +53,10 @@ class Survey final : RunListener {
   int unsure_ = 0;  // how many more progress records end a gap
   std::multimap<Address, Span> addresses_;
   std::map<uint64_t, Sighting> sightings_;
+  TroubledBuckets troubled_;
   EncryptedDropIndex encrypted_drops_;
   bool follows_encryption_ = false;
+  bool passes_queries_on_ = false;
 };
 
 // What to add to a time of one run to get another's.

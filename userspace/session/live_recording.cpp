@@ -29,7 +29,8 @@ Result<std::unique_ptr<LiveRecording>> LiveRecording::start(const Settings& sett
                                              .failures_only = settings.recording.failures_only,
                                              .data_path = detect_data_path(attached.node, now),
                                              .blind_spots = attached.blind_spots(),
-                                             .ignored = settings.selection.ignored});
+                                             .ignored = settings.selection.ignored,
+                                             .keeps_ending_answers = true});
   if (!writer) return writer.error();
   return std::unique_ptr<LiveRecording>(
       new LiveRecording(settings, attached, state, std::move(*writer), now));
@@ -66,8 +67,11 @@ void LiveRecording::take_inventory(Time now) {
   recorder_.set_inventory(inventory);
 }
 
-void LiveRecording::add(const Exchange& exchange) {
-  recorder_.add(exchange);
+void LiveRecording::add(const Exchange& exchange, bool ends_incident) {
+  recorder_.add(
+      exchange,
+      exchange.kind == Kind::connection ? recording::Purpose::evidence : recording::Purpose::settled,
+      ends_incident);
   if (!exchange.failed()) return;
   for (const StateListing& listing : listings_.news_for(exchange, state_, monotonic_now()))
     recorder_.add_other(listing);

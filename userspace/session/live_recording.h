@@ -13,7 +13,7 @@ class LiveRecording {
   static Result<std::unique_ptr<LiveRecording>> start(const Settings& settings, AttachedNode& attached,
                                                       ConsultedState& state);
 
-  void add(const Exchange& exchange);
+  void add(const Exchange& exchange, bool ends_incident);
   void add(const NodeChange& change) { recorder_.add_other(change); }
   void add(const Recovery& recovery) { recorder_.add_other(recovery); }
   void add(const EncryptedDrops& drops) { recorder_.add_other(drops); }

@@ -97,6 +97,9 @@ void Pipeline::on_socket(const SocketEvent& event) {
     correlator_.on_connect(event, TcpConnection::Use::dns);
   } else if (event.process.name.view() == "kubelet") {
     correlator_.on_connect(event, TcpConnection::Use::possible_probe);
+  } else if (dns_servers_.opens_dependency(event)) {
+    related_.dependencies().note_opening(event.netns, event.tuple.src.port, event.time);
+    correlator_.on_connect(event, TcpConnection::Use::dependency);
   }
 }
 
@@ -117,7 +120,10 @@ void Pipeline::on_failed_call(SocketEvent event) {
   if (correlator_.absorb_failed_call(event)) return;
   const bool is_udp = event.protocol == Protocol::udp;
   const bool probe = !is_udp && is_probe(event, settings_, node_);
-  if (!probe && !event.to_dns_port) return;
+  if (!probe && !event.to_dns_port) {
+    if (dns_servers_.opens_dependency(event)) correlator_.on_failed_call(event, Kind::connection);
+    return;
+  }
   // Go and glibc connect UDP sockets only to sort addresses, and Go does it on port 53.
   if (is_udp && !is_send && !is_known_resolver(event)) {
     if (unproven_resolvers_.size() < kMostUnprovenResolvers)
@@ -132,11 +138,17 @@ void Pipeline::settle(Journey& journey, const Visibility& visibility) {
     related_.note_flow({journey.id, journey.start, journey.asked, journey.request->last().tuple,
                         journey.dns.question ? journey.dns.question->type : uint16_t{0}});
   }
-  related_.add(diagnose(journey, visibility, knowledge_), now_);
+  Exchange exchange = diagnose(journey, visibility, knowledge_);
+  settings_.cluster_names->name(exchange);
+  if (const NetnsId server = exchange.backend.netns;
+      exchange.dns.rcode && server != 0 && server != exchange.client.netns)
+    dns_servers_.add(server, exchange.start);
+  related_.add(std::move(exchange), now_);
 }
 
 void Pipeline::report(Exchange&& exchange) {
   advisor_.add(exchange);
+  name_advisor_.add(exchange);
   timeline_.add(exchange);
   if (settings_.has_details) details_.move_to(exchange);
   output_.exchange(std::move(exchange));
@@ -178,6 +190,7 @@ std::vector<Exchange> Pipeline::open_exchanges(Time from, Time until) {
   std::vector<Exchange> open = related_.held_between(from, until);
   correlator_.show(
       {from, until, [&](Journey journey) { open.push_back(sketch(std::move(journey), node_)); }});
+  std::erase_if(open, [](const Exchange& each) { return each.kind == Kind::connection; });
   for (Exchange& exchange : open) details_.add_to(exchange);
   return open;
 }
@@ -192,7 +205,9 @@ std::vector<std::string> Pipeline::blind_spots() const {
 }
 
 std::vector<std::string> Pipeline::advice() {
-  std::vector<std::string> advice = advisor_.advice(knowledge_, now_);
+  std::vector<std::string> advice = name_advisor_.advice(now_);
+  for (const std::string& words : advisor_.advice(knowledge_, now_))
+    advice.push_back(settings_.cluster_names->with_names(words));
   std::vector<std::string> addresses;
   for (const Address& address : unproven_resolvers_) addresses.push_back(address.to_string());
   if (addresses.empty()) return advice;

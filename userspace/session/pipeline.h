@@ -4,10 +4,12 @@
 
 #include <set>
 
+#include "annotate/dns_servers.h"
 #include "correlate/correlator.h"
 #include "correlate/details.h"
 #include "diagnose/diagnosis.h"
 #include "relate/advice.h"
+#include "relate/name_advice.h"
 #include "relate/related.h"
 #include "relate/timeline.h"
 
@@ -20,6 +22,7 @@ class Pipeline final : public EventSink {
     std::function<void(const NodeChange&)> change;
     std::function<void(const Recovery&)> recovery;
     std::function<void(EncryptedDrops&&)> encrypted_drops;  // may be empty
+    DnsServers::Announce dns_pod = [](NetnsId, bool) {};
   };
 
   Pipeline(VerdictSettings settings, NodeState& node, Output output);
@@ -38,6 +41,8 @@ class Pipeline final : public EventSink {
   }
   void on_coverage(Coverage coverage) override { correlator_.gaps().set_coverage(coverage); }
   void on_tick(Time now) override;
+  // For a pod that is known to serve DNS before any query shows it.
+  void add_dns_pod(NetnsId netns, Time now) { dns_servers_.add(netns, now); }
   // The trace is over: what is still open becomes `unknown`.
   void finish(Time now);
 
@@ -70,6 +75,8 @@ class Pipeline final : public EventSink {
   RelatedExchanges related_;
   Timeline timeline_{settings_.timeout};
   Advisor advisor_;
+  NameAdvisor name_advisor_{knowledge_};
+  DnsServers dns_servers_{node_, output_.dns_pod};
   // A verdict may wait one timeout for its answer, and another for the failures behind it.
   PacketDetails details_{settings_.timeout * 2 + 1s};
   std::set<Address> unproven_resolvers_;

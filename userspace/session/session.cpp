@@ -27,6 +27,7 @@ Session::Session(Settings settings, LiveNode& node)
                 settings_.recording.path.empty() ? static_cast<NodeState&>(node) : consulted_,
                 {[this](Exchange&& exchange) { report(std::move(exchange)); },
                  [this](const NodeChange& change) {
+                   incidents_.add(change);
                    if (recording_) recording_->add(change);
                    if (listener_.change) listener_.change(change);
                  },
@@ -36,7 +37,10 @@ Session::Session(Settings settings, LiveNode& node)
                    if (listener_.recovery && settings_.selection.includes(recovery))
                      listener_.recovery(recovery);
                  },
-                 encrypted_drop_recorder()}) {}
+                 encrypted_drop_recorder(),
+                 [this](NetnsId netns, bool serves) { tracer().follow_handshakes(netns, serves); }}) {
+  summary_.expect(settings_.selection.expected);
+}
 
 // Only another node's recording can show what they held.
 std::function<void(EncryptedDrops&&)> Session::encrypted_drop_recorder() {
@@ -53,7 +57,13 @@ Result<std::unique_ptr<Session>> Session::attach(Settings settings, LiveNode& no
     return callers_error("--write: ", system_error(path, errno));
   // Without root no pod can be found, and that is the better complaint.
   if (settings.verdicts.filters_by_pod && may_load_tracing_programs()) {
-    const Status status = resolve_pod_filters(settings.selection, names_of(node.pods().list()), true);
+    std::vector<std::string> pods = names_of(node.pods().list());
+    for (const std::string& glob : settings.selection.pod_globs) {
+      const auto listed =
+          settings.verdicts.cluster_names->pods_matching(with_namespace(glob, settings.selection));
+      if (!listed.empty()) pods.push_back(listed.front());
+    }
+    const Status status = resolve_pod_filters(settings.selection, pods, true);
     if (!status) return callers_error("", status.error());
   }
   std::unique_ptr<Session> session(new Session(std::move(settings), node));
@@ -72,6 +82,7 @@ Status Session::go_live(Listener listener) {
   listener_ = std::move(listener);
   attached_->go_live(pipeline_);
   started_ = monotonic_now();
+  for (const NetnsId netns : settings_.verdicts.dns_pods) pipeline_.add_dns_pod(netns, started_);
   publish_metrics(started_);
   if (settings_.recording.path.empty()) return {};
   auto recording = LiveRecording::start(settings_, *attached_, consulted_);
@@ -81,13 +92,28 @@ Status Session::go_live(Listener listener) {
 }
 
 void Session::report(Exchange&& exchange) {
-  if (!settings_.selection.includes(exchange)) return;
+  const bool is_connection = exchange.kind == Kind::connection;
+  const bool ends_incident =
+      incidents_.awaits_answers() && exchange.is_answered() && incidents_.add_answer(Request::of(exchange));
+  const bool is_included = settings_.selection.includes(exchange);
   // The recording's header has --ignore, since joining nodes may change the cause.
-  if (recording_) recording_->add(exchange);
-  exchange.ignored |= is_ignored(exchange, settings_.selection.ignored);
+  if (recording_ && is_included && (!is_connection || exchange.failed() || ends_incident))
+    recording_->add(exchange, ends_incident);
+  if (exchange.failed()) {
+    exchange.ignored |= is_ignored(exchange, settings_.selection.ignored);
+    incidents_.add_failure(exchange, is_included && !is_connection);
+  }
+  if (!is_included || (is_connection && !exchange.failed())) return;
   summary_.add(exchange);
-  if (server_) metrics_.add(exchange);
+  if (server_ && !is_connection) metrics_.add(exchange);
   if (listener_.exchange) listener_.exchange(exchange);
+}
+
+void Session::report_incidents(bool last_call) {
+  for (const Incident& incident : incidents_.take_news(pipeline_.now(), last_call)) {
+    metrics_.add(incident);
+    if (listener_.incident) listener_.incident(incident);
+  }
 }
 
 void Session::publish_metrics(Time now) {
@@ -101,6 +127,7 @@ bool Session::poll(Time now) {
   const bool more = attached_->poll(now);
   summary_.elapsed = now - started_;
   summary_.lost_events = pipeline_.lost_events();
+  report_incidents(false);
   if (recording_) recording_->tick(pipeline_.now());
   publish_metrics(now);
   return more;
@@ -122,6 +149,8 @@ Status Session::finish(std::optional<int> command_status) {
   summary_.elapsed = now - started_;
   summary_.command_status = command_status;
   const Status status = recording_ ? recording_->finish(summary_, now) : Status();
+  report_incidents(true);
+  incidents_.fill(summary_);
   return status ? status : callers_error("the recording is not whole: ", status.error());
 }
 

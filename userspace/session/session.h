@@ -4,6 +4,7 @@
 
 #include "metrics/metrics.h"
 #include "metrics/server.h"
+#include "relate/incidents.h"
 #include "session/live_recording.h"
 
 namespace dnstrace {
@@ -20,9 +21,10 @@ class Session {
 
   // Each gets what the filters let through. Any may be empty.
   struct Listener {
-    std::function<void(const Exchange&)> exchange;
+    std::function<void(const Exchange&)> exchange;  // and each connection that failed
     std::function<void(const NodeChange&)> change;
     std::function<void(const Recovery&)> recovery;
+    std::function<void(const Incident&)> incident;  // as it opens, and as it ends
   };
 
   // The hooks are in place, and inert. `node` must outlive the session.
@@ -35,7 +37,9 @@ class Session {
   Status finish(std::optional<int> command_status);
 
   bool has_pending_before(Time time) const { return pipeline_.has_pending_before(time); }
+  // It has no incidents until finish().
   const Summary& summary() const { return summary_; }
+  const Incidents& incidents() const { return incidents_; }
 
   Tracer& tracer() const { return *attached_->tracer; }
 
@@ -45,6 +49,7 @@ class Session {
 
   std::function<void(EncryptedDrops&&)> encrypted_drop_recorder();
   void report(Exchange&& exchange);
+  void report_incidents(bool last_call);
   void publish_metrics(Time now);
 
   Settings settings_;
@@ -55,6 +60,7 @@ class Session {
   std::unique_ptr<AttachedNode> attached_;
   std::unique_ptr<LiveRecording> recording_;
   std::unique_ptr<MetricsServer> server_;
+  Incidents incidents_{settings_.verdicts.timeout};
   Metrics metrics_;
   Summary summary_;
   Time started_{};

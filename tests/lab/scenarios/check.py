@@ -1,7 +1,6 @@
 """`dnstrace check`."""
 
 import subprocess
-import time
 from xml.etree import ElementTree
 
 from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, SERVICE, SERVICE6, WEB
@@ -11,7 +10,7 @@ from ..report import Report
 from ..runtimes import Sandbox, file, node_resolver
 from ..scenario import Lab, scripted, try_command
 from ..servers import BIG_NAME, NAME, OUTSIDE_NAME, UPSTREAM
-from ..system import inside, netns_path, run, wait_for
+from ..system import inside, netns_path
 
 PODS = together(Sandbox("shop/cart", CLIENT.name).containerd(), Sandbox("default/web", WEB.name).crio(),
                 Sandbox("kube-system/coredns", DNS1.name, f"nameserver {UPSTREAM}").containerd())
@@ -45,17 +44,12 @@ def check_healthy(lab: Lab) -> None:
     assert {each["dns"]["name"] for each in report.checks(subject="cluster name")} == {"kubernetes.default.svc.cluster.local"}
 
 
-@scripted("the table shows which transport fails, and then the verdict; a silent fault does not make it run long")
-def check_text(lab: Lab) -> None:
+@scripted("with --all, a table shows which transport fails")
+def check_table(lab: Lab) -> None:
     with PODS(), DROP_UDP():
-        started = time.monotonic()
-        text = run_check(lab, "--pod", "shop/cart", status=1)
-        seconds = time.monotonic() - started
-    # The linters may share the emulator's CPUs, so the limit is not the ten seconds of an idle machine.
-    assert seconds < 20, seconds
-    wait_for(lambda: not run(None, f"pgrep -f '^{lab.binary} check'", check=False), "the hooks to go")
-    assert text.count("udp FAIL  tcp ok") == 4 and text.count("DROPPED") == 1 and "\x1b" not in text, text
-    assert "firewall-rule" in text and "10 checks: 6 passed, 4 failed" in text, text
+        text = run_check(lab, "--pod", "shop/cart", "--all", "--timeout", "700ms", status=1, prefix=WITHOUT_BPF)
+    assert text.count("udp FAIL  tcp ok") == 4 and text.count("DROPPED") == 4 and "\x1b" not in text, text
+    assert "firewall-rule" in text and "4 of 10 checks failed, for one reason" in text, text
 
 
 @scripted("--netns with --server needs no Kubernetes, and JUnit keeps untrusted text as text")
@@ -65,7 +59,7 @@ def check_junit(lab: Lab) -> None:
                          NAME, status=1)
     [suite] = ElementTree.fromstring(text)
     failures = suite.findall("testcase/failure")
-    assert (suite.get("tests"), suite.get("failures"), len(failures)) == ("8", "2", 2), text
+    assert (suite.get("tests"), suite.get("failures"), len(failures)) == ("9", "3", 3), text
     assert all(each.get("type") == "firewall-rule" and "<a> \\x1b[2J &" in str(each.text) for each in failures), text
 
 

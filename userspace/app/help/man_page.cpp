@@ -32,7 +32,7 @@ and the trace stops when it has ended and its exchanges are settled.
 .IP 0
 Done.
 .IP 1
-\fBcheck\fR, or with \fB\-\-fail\fR: an exchange failed.
+\fBcheck\fR, or with \fB\-\-fail\fR: an exchange failed. With \fB\-\-expect\fR: that failure did not happen.
 .IP 2
 Bad usage, or a file that cannot be read or written.
 .IP 3

@@ -41,7 +41,8 @@ Cause conntrack_full() {
           .meaning = "Conntrack had no room for an entry, and dropped the packet.",
           .names = "the count and the limit",
           .usual_fix = "Raise nf_conntrack_max, and find the pod that makes the flows.",
-          .test = find_conntrack_full};
+          .test = find_conntrack_full,
+          .culprit = Culprit::node};
 }
 
 }  // namespace dnstrace::causes

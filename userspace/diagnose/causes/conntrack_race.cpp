@@ -28,7 +28,8 @@ Cause conntrack_race() {
           .meaning = "Two packets made conntrack entries that clash, and the second was dropped.",
           .names = "the packet that won the race, if it was seen",
           .usual_fix = "Masquerade with --random-fully, or use NodeLocal DNSCache.",
-          .test = find_conntrack_race};
+          .test = find_conntrack_race,
+          .culprit = Culprit::node};
 }
 
 }  // namespace dnstrace::causes

@@ -55,10 +55,9 @@ std::optional<Finding> wrong_server(const Case& facts, const Fate& request) {
       const auto listeners =
           holder != last.netns ? facts.node.listeners(holder, facts.journey.protocol, last.time) : nullptr;
       if (any_of(items(listeners), [&](const Listener& each) { return each.endpoint.port == target.port; }))
-        return blame_holders(
-            facts, passage.netns(), target.address, holder, last.netns,
-            fmt::format("the first listens on port {}, but {} went to the second", target.port,
-                        facts.journey.kind == Kind::dns ? "the query" : "the probe"));
+        return blame_holders(facts, passage.netns(), target.address, holder, last.netns,
+                             fmt::format("the first listens on port {}, but {} went to the second",
+                                         target.port, facts.exchange_name()));
     }
   }
   return std::nullopt;

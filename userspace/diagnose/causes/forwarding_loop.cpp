@@ -42,7 +42,8 @@ Cause forwarding_loop() {
       .names = "the process, its namespace and the address",
       .usual_fix =
           "Point the kubelet's resolvConf at /run/systemd/resolve/resolv.conf, and recreate the DNS pods.",
-      .test = find_forwarding_loop};
+      .test = find_forwarding_loop,
+      .culprit = Culprit::server};
 }
 
 }  // namespace dnstrace::causes

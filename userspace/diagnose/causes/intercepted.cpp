@@ -50,9 +50,8 @@ std::optional<Finding> find_intercepted(const Case& facts) {
     return std::nullopt;
   Finding finding = rule->finding(
       facts,
-      fmt::format("{} for {} was sent to {} instead, and {}: {} {} {}",
-                  journey.kind == Kind::dns ? "the query" : "the probe", target.to_string(),
-                  facts.server_name(),
+      fmt::format("{} for {} was sent to {} instead, and {}: {} {} {}", facts.exchange_name(),
+                  target.to_string(), facts.server_name(),
                   journey.answered_at                       ? "got no usable answer"
                   : facts.found_no_socket(*journey.request) ? "nothing listens there"
                                                             : "got no answer",

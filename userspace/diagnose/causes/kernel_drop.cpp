@@ -99,7 +99,8 @@ Cause kernel_drop() {
           .usual_fix = "Look up that function and reason, and watch the namespace's counters.",
           .test = find_kernel_drop,
           .judges_untraced = true,
-          .follows_rule_changes = true};
+          .follows_rule_changes = true,
+          .culprit = Culprit::drop_site};
 }
 
 }  // namespace dnstrace::causes

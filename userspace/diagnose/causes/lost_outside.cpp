@@ -101,7 +101,8 @@ Cause lost_outside() {
           .usual_fix =
               "Check the far node and the firewalls between, tunnel ports included. Run dnstrace there too.",
           .test = find_lost_outside,
-          .judges_untraced = true};
+          .judges_untraced = true,
+          .culprit = Culprit::next_hop};
 }
 
 }  // namespace dnstrace::causes

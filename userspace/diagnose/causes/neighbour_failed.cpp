@@ -92,7 +92,8 @@ Cause neighbour_failed() {
       .meaning = "The next hop did not answer ARP or neighbour discovery.",
       .names = "the next hop and the device; for proxy ARP and arp_ignore, why it did not answer",
       .usual_fix = "Check the next hop. For proxy ARP, give the node a default route and restore proxy_arp.",
-      .test = find_neighbour_failed};
+      .test = find_neighbour_failed,
+      .culprit = Culprit::next_hop};
 }
 
 }  // namespace dnstrace::causes

@@ -41,7 +41,8 @@ Cause neighbour_table_full() {
           .meaning = "The neighbour table, which all namespaces share, had no room for an entry.",
           .names = "the thresholds",
           .usual_fix = "Raise gc_thresh1, 2 and 3.",
-          .test = find_neighbour_table_full};
+          .test = find_neighbour_table_full,
+          .culprit = Culprit::node};
 }
 
 }  // namespace dnstrace::causes

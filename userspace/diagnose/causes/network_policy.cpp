@@ -65,7 +65,8 @@ Cause network_policy() {
               "address, not the Service's.",
           .test = find_network_policy,
           .judges_untraced = true,
-          .follows_rule_changes = true};
+          .follows_rule_changes = true,
+          .culprit = Culprit::policy};
 }
 
 }  // namespace dnstrace::causes

@@ -79,7 +79,8 @@ Cause no_endpoints() {
           .test = find_no_endpoints,
           .judges_untraced = true,
           .follows_rule_changes = true,
-          .follows_restarts = true};
+          .follows_restarts = true,
+          .culprit = Culprit::service};
 }
 
 }  // namespace dnstrace::causes

@@ -60,7 +60,8 @@ Cause no_listener() {
           .usual_fix = "Start the server, or make it bind the pod's address.",
           .test = find_no_listener,
           .judges_untraced = true,
-          .follows_restarts = true};
+          .follows_restarts = true,
+          .culprit = Culprit::server};
 }
 
 }  // namespace dnstrace::causes

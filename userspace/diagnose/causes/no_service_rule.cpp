@@ -30,6 +30,8 @@ std::string_view why_a_service(const Case& facts, const RoutedExit& way) {
   const Journey& journey = facts.journey;
   const Address& address = journey.asked.dst.address;
   if (holds(facts.settings.dns_services, address)) return "it is the cluster's DNS address";
+  if (!facts.settings.cluster_names->name_at(address, ClusterNames::Owner::service).empty())
+    return "the cluster file lists it as a Service";
   if (!facts.service().backends.empty()) return "the node has a rule for it now";
   if (facts.knowledge.history.was_translated(address)) return "it was translated earlier in this trace";
   if (!way.route.is_default() || is_dns_backend(facts, way.exit.netns, journey.asked.dst)) return {};
@@ -67,10 +69,11 @@ Finding blame_missing_rule(const Case& facts, const Passage& passage, Finding fi
     others.push_back(address.to_string() + (service->name.empty() ? "" : " (" + service->name + ")"));
     finding.evidence.push_back(service_evidence({address, target.port}, *service));
   }
-  finding.explanation = fmt::format("{}: no Service rule translated it, though {}; {}", how,
+  finding.explanation = fmt::format("{}: no Service rule translated it, though {}{}", how,
                                     only_over_udp ? "the node has a rule for it over UDP" : why,
-                                    others.empty() ? "the node knows no other DNS Service"
-                                                   : "the node knows DNS at " + list_briefly(others));
+                                    journey.kind == Kind::connection ? ""
+                                    : others.empty()                 ? "; the node knows no other DNS Service"
+                                                     : "; the node knows DNS at " + list_briefly(others));
   finding.confirm = facts.command_in(
       passage.netns(),
       "sh -c " + shell_quote(fmt::format(
@@ -118,7 +121,7 @@ std::optional<Finding> find_no_service_rule(const Case& facts) {
                               fmt::format("{} stayed addressed to {}", facts.packet_name(), target),
                               "it is the cluster's DNS address");
   }
-  if (journey.kind != Kind::dns || !journey.request || journey.reply || journey.client_netns == 0 ||
+  if (journey.kind == Kind::probe || !journey.request || journey.reply || journey.client_netns == 0 ||
       facts.translated())
     return std::nullopt;
   const auto passage = facts.node_passage();

@@ -95,7 +95,8 @@ Cause not_masqueraded() {
           "Turn on outgoing NAT for the pool, and use a pool that does not overlap the resolver's "
           "network.",
       .test = find_not_masqueraded,
-      .follows_rule_changes = true};
+      .follows_rule_changes = true,
+      .culprit = Culprit::node};
 }
 
 }  // namespace dnstrace::causes

@@ -46,7 +46,8 @@ Cause rejected_outside() {
           .names = "the sender and the code",
           .usual_fix = "Run dnstrace on the node that sent the refusal.",
           .test = find_rejected_outside,
-          .judges_untraced = true};
+          .judges_untraced = true,
+          .culprit = Culprit::next_hop};
 }
 
 }  // namespace dnstrace::causes

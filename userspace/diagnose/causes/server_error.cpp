@@ -37,7 +37,8 @@ Cause server_error() {
           .usual_fix = "Read the server's log, and check its way to its upstream servers.",
           .test = find_server_error,
           .judges_untraced = true,
-          .follows_restarts = true};
+          .follows_restarts = true,
+          .culprit = Culprit::server};
 }
 
 }  // namespace dnstrace::causes

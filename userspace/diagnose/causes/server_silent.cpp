@@ -53,7 +53,8 @@ Cause server_silent() {
           .usual_fix = "Check whether the server is overloaded, throttled or waiting for its upstream.",
           .test = find_server_silent,
           .judges_untraced = true,
-          .follows_restarts = true};
+          .follows_restarts = true,
+          .culprit = Culprit::server};
 }
 
 }  // namespace dnstrace::causes

@@ -45,7 +45,8 @@ Cause slow_answer() {
           .names = "where the time went",
           .usual_fix = "Look where the time went: for a server, at its CPU limit and what it waits for.",
           .test = find_slow_answer,
-          .judges_untraced = true};
+          .judges_untraced = true,
+          .culprit = Culprit::server};
 }
 
 }  // namespace dnstrace::causes

@@ -40,7 +40,8 @@ Cause socket_full() {
           .meaning = "The packet reached the right socket, whose receive buffer or accept queue was full.",
           .names = "the process and the limit",
           .usual_fix = "Give the server more CPU, more replicas, or a larger buffer or backlog.",
-          .test = find_socket_full};
+          .test = find_socket_full,
+          .culprit = Culprit::server};
 }
 
 }  // namespace dnstrace::causes

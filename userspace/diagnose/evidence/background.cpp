@@ -58,7 +58,7 @@ void add_background(const Case& facts, std::vector<Evidence>& evidence) {
   if (const auto route =
           lacks("route") && facts.got_no_answer() ? route_taken(facts, *passage) : std::nullopt)
     evidence.push_back(route->evidence());
-  if (lacks("service") && facts.journey.kind == Kind::dns && facts.service().exists()) {
+  if (lacks("service") && facts.journey.kind != Kind::probe && facts.service().exists()) {
     evidence.push_back(service_evidence(facts.journey.target(), facts.service()));
   }
   if (!facts.translated()) return;

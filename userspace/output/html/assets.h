@@ -17,6 +17,7 @@ p { margin: .35rem 0 } small, .soft, dt, th { color: var(--soft) } h3 small { fo
 code, pre { font: 13px ui-monospace, monospace } pre { overflow-x: auto } .bad { color: var(--bad) }
 .cause { border: 1px solid var(--line); border-left: 4px solid var(--bad); border-radius: 6px; padding: .8rem 1rem;
   margin: .8rem 0 } .cause.ignored { border-left-color: var(--note) }
+.cause.ended { border-left-color: var(--good) } .label { display: inline-block } .label::first-letter { text-transform: uppercase }
 dl { display: grid; grid-template-columns: 5rem 1fr; gap: .2rem .6rem; margin: .6rem 0 } dd { margin: 0 }
 .path { display: flex; flex-wrap: wrap; gap: .6rem 1.7rem; align-items: flex-start; margin: .8rem 1rem 0 0 }
 .place { position: relative; background: var(--panel); border: 1px solid var(--line); border-radius: 6px;
@@ -27,6 +28,7 @@ dl { display: grid; grid-template-columns: 5rem 1fr; gap: .2rem .6rem; margin: .
 .place.lost { border: 1px dashed var(--bad) } .lost { color: var(--bad); background: var(--bad-panel); font-weight: 600 }
 li.lost::before, .place.lost b::before { content: "\2715  " }
 svg { width: 100%; height: auto; overflow: visible } svg text { fill: var(--soft); font-size: 12px } svg rect { fill: var(--bad) }
+svg .answers { fill: var(--good); opacity: .45 }
 svg line { stroke: var(--line) } svg .change { stroke: var(--note); fill: var(--note) }
 svg .recovery { stroke: var(--good); fill: var(--good) }
 table { border-collapse: collapse; width: 100%; font-size: 14px } meter { width: 7rem }

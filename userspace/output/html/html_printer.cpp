@@ -2,6 +2,7 @@
 
 #include "model/names.h"
 #include "output/html/assets.h"
+#include "output/incident_words.h"
 #include "output/path_text.h"
 #include "output/words.h"
 
@@ -31,21 +32,32 @@ Markup path_picture(const Exchange& exchange) {
   return html(R"(<div class="path">{}</div>)", places);
 }
 
-Markup cause_card(const FailureGroups::Group& group) {
-  const auto& [first, finding, count] = group;
-  Markup more;
-  for (const NodeChange& change : first.changes)
-    more += html("<dt>after</dt><dd>{} at {}</dd>", words_of(change), time_of_day(change.time));
-  if (!first.stack.empty())
-    more +=
-        html("<dt>stack</dt><dd><code>{}</code></dd>", join({first.stack.begin(), first.stack.end()}, " < "));
-  return html(R"(<section class="cause{}"><h3>{} <small>{}, {}{}</small></h3><p>{}</p>)"
-              "<dl><dt>fix</dt><dd>{}</dd><dt>confirm</dt><dd><code>{}</code></dd>"
-              "<dt>first</dt><dd>{} on {}: {}, from {} to {}</dd>{}</dl>{}</section>\n",
-              first.ignored ? " ignored" : "", finding.cause, counted(count, "failure", "failures"),
-              name_of(finding.confidence), first.ignored ? ", ignored" : "", finding.explanation, finding.fix,
-              finding.confirm, time_of_day(first.start), first.nodes.empty() ? "" : first.nodes.front(),
-              subject_of(first), client_name(first.client), route_of(first), more, path_picture(first));
+std::string date_and_time(Time time) {
+  return fmt::format("{} {} UTC", rfc3339(time).substr(0, 10), time_of_day(time));
+}
+
+Markup incident_card(const Incident& incident) {
+  const Exchange& root = incident.root;
+  Markup facts;
+  for (const auto& [label, text] : facts_of(incident, date_and_time)) {
+    if (label != "path")
+      facts += html(label == "confirm" ? "<dt>{}</dt><dd><code>{}</code></dd>" : "<dt>{}</dt><dd>{}</dd>",
+                    label, text);
+  }
+  facts += html("<dt>example</dt><dd>{} on {}: {}, from {} to {}</dd>", time_of_day(root.start),
+                root.nodes.empty() ? "" : root.nodes.front(), subject_of(root), client_name(root.client),
+                route_of(root));
+  if (!root.stack.empty())
+    facts +=
+        html("<dt>stack</dt><dd><code>{}</code></dd>", join({root.stack.begin(), root.stack.end()}, " < "));
+  return html(
+      R"(<section class="cause {}"><h3>{} <small>incident {}, {}</small></h3><p>{}</p><dl>{}</dl>{}</section>)"
+      "\n",
+      incident.is_ignored() ? "ignored"
+      : incident.is_open()  ? "open"
+                            : "ended",
+      cause_of(incident), incident.id, state_of(incident, date_and_time), account_of(incident), facts,
+      path_picture(root));
 }
 
 Markup backend_table(const Summary& summary) {
@@ -77,16 +89,9 @@ Markup backend_table(const Summary& summary) {
 
 std::string HtmlPrinter::exchange(const Exchange& exchange) {
   const std::optional<Finding>& finding = exchange.finding;
-  if (finding) {
-    failures_.add(exchange, *finding);
-    timeline_.add_failure(exchange.start);
-  }
-  for (const NodeChange& change : exchange.changes) {
-    if (!change.routine || routine_marks_.size() >= kMostRoutineMarks || holds(routine_marks_, change.id))
-      continue;
-    routine_marks_.push_back(change.id);
-    mark(change);
-  }
+  if (exchange.kind != Kind::connection)
+    timeline_.add(exchange.start, {finding ? 1U : 0U, exchange.is_answered() ? 1U : 0U});
+  mark_routine(exchange.changes);
   if (listed_.at(finding ? 1 : 0)++ >= kMostRows) {
     unlisted_++;
     return {};
@@ -104,6 +109,15 @@ void HtmlPrinter::mark(const NodeChange& change) {
   timeline_.add_mark(change.time, "change", fmt::format("{}: {}", change.node, words_of(change)));
 }
 
+void HtmlPrinter::mark_routine(const std::vector<NodeChange>& changes) {
+  for (const NodeChange& change : changes) {
+    if (!change.routine || routine_marks_.size() >= kMostRoutineMarks || holds(routine_marks_, change.id))
+      continue;
+    routine_marks_.push_back(change.id);
+    mark(change);
+  }
+}
+
 std::string HtmlPrinter::change(const NodeChange& change) {
   if (!change.routine) mark(change);
   return {};
@@ -111,8 +125,8 @@ std::string HtmlPrinter::change(const NodeChange& change) {
 
 std::string HtmlPrinter::recovery(const Recovery& recovery) {
   timeline_.add_mark(recovery.time, "recovery",
-                     fmt::format("{} to {} is answered again", client_name(recovery.failure.client),
-                                 server_name(recovery.failure.target)));
+                     fmt::format("{}: {} to {} is answered again", join(recovery.failure.nodes, ", "),
+                                 client_name(recovery.failure.client), server_name(recovery.failure.target)));
   return {};
 }
 
@@ -132,10 +146,15 @@ std::string HtmlPrinter::summary(const Summary& summary, Time now) {
       R"(<meta http-equiv="Content-Security-Policy" )"
       R"(content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'">)"
       "<title>DNS on {0}</title><style>{1}</style>\n<h1>DNS on {0}</h1>"
-      R"(<p class="soft">From {2} {3} UTC. {4}.</p><h2>Causes</h2>)",
-      nodes_, Markup{std::string(kPageStyle)}, rfc3339(start).substr(0, 10), time_of_day(start),
-      totals_of(summary));
-  for (const FailureGroups::Group* group : failures_.in_order()) page += cause_card(*group);
+      R"(<p class="soft">From {2}. {3}.</p><h2>Incidents</h2>)",
+      nodes_, Markup{std::string(kPageStyle)}, date_and_time(start), totals_of(summary));
+  for (const Incident& incident : summary.incidents) {
+    page += incident_card(incident);
+    if (incident.is_open() || incident.is_ignored()) continue;
+    mark_routine(incident.ended_after);
+    timeline_.add_mark(incident.ended, "recovery",
+                       fmt::format("incident {} ended: {}", incident.id, incident.root.cause()));
+  }
   const int command_status = summary.command_status.value_or(0);
   if (command_status != 0)
     page += html(R"(<p class="bad"><b>The command failed:</b> it ended with status {}.</p>)", command_status);
@@ -145,8 +164,8 @@ std::string HtmlPrinter::summary(const Summary& summary, Time now) {
                  : command_status != 0 ? "<p>No query or probe failed.</p>"
                                        : "<p>Nothing failed.</p>");
   }
-  for (const std::string& spot : summary.not_seen()) page += html("<p><b>Not seen:</b> {}</p>", spot);
-  for (const std::string& advice : summary.advice) page += html("<p><b>Advice:</b> {}</p>", advice);
+  for (const auto& [label, words] : remarks_of(summary))
+    page += html(R"(<p><b class="label">{}:</b> {}</p>)", label, words);
   page +=
       html("\n<h2>Timeline</h2>{}\n<h2>Backends</h2>{}", timeline_.draw(start, now), backend_table(summary));
   page += html(

@@ -1,7 +1,6 @@
 // One page that needs nothing else, to attach to an incident.
 #pragma once
 
-#include "output/failure_groups.h"
 #include "output/html/timeline.h"
 #include "output/printer.h"
 
@@ -15,14 +14,15 @@ class HtmlPrinter final : public Printer {
   std::string exchange(const Exchange& exchange) override;
   std::string change(const NodeChange& change) override;
   std::string recovery(const Recovery& recovery) override;
+  void count_answers(Time time, uint64_t count) override { timeline_.add(time, {.answers = count}); }
   std::string state(const StateListing& listing) override;
   std::string summary(const Summary& summary, Time now) override;
 
  private:
   void mark(const NodeChange& change);
+  void mark_routine(const std::vector<NodeChange>& changes);
 
   std::string nodes_;
-  FailureGroups failures_;
   TimelineChart timeline_;
   std::vector<RecordId> routine_marks_;
   Markup rows_;

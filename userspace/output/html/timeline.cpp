@@ -23,11 +23,11 @@ std::string time_of_day(Time time) {
   return whole.substr(whole.find('T') + 1, 8);
 }
 
-void TimelineChart::add_failure(Time time) {
-  failures_[time.time_since_epoch() / step_]++;
-  if (failures_.size() <= kMostSteps) return;
+void TimelineChart::add(Time time, const Tally& tally) {
+  tallies_[time.time_since_epoch() / step_] += tally;
+  if (tallies_.size() <= kMostSteps) return;
   step_ *= 2;
-  for (const auto& [step, count] : std::exchange(failures_, {})) failures_[step / 2] += count;
+  for (const auto& [step, own] : std::exchange(tallies_, {})) tallies_[step / 2] += own;
 }
 
 void TimelineChart::add_mark(Time time, std::string_view style, std::string words) {
@@ -43,20 +43,29 @@ Markup TimelineChart::draw(Time from, Time until) const {
   const auto share = [&](Time time) {
     return std::clamp((time - from) / std::chrono::duration<double>(span), 0.0, 0.9999);
   };
-  std::array<uint64_t, kBars> bars{};
-  for (const auto& [step, count] : failures_)
-    bars.at(static_cast<size_t>(share(Time(step * step_)) * kBars)) += count;
-  const uint64_t tallest = *std::max_element(bars.begin(), bars.end());
+  std::array<Tally, kBars> bars{};
+  for (const auto& [step, tally] : tallies_)
+    bars.at(static_cast<size_t>(share(Time(step * step_)) * kBars)) += tally;
+  uint64_t tallest = 0;
+  for (const Tally& bar : bars) tallest = std::max(tallest, bar.failures + bar.answers);
+  // One failure among thousands of answers must still show.
+  const auto height_of = [&](uint64_t count) {
+    return count == 0 ? 0
+                      : std::max(3.0, kTallest * static_cast<double>(count) / static_cast<double>(tallest));
+  };
 
   Markup chart = html(R"(<line x1="0" x2="{0}" y1="{1}" y2="{1}"/>)", kWidth, kBase);
   for (size_t i = 0; i < kBars; i++) {
-    if (bars.at(i) == 0) continue;
-    const double height =
-        std::max(2.0, kTallest * static_cast<double>(bars.at(i)) / static_cast<double>(tallest));
-    chart +=
-        html(R"(<rect x="{:.0f}" y="{:.0f}" width="{:.0f}" height="{:.0f}"><title>{}: {}</title></rect>)",
-             static_cast<double>(i) * kWidth / kBars, kBase - height, kWidth / kBars - 2, height,
-             time_of_day(from + span / kBars * i), counted(bars.at(i), "failure", "failures"));
+    const auto& [failures, answers] = bars.at(i);
+    double top = kBase;
+    for (const auto& [style, count] : {std::pair("failures", failures), {"answers", answers}}) {
+      if (count == 0) continue;
+      top -= height_of(count);
+      chart += html(R"(<rect class="{}" x="{:.0f}" y="{:.0f}" width="{:.0f}" height="{:.0f}">)"
+                    "<title>{}: {} failed, {} answered</title></rect>",
+                    style, static_cast<double>(i) * kWidth / kBars, top, kWidth / kBars - 2, height_of(count),
+                    time_of_day(from + span / kBars * i), with_commas(failures), with_commas(answers));
+    }
   }
   for (int tick = 0; tick <= kTicks; tick++) {
     chart += html(R"(<text x="{}" y="{}" text-anchor="{}">{}</text>)", kWidth * tick / kTicks, kBase + 18,
@@ -74,8 +83,9 @@ Markup TimelineChart::draw(Time from, Time until) const {
   }
   if (more_marks_ > 0) rows += html("<tr><td></td><td>and {} more</td></tr>", with_commas(more_marks_));
   return html(
-      R"(<p class="soft">Red bars are failures, {} wide and up to {} tall. Dots are changes and recoveries.</p>)"
-      R"(<svg viewBox="0 0 {} {}" role="img" aria-label="Failures over time">{}</svg><table>{}</table>)",
+      R"(<p class="soft">Failures are red and answers green, in bars {} wide and up to {} tall. )"
+      "Dots are changes and recoveries.</p>"
+      R"(<svg viewBox="0 0 {} {}" role="img" aria-label="Failures and answers over time">{}</svg><table>{}</table>)",
       format_duration(span / kBars), with_commas(tallest), kWidth, kBase + 26, chart, rows);
 }
 

@@ -1,4 +1,4 @@
-// A chart of failures over time, with the node's changes marked.
+// A chart of failures and answers over time, with the node's changes marked.
 #pragma once
 
 #include <map>
@@ -11,14 +11,21 @@ namespace dnstrace {
 
 class TimelineChart {
  public:
-  void add_failure(Time time);
+  struct Tally {
+    uint64_t failures = 0;
+    uint64_t answers = 0;
+
+    void operator+=(const Tally& more) { *this = {failures + more.failures, answers + more.answers}; }
+  };
+
+  void add(Time time, const Tally& tally);
   // `style` is "change" or "recovery".
   void add_mark(Time time, std::string_view style, std::string words);
   Markup draw(Time from, Time until) const;
 
  private:
   Duration step_ = 10ms;
-  std::map<int64_t, uint64_t> failures_;  // by step
+  std::map<int64_t, Tally> tallies_;  // by step
   std::multimap<Time, std::pair<std::string_view, std::string>> marks_;
   uint64_t more_marks_ = 0;
 };
