@@ -6,7 +6,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from ..lab.expect import PRESENT, Expectation, answered, failed, has, one_of
+from ..lab.expect import PRESENT, Expectation, answered, check_record, failed, has, one_of
 from ..lab.faults import change, nft
 from ..lab.servers import OUTSIDE_NAME
 from ..lab.system import run, wait_for
@@ -155,7 +155,8 @@ def api_server_rejected(cluster: Cluster) -> None:
             probes = cluster.exchanges(since, lambda each: each["backend"]["pod"] == server.name and each["cause"] and
                                        each["probe"] and each["probe"]["status"] == 503 and each["caused_by"], patience=PATIENCE)
             cluster.expect(probes[-1:], {"cause": "server-error", "client__process": "kubelet", **root})
-            wait_for(lambda: server.refresh().get("podIP") and run(None, f"nsenter -t {server.pid} -n ss -Hlu"), "its socket", 60, 1)
+            wait_for(lambda: server.refresh().get("podIP") and run(None, f"nsenter -t {server.pid} -n ss -Hlu"),
+                     "its socket", 60, 1)
             report = cluster.check("--pod", client.name, "--server", server.address, API_NAME + ".", status=1)
             report.assert_verdicts(report.checks(status="failed"), {"cause": "server-error", "dns__rcode": "SERVFAIL", **root})
             check_record(report.summary["incidents"][0], {"cause": "firewall-rule", "evidence__comment": "hardening 12"})

@@ -1,5 +1,7 @@
 """All that a tracer might leave changed."""
 
+import subprocess
+
 from .cluster import CLIENT, DNS1, WEB
 from .system import HOST_NETNS, bpftool, run, wait_for
 from .tracer import Tracer
@@ -21,6 +23,9 @@ def bpf_objects() -> list[tuple[str, int]]:
 
 def node_state() -> list[str]:
     Tracer.wait_for_all()
+    orphans = ["pgrep", "--parent", "1", "--exact", "--runstates", "D,R,S", "dnstrace"]
+    wait_for(lambda: subprocess.run(orphans, capture_output=True).returncode == 1, "a check's child to take its hooks out",
+             60, 0.2)
     readers = ("ip -d link show", "tc qdisc show", "ip route show table all", "ip rule", "nft -s list ruleset",
                "sysctl -ar net.ipv[46].conf")
     hooks = [run(None, f"cat /sys/kernel/tracing/{name}") for name in ("kprobe_events", "enabled_functions")]

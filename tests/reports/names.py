@@ -22,7 +22,8 @@ def pod(name: str, address: str, phase: str = "Running", **spec: object) -> dict
 
 ITEMS = [pod("finished", FAR, "Succeeded"), pod("coredns-far", FAR), pod("successor", "10.244.2.9"),
          pod("agent", "192.0.2.12", hostNetwork=True),
-         {"kind": "Service", "metadata": {"name": "kube-dns", "namespace": "kube-system"}, "spec": {"clusterIPs": ["10.96.0.10"]}},
+         {"kind": "Service", "metadata": {"name": "kube-dns", "namespace": "kube-system"},
+          "spec": {"clusterIPs": ["10.96.0.10"]}},
          {"kind": "Node", "metadata": {"name": "node-b"}, "status": {"addresses": [{"address": "192.0.2.12"}, {"address": "b"}]}}]
 TEXT = json.dumps({"apiVersion": "v1", "items": ITEMS, "kind": "List", "metadata": {}}, indent=4, ensure_ascii=False) + "\n"
 
@@ -57,8 +58,8 @@ def test_bad_cluster_file_gets_its_fault_named(folder: Path) -> None:
                         (b'{"a": "' + b"x" * (9 << 20), "longer than 8 MiB"), (b'{"kind": "Pod"}', "has no name")):
         done = subprocess.run([BINARY, "report", NODE1, "--cluster-file", "-"], input=data, capture_output=True)
         assert done.returncode == 2 and fault in done.stderr.decode() and SECRET not in done.stderr.decode(), (fault, done.stderr)
-    for path, fault in ((folder, b"Is a directory"), (folder / "none", b"No such file")):
-        assert fault in subprocess.run([BINARY, "report", NODE1, "--cluster-file", path], capture_output=True).stderr
+    for path, error in ((folder, b"Is a directory"), (folder / "none", b"No such file")):
+        assert error in subprocess.run([BINARY, "report", NODE1, "--cluster-file", path], capture_output=True).stderr
 
 
 def test_cluster_of_150000_pods_loads_in_bounded_memory(folder: Path) -> str:

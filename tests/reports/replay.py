@@ -126,7 +126,8 @@ def test_a_stretch_of_time_and_a_cause_can_be_chosen(folder: Path) -> None:
     for since, zone in (("15:18:42", "UTC"), ("2026-12-25 16:18:42", "CET-1"), ("2026-12-25 16:18:42 CET", "CET-1"),
                         ("2026-12-25T15:18:42.5Z", "CET-1"), ("2026-12-25T10:18:42-05:00", "UTC"), ("0:18:42", "JST-9")):
         assert causes("--since", since, zone=zone) == ["server-silent"], since
-    assert causes("--since", "2026-12-25", "--until", "2026-12-25") == causes("--since", "15:00") == causes("--since", "9000d ago")
+    assert causes("--since", "2026-12-25", "--until", "2026-12-25") == causes("--since", "15:00")
+    assert causes("--since", "15:00") == causes("--since", "9000d ago")
     assert causes("--cause", "no-listener,Firewall_Rule") == causes("--until", "15:18:36") and not causes("--since", "16:00")
     for bad in (("--since", "noon"), ("--since", "2026-02-30"), ("--until", "1798000000"), ("--since", "25:00"),
                 ("--since", "15:19", "--until", "15:17"), ("--cause", "bad-luck")):
@@ -136,6 +137,12 @@ def test_a_stretch_of_time_and_a_cause_can_be_chosen(folder: Path) -> None:
 def test_text_has_its_date_and_zone_and_leads_with_incidents(folder: Path) -> None:
     text = run("env", "TZ=JST-9", BINARY, "report", NODE1, NODE2).decode()
     assert text.index("incident ") < text.index("On 2026-12-26, in JST (UTC+0900)") < text.index("00:18:36 DROPPED"), text
+
+
+def test_a_cause_that_did_not_happen_passes(folder: Path) -> None:
+    report(WHOLE, "--fail", "--cause", "no-route")
+    report(WHOLE, "--fail", "--cause", "firewall-rule", status=1)
+    report(WHOLE, "--fail", "--cause", "no-route", "--name", "nobody.asks", status=4)
 
 
 def test_a_failure_can_be_expected(folder: Path) -> None:
@@ -179,7 +186,7 @@ def cpu_seconds(*files: Path) -> float:
 def test_healthy_queries_are_joined_alike_with_and_without_their_paths(folder: Path) -> None:
     files = long_recordings(folder, 2000)
     for pair in (files, [NODE1, NODE2]):
-        plain, whole = (records_in(report(*pair, "-o", "json", *more))[-1] for more in ([], ["--all"]))
+        plain, whole = (records_in(report(*pair, "-o", "json", *more))[-1] for more in ((), ("--all",)))
         assert plain == whole, (plain, whole)
     assert b"2,000 queries" in report(*files)
 

@@ -132,6 +132,41 @@ TEST_F(IncidentsTest, AFailureThatIsJudgedLateDoesNotReopenIt) {
   EXPECT_THAT(after_waiting(), ElementsAre("firewall-rule 2 ended"));
 }
 
+TEST_F(IncidentsTest, ARetryThatIsAnsweredBeforeTheVerdictEndsIt) {
+  const Exchange lost = by_rule(4);
+  const Exchange retry = query();
+  answer(retry);
+  answer(query());
+  add(lost);
+  EXPECT_THAT(after_waiting(5s), ElementsAre("firewall-rule 1 ended"));
+  EXPECT_EQ(incidents.all().at(0)->ended, retry.start);
+}
+
+TEST_F(IncidentsTest, ARootThatIsCitedAgainOpensAgain) {
+  const Exchange root = by_rule(4);
+  add(root, false);
+  add(after(root, "server-error"));
+  answer(query("10.244.1.9:53", 7));
+  EXPECT_THAT(after_waiting(5s), ElementsAre("firewall-rule 1 ended"));
+  for (int i = 0; i < 3; i++) EXPECT_EQ(add(after(root, "server-error")), 1U);
+  EXPECT_THAT(after_waiting(), ElementsAre("firewall-rule 4 open"));
+}
+
+TEST_F(IncidentsTest, WhatAFilterHidesDoesNotSpeakForWhatItKeeps) {
+  add(failing(query(), "server-error"), false);
+  add(failing(query(), "no-listener"));
+  add(failing(query(), "server-silent"), false);
+  EXPECT_THAT(after_waiting(), ElementsAre("no-listener 1 open"));
+}
+
+TEST_F(IncidentsTest, ARejectionExplainsSilenceOnlyWhileIcmpMayBeLimited) {
+  add(failing(query(), "rejected-outside"));
+  add(failing(query(), "lost-outside"));
+  EXPECT_THAT(after_waiting(3s), ElementsAre("rejected-outside 2 open"));
+  add(failing(query(), "lost-outside"));
+  EXPECT_THAT(after_waiting(), ElementsAre("lost-outside 3 open"));
+}
+
 TEST_F(IncidentsTest, ARootThatAFilterHidesIsStillTheRoot) {
   const Exchange root = by_rule(4);
   EXPECT_EQ(add(root, false), 0U);
@@ -140,6 +175,15 @@ TEST_F(IncidentsTest, ARootThatAFilterHidesIsStillTheRoot) {
   // From the server's cache.
   add(failing(query("10.244.1.9:53", 8), "server-error"));
   EXPECT_THAT(after_waiting(), ElementsAre("firewall-rule 2 open"));
+}
+
+TEST_F(IncidentsTest, AServerThatHasWorkedSinceFailsForAReasonOfItsOwn) {
+  const Exchange root = by_rule(4);
+  add(root, false);
+  add(after(root, "server-error"));
+  answer(query("10.244.1.9:53", 7));
+  add(failing(query("10.244.1.9:53", 7), "server-error"));
+  EXPECT_THAT(after_waiting(5s), ElementsAre("firewall-rule 1 ended", "server-error 1 open"));
 }
 
 TEST_F(IncidentsTest, SymptomsThatCameFirstAreMergedUnlessTheyAreOlderThanTheFault) {

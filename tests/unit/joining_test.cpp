@@ -102,6 +102,26 @@ TEST_F(Joining, TheFarNodesCauseIsTakenThoughNatOnTheWayChangedTheSource) {
   EXPECT_EQ(play({"a", "b"}).summary.exchanges(), 1);
 }
 
+TEST_F(Joining, TheAnswerThatEndsAnIncidentCountsThoughItIsJoinedBeforeTheFailure) {
+  for (uint16_t second = 19; second < 24; second++) {
+    const bool fails = second == 20;
+    Exchange& own = sent(second * 1s, second, !fails, second);
+    own.target = own.backend = {wire.dst};
+    if (!fails) own.end = own.start + 3ms;
+    Exchange& other = came(second * 1s, second, fails ? "firewall-rule" : "", second);
+    other.client = {wire.src};
+    other.backend = {wire.dst, 7};
+    other.end = other.start + 1ms;
+  }
+  verdicts();
+  for (const bool all : {false, true}) {
+    const Summary summary = play({"a", "b"}, all).summary;
+    EXPECT_EQ(summary.exchanges(), 5);
+    ASSERT_EQ(summary.incidents.size(), 1U);
+    EXPECT_EQ(summary.incidents[0].ended, kStartOfA + a.wall_offset + 21s);
+  }
+}
+
 TEST_F(Joining, RetriesThatLookAlikeAreToldApartOnceTheClocksAreKnown) {
   a.failures_only = b.failures_only = true;
   share_a_healthy_exchange();

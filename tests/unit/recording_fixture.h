@@ -30,7 +30,7 @@ class RecordingFixture : public testing::Test {
                                                  recording::Progress{start, header.wall_offset});
   }
 
-  Played play(const std::vector<std::string>& names) const {
+  Played play(const std::vector<std::string>& names, bool all = true) const {
     std::vector<recording::Input> inputs;
     inputs.reserve(names.size());
     for (const std::string& name : names) inputs.push_back(*recording::Input::open(folder / name));
@@ -40,7 +40,7 @@ class RecordingFixture : public testing::Test {
     const auto ignore = [](const auto&) {};
     const Replay::Output output{[&](const Exchange& each) { played.exchanges.push_back(each); }, ignore,
                                 ignore, ignore, ignore};
-    const ReplaySettings settings{.all = true};
+    const ReplaySettings settings{.all = all};
     Replay replay(gathered->runs, settings, output);
     while (replay.step()) continue;
     played.summary = replay.summary();

@@ -24,6 +24,13 @@ struct GivenName {
   }
 };
 
+// A cache in the pod or on the node may well know the cluster's names.
+bool may_be_cache(const Check& check, NodeState& node) {
+  const Address& server = check.target.endpoint.address;
+  const ResolverRole role = node.resolver_role(check.netns, 0, server);
+  return role.of_cluster || (!role.of_node && !server.reaches_others());
+}
+
 void blame_nameserver(const Check& check, const Address& cluster_dns, Finding& finding, NodeState& node) {
   const Address& server = check.target.endpoint.address;
   const WrongNameserver wrong{check.pod, check.netns == node.node_netns(), server,
@@ -57,7 +64,8 @@ void add_name_hints(const Check& check, Exchange& exchange, Knowledge& knowledge
       knowledge.namespaces_with_service(given->service, exchange.start - 1min);
   const bool exists = holds(homes, given->pod_namespace) ||
                       (given->service == "kubernetes" && given->pod_namespace == "default");
-  if (check.bypassed_dns && (exists || (!domain.empty() && given->domain == domain))) {
+  if (check.bypassed_dns && !may_be_cache(check, knowledge.node) &&
+      (exists || (!domain.empty() && given->domain == domain))) {
     blame_nameserver(check, *check.bypassed_dns, finding, knowledge.node);
   } else if (was_not_found && !given->domain.empty() && !domain.empty() && given->domain != domain) {
     finding.explanation += "; this cluster's domain is " + domain;

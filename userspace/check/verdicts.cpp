@@ -1,9 +1,12 @@
 #include "check/verdicts.h"
 
+#include <fmt/core.h>
+
 #include "base/lists.h"
 #include "check/name_hints.h"
 #include "relate/dependencies.h"
 #include "relate/incidents.h"
+#include "relate/name_advice.h"
 
 namespace dnstrace {
 namespace {
@@ -68,6 +71,7 @@ void CheckVerdicts::add_results(CheckReport& report) {
     if (!clients_[i].is_done() || clients_[i].check().role != Check::Role::dependency) continue;
     Exchange connection = conclude(i);
     connection.target.service = clients_[i].check().target.service;
+    connection.client.pod = clients_[i].check().pod;
     if (connection.failed()) other_failures_.push_back(std::move(connection));
   }
   Dependencies dependencies(knowledge_.node);
@@ -105,10 +109,26 @@ void CheckVerdicts::add_related(CheckReport& report) const {
   }
 }
 
+// A server goes on answering from what it last listed, so no check need fail.
+void CheckVerdicts::note_cut_off_servers(CheckReport& report) const {
+  for (const Exchange& other : other_failures_) {
+    const auto is_told = [&](const Exchange& root) {
+      return root.kind == Kind::connection && root.client.netns == other.client.netns;
+    };
+    if (other.kind != Kind::connection || !other.finding || any_of(report.related, is_told)) continue;
+    add_once(
+        report.notes,
+        fmt::format("DNS server {} cannot open a connection to {}, though no check failed for it ({}): {}",
+                    pod_or_address(other.client), other.target.endpoint.to_string(), other.cause(),
+                    other.finding->explanation));
+  }
+}
+
 void CheckVerdicts::fill(CheckReport& report) {
   report.summary.expect(selection_.expected);
   add_results(report);
   add_related(report);
+  note_cut_off_servers(report);
   Incidents incidents(knowledge_.settings.timeout);
   for (auto root = report.related.rbegin(); root != report.related.rend(); ++root)
     incidents.add_failure(*root, false);

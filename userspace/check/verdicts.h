@@ -25,6 +25,7 @@ class CheckVerdicts {
   const Exchange* other_failure(RecordId id) const;
   void add_results(CheckReport& report);
   void add_related(CheckReport& report) const;
+  void note_cut_off_servers(CheckReport& report) const;
 
   const std::vector<Client>& clients_;
   const Selection& selection_;

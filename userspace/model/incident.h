@@ -14,7 +14,7 @@ struct Incident {
   enum class End : uint8_t {
     none,
     answered,  // one of its clients got what it had failed to get
-    quiet,     // nothing has failed for a long time, and none of its clients has asked again
+    quiet,     // nothing has failed for a long time, and no answer has shown that it is mended
     merged,    // its failures turned out to follow from another incident
   };
 

@@ -45,11 +45,15 @@ bool Selection::has_filters() const {
 }
 
 bool Selection::includes(const Exchange& exchange) const {
+  return allows(causes, [&](const IgnoredCause& cause) { return has_cause(exchange, cause); }) &&
+         includes_any_cause(exchange);
+}
+
+bool Selection::includes_any_cause(const Exchange& exchange) const {
   const auto is_end = [&](NetnsId netns) {
     return netns == exchange.client.netns || netns == exchange.backend.netns;
   };
   return !any_of(excluded_namespaces, is_end) &&
-         allows(causes, [&](const IgnoredCause& cause) { return has_cause(exchange, cause); }) &&
          allows(namespace_names, [&](const std::string& name) { return has_end_at(exchange, name); }) &&
          allows(pod_globs,
                 [&](const std::string& glob) {

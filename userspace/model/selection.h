@@ -24,6 +24,8 @@ struct Selection {
 
   bool has_filters() const;
   bool includes(const Exchange& exchange) const;
+  // The same, as if `causes` were empty.
+  bool includes_any_cause(const Exchange& exchange) const;
   bool includes(const Recovery& recovery) const;
 };
 

@@ -117,10 +117,14 @@ std::map<Address, NextHopTotals> Summary::next_hops() const {
   return totals;
 }
 
+void Summary::add_of_other_cause(const Exchange& exchange) {
+  exchange.outcome == Outcome::unknown ? void(doubts[exchange.doubt]++) : void(has_other_causes = true);
+}
+
 bool Summary::is_inconclusive() const {
   // Any trace of a busy node ends in the middle of some exchanges.
   const auto hides_something = [](const auto& entry) { return entry.first > Doubt::trace_ended; };
-  return exchanges() == count(Outcome::unknown) || lost_events > 0 || is_partial ||
+  return (exchanges() == count(Outcome::unknown) && !has_other_causes) || lost_events > 0 || is_partial ||
          any_of(doubts, hides_something);
 }
 

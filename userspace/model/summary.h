@@ -84,7 +84,8 @@ struct Summary {
   std::vector<Incident> incidents;  // the most harmful first
   std::vector<Expectation> expectations;
   uint64_t lost_events = 0;
-  bool is_partial = false;  // of a recording that lacks something
+  bool is_partial = false;        // of a recording that lacks something
+  bool has_other_causes = false;  // --cause left out exchanges whose end is known
   std::vector<std::string> blind_spots;
   std::vector<std::string> advice;
   std::optional<int> command_status;
@@ -94,6 +95,8 @@ struct Summary {
   void add(const Exchange& exchange);
   // For exchanges of which only the totals were kept.
   void add(const HealthyTotals& totals);
+  // For one that --cause left out. It still bears on whether finding none of that cause proves anything.
+  void add_of_other_cause(const Exchange& exchange);
   uint64_t exchanges() const { return queries + probes; }
   uint64_t count(Outcome outcome) const;
   // Whether finding no failure proves little.

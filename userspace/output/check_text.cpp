@@ -99,11 +99,13 @@ std::vector<Fact> answers_to_names(const CheckReport& report) {
     if (!check.is_query() || contains(check.subject, " ") || addresses.empty() || !exchange.dns.question)
       continue;
     std::vector<std::string> sorted;
+    sorted.reserve(addresses.size());
     for (const Address& address : addresses) sorted.push_back(address.to_string());
     std::sort(sorted.begin(), sorted.end());
     add_once(lines, printable(fmt::format("{} is {}", exchange.dns.question->name, join(sorted, ", "))));
   }
   std::vector<Fact> facts;
+  facts.reserve(lines.size());
   for (std::string& line : lines) facts.push_back({"answer", std::move(line)});
   return facts;
 }

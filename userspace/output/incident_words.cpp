@@ -92,7 +92,7 @@ std::string ending_of(const Incident& incident, const Clock& clock) {
              (incident.ended_after.empty() ? ", with no change seen" : after(incident.ended_after)) +
              relapses;
     case Incident::End::quiet:
-      return clock(incident.ended) + " was its last failure, and none of its clients has asked again";
+      return clock(incident.ended) + " was its last failure; no answer has shown that it is mended";
     case Incident::End::merged:
       return fmt::format("its failures follow from incident {}", incident.merged_into);
     case Incident::End::none:

@@ -311,7 +311,8 @@ std::string TextPrinter::summary(const Summary& summary, Time now) {
                         cause.other_ends ? ", and others" : "");
   }
   text += backend_lines(summary);
-  if (summary.exchanges() == 0) text += "  inconclusive: no query or probe was seen\n";
+  if (summary.exchanges() == 0 && !summary.has_other_causes)
+    text += "  inconclusive: no query or probe was seen\n";
   if (summary.count(Outcome::unknown) > 0) {
     text += "  unknown: the trace ended first, or part of the exchange could not be seen; --all lists them\n";
   }

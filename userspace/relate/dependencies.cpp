@@ -20,6 +20,12 @@ bool is_to_api_server(const Exchange& connection) {
   return connection.target.service == "default/kubernetes" || connection.backend.endpoint.port == kApiPort;
 }
 
+// DNS over TLS, and etcd. A server's other connections, such as for telemetry, may matter to no query.
+bool is_to_source_of_answers(const Exchange& connection) {
+  constexpr std::array<uint16_t, 2> kPorts{853, 2379};
+  return is_to_api_server(connection) || holds(kPorts, connection.target.endpoint.port);
+}
+
 }  // namespace
 
 bool lacks_endpoints(const Exchange& failure) {
@@ -59,8 +65,13 @@ bool Dependencies::bears_on(const Exchange& connection, const Exchange& failure)
   if (failure.start - connection.start > kStillFailing) return false;
   const Party& client = connection.client;
   const bool on_node = client.netns == node_.node_netns();
-  // Such a Service no longer says which pods are its own, so any DNS pod is taken to be.
-  if (lacks_endpoints(failure)) return is_to_api_server(connection) && client.process != "node-cache";
+  // Such a Service no longer says which pods are its own, so any DNS pod of its namespace is taken to be.
+  if (lacks_endpoints(failure)) {
+    const std::string& service = failure.target.service;
+    return is_to_api_server(connection) && client.process != "node-cache" &&
+           (service.empty() || client.pod.empty() ||
+            namespace_of_pod(service) == namespace_of_pod(client.pod));
+  }
   const Party& server = failure.backend;
   // A pod that has come since may have the same namespace number.
   const bool is_same_server =
@@ -78,7 +89,11 @@ bool Dependencies::bears_on(const Exchange& connection, const Exchange& failure)
 }
 
 void Dependencies::explain(Exchange& failure) const {
-  const auto* entry = first_of(failing_, [&](const auto& each) { return bears_on(each.second, failure); });
+  const auto* entry = first_of(failing_, [&](const auto& each) {
+    return is_to_source_of_answers(each.second) && bears_on(each.second, failure);
+  });
+  const bool is_root = entry != nullptr;
+  if (!is_root) entry = first_of(failing_, [&](const auto& each) { return bears_on(each.second, failure); });
   if (entry == nullptr || !failure.finding || !entry->second.finding) return;
   const Exchange& connection = entry->second;
   const Finding& root = *connection.finding;
@@ -91,6 +106,10 @@ void Dependencies::explain(Exchange& failure) const {
   finding.explanation += fmt::format("; {} cannot connect to {}{} ({}): {}", pod,
                                      is_to_api_server(connection) ? "the API server at " : "",
                                      connection.target.endpoint.to_string(), root.cause, root.explanation);
+  if (!is_root) {
+    finding.explanation += "; whether the server needs that connection is not known";
+    return;
+  }
   finding.fix = "mend that connection first: " + root.fix;
   if (!root.evidence.empty()) finding.evidence.push_back(root.evidence.front());
   failure.caused_by.insert(failure.caused_by.begin(), connection.id);

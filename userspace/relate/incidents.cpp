@@ -18,6 +18,8 @@ constexpr Duration kLateNews = 2s;
 // A fault that comes and goes has to stay away for this many of its longest lulls.
 constexpr int kLullsToEnd = 3;
 constexpr Duration kRootGoesStale = 30s;
+// Linux may send no more than one a second, so a shorter silence means nothing.
+constexpr Duration kBetweenIcmpErrors = 2s;
 constexpr size_t kMostSymptoms = 1024;
 
 bool shows_culprit_better(const Exchange& failure, const Exchange& root) {
@@ -77,7 +79,7 @@ Incidents::Tracked* Incidents::with_culprit(const CulpritKey& culprit, Time time
   return nullptr;
 }
 
-Incidents::Tracked& Incidents::open(const Exchange& failure, CulpritKey culprit) {
+Incidents::Tracked& Incidents::open(const Exchange& failure, CulpritKey culprit, bool counts) {
   if (open_ >= kMostOpen) {
     lumped_++;
     culprit = {std::string(cause_with_id(failure.cause()).id)};
@@ -89,6 +91,7 @@ Incidents::Tracked& Incidents::open(const Exchange& failure, CulpritKey culprit)
   Tracked& tracked =
       tracked_[handle] = {handle, {}, std::move(culprit), failure.start, failure.start, failure.start};
   set_root(tracked.incident, failure);
+  tracked.root_counts = counts;
   return tracked;
 }
 
@@ -119,14 +122,18 @@ void Incidents::follow_from(Tracked& root, const CulpritKey& symptom, Time time)
 }
 
 // One server or next hop may fail in one way and then in another, and the verdict must be about the present.
-void Incidents::reconsider_root(Tracked& tracked, const Exchange& failure) {
+void Incidents::reconsider_root(Tracked& tracked, const Exchange& failure, bool counts) {
+  // What a filter hides must not speak for what it keeps.
+  if (tracked.root_counts && !counts) return;
+  if (counts && !std::exchange(tracked.root_counts, true)) set_root(tracked.incident, failure);
   const Exchange& root = tracked.incident.root;
-  const bool is_listening_again = root.cause() == "no-listener" && failure.outcome != Outcome::dropped &&
-                                  failure.start > tracked.root_seen_at && failure.protocol == root.protocol &&
-                                  failure.backend.endpoint == root.backend.endpoint;
-  const bool is_stale = failure.start - tracked.root_seen_at > kRootGoesStale;
+  const Duration unseen_for = failure.start - tracked.root_seen_at;
+  const bool refuses_no_more =
+      failure.protocol == root.protocol && failure.backend.endpoint == root.backend.endpoint &&
+      (root.cause() == "no-listener" ? failure.outcome != Outcome::dropped && unseen_for > 0s
+                                     : root.cause() == "rejected-outside" && unseen_for > kBetweenIcmpErrors);
   const bool has_moved_on =
-      failure.cause() != root.cause() && !failure.ignored && (is_listening_again || is_stale);
+      failure.cause() != root.cause() && !failure.ignored && (refuses_no_more || unseen_for > kRootGoesStale);
   if (has_moved_on || shows_culprit_better(failure, root)) set_root(tracked.incident, failure);
   if (failure.cause() == root.cause()) tracked.root_seen_at = std::max(tracked.root_seen_at, failure.start);
 }
@@ -149,23 +156,27 @@ void Incidents::note_failure(Tracked& tracked, const Exchange& failure) {
   tracked.first_failure = std::min(tracked.first_failure, failure.start);
   tracked.last_failure = std::max(tracked.last_failure, failure.start);
   victims_.add(tracked.handle, failure);
+  for (const Time time : answers_.mending(failure)) note_answer(tracked, time);
 }
 
 void Incidents::add_failure(Exchange& failure, bool counts) {
   const CulpritKey culprit = CulpritKey::of(failure);
   Tracked* tracked = root_of(failure);
-  if (tracked != nullptr) {
+  const bool cites_root = tracked != nullptr;
+  if (cites_root) {
     follow_from(*tracked, culprit, failure.start);
   } else if (tracked = with_culprit(culprit, failure.start); tracked != nullptr) {
-    reconsider_root(*tracked, failure);
+    reconsider_root(*tracked, failure, counts);
   } else if (const auto link = symptoms_.find(culprit.whole());
              link != symptoms_.end() && failure.start - link->second.time < kLinkLasts) {
     tracked = find(link->second.handle);
+    // The server has worked since, so this may well be another fault.
+    if (tracked != nullptr && tracked->answered && *tracked->answered < failure.start) tracked = nullptr;
   }
-  // What follows from a root that has been mended has a cause of its own.
-  if (tracked == nullptr || (tracked->culprit.identity != culprit.identity && !tracked->incident.is_open() &&
-                             failure.start > tracked->incident.ended))
-    tracked = &open(failure, culprit);
+  // What no longer cites a root that has been mended has a cause of its own.
+  if (tracked == nullptr || (!cites_root && tracked->culprit.identity != culprit.identity &&
+                             !tracked->incident.is_open() && failure.start > tracked->incident.ended))
+    tracked = &open(failure, culprit, counts);
 
   Incident& incident = tracked->incident;
   for (const Handle handle :
@@ -209,6 +220,7 @@ bool Incidents::note_answer(Tracked& tracked, Time time) {
 }
 
 bool Incidents::add_answer(const Request& answered) {
+  answers_.add(answered);
   bool is_news = false;
   for (const Handle handle : victims_.mended_by(answered))
     is_news |= note_answer(tracked_.at(handle), answered.time);

@@ -22,7 +22,6 @@ class Incidents {
   // Sets its `incident`. One that does not count, such as a connection or one that a filter hides, can still
   // be the root of others. Roots must come before the failures that they caused.
   void add_failure(Exchange& failure, bool counts);
-  bool awaits_answers() const { return !victims_.empty(); }
   // Returns whether an incident's end rests on this answer, so that a recording must keep it.
   bool add_answer(const Request& answered);
   // For a recording that lacks the answer itself, or what its changes touched.
@@ -52,6 +51,7 @@ class Incidents {
     Duration longest_lull{};  // between two failures with an answer between them
     std::vector<NodeChange> recovered_after;
     bool has_news = false;
+    bool root_counts = false;
   };
   struct Link {
     Handle handle = 0;
@@ -62,11 +62,11 @@ class Incidents {
   Tracked* find(Handle handle);
   Tracked* root_of(const Exchange& failure);
   Tracked* with_culprit(const CulpritKey& culprit, Time time);
-  Tracked& open(const Exchange& failure, CulpritKey culprit);
+  Tracked& open(const Exchange& failure, CulpritKey culprit, bool counts);
   void follow_from(Tracked& root, const CulpritKey& symptom, Time time);
   void note_failure(Tracked& tracked, const Exchange& failure);
   static bool note_answer(Tracked& tracked, Time time);
-  static void reconsider_root(Tracked& tracked, const Exchange& failure);
+  static void reconsider_root(Tracked& tracked, const Exchange& failure, bool counts);
   void end_if_over(Tracked& tracked, Time now, bool last_call);
   void forget_oldest_ended();
   void erase(Handle handle);
@@ -81,6 +81,7 @@ class Incidents {
   Recent recent_queries_{};
   Recent recent_others_{};
   Victims victims_;
+  RecentAnswers answers_;
   size_t open_ = 0;
   Handle last_handle_ = 0;
   RecordId last_id_ = 0;

@@ -70,9 +70,14 @@ void NameAdvisor::note_miss(const Exchange& exchange, const std::string& name) {
   }
   const auto parts = ServiceName::parse(name);
   // A search for an outside name such as example.com has this form too.
-  if (!parts || client.netns == 0 || misses_.size() >= kMostMisses || misses_.contains(name) ||
+  if (!parts || client.netns == 0 || misses_.contains(name) ||
       is_public_name(name.substr(0, name.find(kServices))))
     return;
+  // A mistake that matters is made again, and so comes back.
+  if (misses_.size() >= kMostMisses) {
+    const auto next = misses_.upper_bound(name);
+    misses_.erase(next != misses_.end() ? next : misses_.begin());
+  }
   const Address& server = exchange.target.endpoint.address;
   misses_[name] = {client, server,
                    cluster_.addresses.empty() || holds(cluster_.addresses, server) ||
@@ -126,8 +131,8 @@ std::optional<std::pair<int, std::string>> NameAdvisor::about(const std::string&
   if (exists) {
     if (domain_has_answered_ || is_dns_server(miss.client.process)) return std::nullopt;
     return std::pair(
-        2, fmt::format("Service {}/{} exists, but {} told {} that {} does not; make the DNS server's "
-                       "zone agree with the kubelet's clusterDomain",
+        2, fmt::format("Service {}/{} exists, but {} told {} that {} does not; unless it is a headless one "
+                       "with no Ready pod, make the DNS server's zone agree with the kubelet's clusterDomain",
                        pod_namespace, service, miss.server.to_string(), client, name));
   }
   if (homes.empty() || pod_namespace != namespace_of_pod(miss.client.pod)) return std::nullopt;

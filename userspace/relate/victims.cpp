@@ -13,6 +13,19 @@ uint64_t mixed(std::initializer_list<uint64_t> parts) {
   return hash;
 }
 
+// Without the backend or the question, where any will do.
+Request wanted_by(const Exchange& failure) {
+  Request request = Request::of(failure);
+  if (failure.backend.endpoint == failure.target.endpoint) request.backend = 0;
+  // A server may fail some names and answer others.
+  if (failure.outcome != Outcome::answered && failure.outcome != Outcome::unanswered) request.question = 0;
+  return request;
+}
+
+bool is_later_with_same_question(const Request& answered, const Request& failed) {
+  return answered.time >= failed.time && (failed.question == 0 || failed.question == answered.question);
+}
+
 }  // namespace
 
 Request Request::of(const Exchange& exchange) {
@@ -27,12 +40,19 @@ Request Request::of(const Exchange& exchange) {
           exchange.dns.question ? exchange.dns.question->hash() : 0, client.endpoint.port, exchange.start};
 }
 
+std::vector<Time> RecentAnswers::mending(const Exchange& failure) const {
+  const Request failed = wanted_by(failure);
+  std::vector<Time> times;
+  for (const Request& answered : slots_[failed.flow % slots_.size()].answers) {
+    if (answered.flow == failed.flow && is_later_with_same_question(answered, failed) &&
+        (failed.backend == 0 || failed.backend == answered.backend))
+      times.push_back(answered.time);
+  }
+  return times;
+}
+
 void Victims::add(Owner owner, const Exchange& failure) {
-  Request request = Request::of(failure);
-  if (failure.backend.endpoint == failure.target.endpoint) request.backend = 0;
-  // A server may fail some names and answer others.
-  if (failure.outcome != Outcome::answered && failure.outcome != Outcome::unanswered) request.question = 0;
-  add({owner, request, reached_server(failure) || failure.outcome == Outcome::unanswered});
+  add({owner, wanted_by(failure), reached_server(failure) || failure.outcome == Outcome::unanswered});
 }
 
 void Victims::add(const Victim& victim) {
@@ -83,8 +103,7 @@ std::vector<Victims::Owner> Victims::mended_by(const Request& answered) {
   for (auto [entry, end] = by_flow_.equal_range(answered.flow); entry != end; ++entry) {
     Victim& victim = entry->second;
     const Request& failed = victim.request;
-    if (answered.time < failed.time || (failed.question != 0 && failed.question != answered.question))
-      continue;
+    if (!is_later_with_same_question(answered, failed)) continue;
     // From the same port, only a new conntrack entry can have led to another backend.
     if (failed.backend == 0 || failed.backend == answered.backend || failed.port == answered.port ||
         ++victim.other_answers >= kEnoughFromOthers)

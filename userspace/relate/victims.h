@@ -26,11 +26,29 @@ inline bool reached_server(const Exchange& exchange) {
          exchange.where.leg == Leg::reply;
 }
 
+// The latest answers on each flow. A retry is often answered before the first try's timeout is over.
+class RecentAnswers {
+ public:
+  void add(const Request& answered) {
+    Slot& slot = slots_[answered.flow % slots_.size()];
+    slot.answers.at(slot.added++ % slot.answers.size()) = answered;
+  }
+  // When the client got what it failed to get, in those that came after the failure.
+  std::vector<Time> mending(const Exchange& failure) const;
+
+ private:
+  struct Slot {
+    std::array<Request, 8> answers{};
+    size_t added = 0;
+  };
+
+  std::vector<Slot> slots_{509};
+};
+
 class Victims {
  public:
   using Owner = uint64_t;
 
-  bool empty() const { return by_flow_.empty(); }
   // Each owner keeps its latest few.
   void add(Owner owner, const Exchange& failure);
   void forget(Owner owner);

@@ -7,12 +7,12 @@
 
 namespace dnstrace {
 
-// The buckets of UDP queries that were not answered well, and a few others by chance.
-class TroubledBuckets {
+// The buckets and the flows of exchanges that were not answered well, and a few others by chance.
+class Troubled {
  public:
-  void add(uint64_t bucket) { bits_.set(bucket % bits_.size()); }
-  void add(const TroubledBuckets& other) { bits_ |= other.bits_; }
-  bool may_hold(uint64_t bucket) const { return bits_[bucket % bits_.size()]; }
+  void add(uint64_t hash) { bits_.set(hash % bits_.size()); }
+  void add(const Troubled& other) { bits_ |= other.bits_; }
+  bool may_hold(uint64_t hash) const { return bits_[hash % bits_.size()]; }
 
  private:
   std::bitset<1 << 20> bits_;

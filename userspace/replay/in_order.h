@@ -14,9 +14,9 @@ class InOrder {
   // `size` is about the memory that `action` holds.
   void add(Time due, size_t size, std::function<void()> action) {
     constexpr size_t kForEach = 128;
-    constexpr size_t kMostBytes = 64 << 20;
+    constexpr size_t kMostWaitingBytes = 64 << 20;
     waiting_.emplace(due, Waiting{size + kForEach, std::move(action)});
-    for (bytes_ += size + kForEach; bytes_ > kMostBytes;) run_first();
+    for (bytes_ += size + kForEach; bytes_ > kMostWaitingBytes;) run_first();
   }
 
   bool has_any_due(Time now) const { return !waiting_.empty() && waiting_.begin()->first <= now; }

@@ -45,13 +45,13 @@ void Joiner::add(size_t run, Exchange&& exchange, bool counts) {
   }
   const Crossing crossing = hop != nullptr ? Crossing::at(exchange, *hop) : Crossing::roughly(exchange);
   Queue& own_queue = arrives ? arrivals_ : departures_;
-  const auto entry = own_queue.emplace_hint(
-      own_queue.end(), common_time(run, crossing.time),
-      Held{run, std::make_unique<Exchange>(std::move(exchange)), crossing, arrives, counts});
+  const auto entry = own_queue.emplace_hint(own_queue.end(), common_time(run, crossing.time),
+                                            Held{run, nullptr, crossing, arrives, counts});
   if (arrives && crossing.protocol == Protocol::tcp &&
       !is_known(crossing.tuple.src.address, run, crossing.time))
     unmatched_connections_.emplace(entry->first, run);
   Held& held = entry->second;
+  held.exchange = std::make_unique<Exchange>(std::move(exchange));
   held.in_queue = entry;
   held.in_bucket = tree_of(crossing).emplace(Bucket(crossing.bucket, run, arrives), &held);
   held_bytes_ += held.size = sizeof(Held) + recording::size_of(*held.exchange);

@@ -21,6 +21,7 @@ class Joiner {
   bool may_bear_on_failure(const Exchange& healthy) const {
     return healthy.protocol != Protocol::udp || troubled_.may_hold(Crossing::bucket_of_udp(healthy));
   }
+  bool may_have_failed(uint64_t flow) const { return troubled_.may_hold(flow); }
   // `counts` is false for one that is there only to be joined.
   void add(size_t run, Exchange&& exchange, bool counts);
   // A run's time on the first run's clock.
@@ -72,7 +73,7 @@ class Joiner {
   const std::vector<Run>& runs_;
   std::vector<Survey> surveys_;
   std::vector<std::vector<ClockOffset>> clocks_;
-  TroubledBuckets troubled_;
+  Troubled troubled_;
   bool has_relay_ = false;  // a node that passes queries on
   Output output_;
   Duration wait_{};

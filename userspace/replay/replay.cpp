@@ -11,7 +11,6 @@ namespace {
 constexpr size_t kMostPods = 65536;
 // Each run's ids get a range of their own.
 constexpr RecordId kIdsOfRun = 1000000000000;
-constexpr size_t kMostFailedFlows = 65536;
 // Answers that come faster say nothing more of when an incident ended, and each has to wait in memory.
 constexpr Duration kBetweenLikeAnswers = 10ms;
 constexpr Duration kTickInterval = 250ms;
@@ -84,6 +83,8 @@ class Replay::Source final : public RunListener {
   void on_progress(const recording::Progress& progress) override {
     const Time now = progress.now + wall_offset();
     for (HealthyTotals totals : progress.left_out) {
+      replay_.summary_.has_other_causes |=
+          replay_.settings_.window.contains(now) && !replay_.settings_.selection.causes.empty();
       if (!replay_.settings_.window.contains(now)) break;
       replay_.left_out_ += totals.count;
       if (replay_.settings_.selection.has_filters()) continue;
@@ -133,7 +134,7 @@ class Replay::Source final : public RunListener {
     listing.time += wall_offset();
     if (!replay_.settings_.window.contains(listing.time)) return;
     size_t size = sizeof(listing);
-    for (const std::string& line : listing.lines) size += sizeof(line) + line.size();
+    for (const std::string& line : listing.lines) size += sizeof(std::string) + line.size();
     replay_.at(listing.time, size, [&replay = replay_, listing] { replay.output_.state(listing); });
   }
 
@@ -180,11 +181,10 @@ void Replay::mark_ignored(size_t run, Exchange& exchange) const {
 }
 
 void Replay::pass_on_answer(const Exchange& exchange, Duration wall_offset) {
-  if (joiner_ ? failed_flows_.empty() : !incidents_.awaits_answers()) return;
   Request request = Request::of(exchange);
   request.time += wall_offset;
   if (joiner_) {
-    if (!failed_flows_.contains(request.flow)) return;
+    if (!joiner_->may_have_failed(request.flow)) return;
     const uint64_t kind = request.flow + request.backend * 3 + request.question * 5;
     auto& [last_kind, last_time] = last_answers_[kind % last_answers_.size()];
     if (kind == last_kind && std::chrono::abs(request.time - last_time) < kBetweenLikeAnswers) return;
@@ -197,21 +197,22 @@ void Replay::pass_on_answer(const Exchange& exchange, Duration wall_offset) {
 void Replay::report(size_t run, Exchange&& exchange) {
   const Duration wall_offset = sources_[run]->wall_offset();
   if (settings_.cluster_names) settings_.cluster_names->name(exchange);
-  const bool counts =
-      settings_.window.contains(exchange.start + wall_offset) && settings_.selection.includes(exchange);
+  const bool is_in_window = settings_.window.contains(exchange.start + wall_offset);
+  const bool counts = is_in_window && settings_.selection.includes(exchange);
   const bool is_connection = exchange.kind == Kind::connection;
   if (exchange.failed()) mark_ignored(run, exchange);
-  if (counts) summary_.add(exchange);
+  if (counts) {
+    summary_.add(exchange);
+  } else if (is_in_window && !settings_.selection.causes.empty() && !is_connection &&
+             settings_.selection.includes_any_cause(exchange)) {
+    summary_.add_of_other_cause(exchange);
+  }
   if (exchange.is_answered()) pass_on_answer(exchange, wall_offset);
   if (!exchange.failed() && (!counts || !settings_.all || is_connection)) {
     if (counts && !is_connection && exchange.is_answered()) output_.answers(exchange.start + wall_offset, 1);
     return;
   }
   shift(exchange, wall_offset);
-  if (joiner_ && exchange.failed()) {
-    if (failed_flows_.size() >= kMostFailedFlows) failed_flows_.clear();
-    failed_flows_.insert(Request::of(exchange).flow);
-  }
   // Its root began before it ended.
   const bool has_root = exchange.caused_by.size() > exchange.changes.size();
   const Time due = has_root ? exchange.end + kSlack : exchange.start;

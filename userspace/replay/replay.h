@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <unordered_set>
 
 #include "model/cluster_names.h"
 #include "model/selection.h"
@@ -69,7 +68,6 @@ class Replay {
   Duration timeout_{};  // the longest of the runs'
   Incidents incidents_{timeout_};
   InOrder in_order_;
-  std::unordered_set<uint64_t> failed_flows_;  // whose answers must wait for their turn
   std::array<std::pair<uint64_t, Time>, 251> last_answers_{};
   Time ticked_at_{};
   Summary summary_;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "relate/victims.h"
+
 namespace dnstrace {
 namespace {
 
@@ -30,7 +32,7 @@ std::optional<ClockOffset> measure(const Survey& from, const Survey& to) {
 
 }  // namespace
 
-Survey::Survey(const Run& run) : header_(run.header) {
+Survey::Survey(const Run& run) : header_(run.header), node_(run.name) {
   if (run.parts.begin()->first > 0) unsure_ = kProgressAfterCut;
   RunReader reader(run, *this);
   while (!reader.has_ended()) reader.read_block();
@@ -47,7 +49,11 @@ bool Survey::has_room_for(uint64_t fingerprint) const {
 }
 
 void Survey::on_exchange(Exchange&& exchange, bool /*counts*/) {
-  if (!exchange.is_answered()) troubled_.add(Crossing::bucket_of_udp(exchange));
+  if (!exchange.is_answered()) {
+    troubled_.add(Crossing::bucket_of_udp(exchange));
+    exchange.nodes = {node_};
+    troubled_.add(Request::of(exchange).flow);
+  }
   passes_queries_on_ |= exchange.is_answered() && exchange.client.netns == 0 && exchange.backend.netns == 0;
   follows_encryption_ =
       follows_encryption_ || any_of(exchange.hops, [](const Hop& each) { return is_encrypted(each.tunnel); });

@@ -28,7 +28,7 @@ class Survey final : RunListener {
   bool follows_encryption() const { return follows_encryption_; }
   // Whether answered queries went through it from one other node to another.
   bool passes_queries_on() const { return passes_queries_on_; }
-  const TroubledBuckets& troubled() const { return troubled_; }
+  const Troubled& troubled() const { return troubled_; }
   const EncryptedDropIndex& encrypted_drops() const { return encrypted_drops_; }
 
  private:
@@ -47,13 +47,14 @@ class Survey final : RunListener {
   void on_missing_part() override { unsure_ = kProgressAfterCut; }
 
   recording::Header header_;
+  std::string node_;
   Span covered_{Time::max(), Time::min()};
   std::vector<Span> gaps_;
   std::optional<Time> last_gap_;
   int unsure_ = 0;  // how many more progress records end a gap
   std::multimap<Address, Span> addresses_;
   std::map<uint64_t, Sighting> sightings_;
-  TroubledBuckets troubled_;
+  Troubled troubled_;
   EncryptedDropIndex encrypted_drops_;
   bool follows_encryption_ = false;
   bool passes_queries_on_ = false;

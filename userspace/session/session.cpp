@@ -93,8 +93,7 @@ Status Session::go_live(Listener listener) {
 
 void Session::report(Exchange&& exchange) {
   const bool is_connection = exchange.kind == Kind::connection;
-  const bool ends_incident =
-      incidents_.awaits_answers() && exchange.is_answered() && incidents_.add_answer(Request::of(exchange));
+  const bool ends_incident = exchange.is_answered() && incidents_.add_answer(Request::of(exchange));
   const bool is_included = settings_.selection.includes(exchange);
   // The recording's header has --ignore, since joining nodes may change the cause.
   if (recording_ && is_included && (!is_connection || exchange.failed() || ends_incident))

@@ -37,7 +37,8 @@ def assert_cannot_trace(command: list[str], words: str) -> None:
 def command_fails(lab: Lab) -> None:
     with DROP_REMOTE():
         done = finish(lab.command("-o", "json", "--fail", "--", *shlex.split(DIG)))
-    *exchanges, summary = (each for each in map(json.loads, done.stdout.splitlines()) if each["type"] != "node-change")
+    *exchanges, incident, summary = (each for each in map(json.loads, done.stdout.splitlines()) if each["type"] != "node-change")
+    check_record(incident, {"type": "incident", "state": "open", "cause": "firewall-rule"})
     check(exchanges, [failed("dropped", "firewall-rule", schema=1, node="lab", evidence__comment="evil \x1b[2J")])
     check_record(summary, {"type": "summary", "exchanges": 1, "failed": 1, "causes": {"firewall-rule": 1}, "command_status": 9})
     assert done.returncode == 1 and "timed out" in done.stderr, done

@@ -85,7 +85,8 @@ def idle_coredns() -> Iterator[None]:
     """It makes no try of its own while the check runs."""
     program = shutil.copy(str(shutil.which("sleep")), STATE / "coredns")
     with inside(DNS1.name):
-        process = subprocess.Popen([program, "600"], env={"KUBERNETES_SERVICE_HOST": API_SERVICE, "KUBERNETES_SERVICE_PORT": "443"})
+        process = subprocess.Popen([program, "600"],
+                                   env={"KUBERNETES_SERVICE_HOST": API_SERVICE, "KUBERNETES_SERVICE_PORT": "443"})
     try:
         yield
     finally:

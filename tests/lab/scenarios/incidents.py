@@ -92,7 +92,8 @@ def check_in_one_screen(lab: Lab) -> None:
 def expected_failure(lab: Lab) -> None:
     options = ("--pod", "shop/cart", "--timeout", "1s", "--expect", "network-policy:shop")
     with PODS():
-        assert check(lab, *options, status=1).summary["expected"] == [{"cause": "network-policy", "namespace": "shop", "count": 0}]
+        assert check(lab, *options, status=1).summary["expected"] == [
+            {"cause": "network-policy", "namespace": "shop", "count": 0}]
         for fault, status in ((felix(egress=CLIENT), 0), (felix(egress=WEB), 1)):
             with fault(), lab.trace("--fail", *options) as tracer:
                 query(patience=0.3)()

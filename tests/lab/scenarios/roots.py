@@ -40,7 +40,8 @@ broken("arp-reply-dropped", "a chain's policy drops a pod's ARP reply to the nod
        expect=failed("dropped", "firewall-policy", symptom="neighbour-failed", explanation=has("ARP reply")))
 
 broken("arp-ignored", "a pod has inherited arp_ignore=2, and ignores the node", traffic=query(server=LOCAL_SERVICE),
-       fault=together(sysctl("dns1", "net/ipv4/conf/all/arp_ignore", "2"), forget_neighbours("node1")),
+       # The pod would confirm its gateway five seconds after the healthy query, and so tell the node its address.
+       fault=together(sysctl("dns1", "net/ipv4/conf/all/arp_ignore", "2"), forget_neighbours("dns1"), forget_neighbours("node1")),
        expect=failed("dropped", "neighbour-failed", evidence__sysctl__name="net.ipv4.conf.all.arp_ignore"))
 
 DROP_INVALID = iptables("dns1", "-A INPUT -m conntrack --ctstate INVALID -j DROP")
