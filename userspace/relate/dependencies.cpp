@@ -2,12 +2,16 @@
 
 #include <fmt/core.h>
 
+#include "relate/culprit.h"
+
 namespace dnstrace {
 namespace {
 
 constexpr size_t kMostConnections = 256;
 // A client of the API server may wait a minute between two tries.
 constexpr Duration kStillFailing = 90s;
+// Another program in the pod, such as a check, may never try again, and so never show that the way is clear.
+constexpr Duration kStillFailingForOthers = 10s;
 
 bool is_servers_fault(const Exchange& failure) {
   constexpr auto kCauses = std::to_array<std::string_view>(
@@ -46,11 +50,26 @@ void Dependencies::add(const Exchange& connection) {
   opening_.erase({connection.client.netns, connection.client.endpoint.port});
   const std::pair key(connection.client.netns, connection.target.endpoint);
   const auto known = failing_.find(key);
-  if (connection.is_answered() && known != failing_.end()) failing_.erase(known);
+  if (connection.is_answered() && known != failing_.end()) {
+    // What stopped this pod stops no other either.
+    const std::string mended = CulpritKey::of(known->second).whole();
+    std::erase_if(failing_, [&](const auto& entry) {
+      return CulpritKey::of(entry.second).whole() == mended && entry.first.second == key.second;
+    });
+  }
   if (!connection.failed()) return;
   std::erase_if(failing_,
                 [&](const auto& entry) { return connection.start - entry.second.start > kStillFailing; });
   if (failing_.size() < kMostConnections) failing_[key] = connection;
+}
+
+void Dependencies::note_passed_probe(const Exchange& probe) {
+  constexpr uint16_t kReadinessPort = 8181;
+  if (probe.target.endpoint.port != kReadinessPort) return;
+  std::erase_if(failing_, [&](const auto& entry) {
+    return entry.first.first == probe.backend.netns && is_to_api_server(entry.second) &&
+           entry.second.start < probe.start;
+  });
 }
 
 bool Dependencies::may_yet_explain(const Exchange& failure) const {
@@ -62,8 +81,11 @@ bool Dependencies::may_yet_explain(const Exchange& failure) const {
 }
 
 bool Dependencies::bears_on(const Exchange& connection, const Exchange& failure) const {
-  if (failure.start - connection.start > kStillFailing) return false;
   const Party& client = connection.client;
+  const bool is_servers_own =
+      is_dns_server(client.process) || (!client.process.empty() && client.process == failure.backend.process);
+  if (failure.start - connection.start > (is_servers_own ? kStillFailing : kStillFailingForOthers))
+    return false;
   const bool on_node = client.netns == node_.node_netns();
   // Such a Service no longer says which pods are its own, so any DNS pod of its namespace is taken to be.
   if (lacks_endpoints(failure)) {

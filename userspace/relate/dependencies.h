@@ -18,6 +18,8 @@ class Dependencies {
 
   void note_opening(NetnsId netns, uint16_t port, Time time);
   void add(const Exchange& connection);
+  // CoreDNS that is ready has listed the cluster, and answers from that list with or without the API server.
+  void note_passed_probe(const Exchange& probe);
   void forget_openings_before(Time time);
   // Whether a connection that may explain the failure has no verdict yet.
   bool may_yet_explain(const Exchange& failure) const;

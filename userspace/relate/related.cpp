@@ -62,6 +62,7 @@ bool RelatedExchanges::may_be_excused(const Exchange& exchange) const {
 
 void RelatedExchanges::add(Exchange&& exchange, Time now) {
   if (exchange.kind == Kind::probe) note_probe(exchange);
+  if (exchange.kind == Kind::probe && exchange.is_answered()) dependencies_.note_passed_probe(exchange);
   if (exchange.kind == Kind::connection) dependencies_.add(exchange);
   if (!exchange.finding || exchange.kind == Kind::connection) {
     output_(std::move(exchange));

@@ -117,7 +117,7 @@ def kernel_locked_down(lab: Lab) -> None:
         traced, checked = (subprocess.run([lab.binary, *words], capture_output=True, text=True, timeout=120) for words in (
             ("--duration", "1s"), ("check", "--netns", "client", "--server", LOCAL_SERVICE, NAME + ".")))
     assert traced.returncode == 3 and "locked down in confidentiality mode" in traced.stderr, traced
-    assert checked.returncode == 0 and "locked down in confidentiality mode" in checked.stdout, checked
+    assert checked.returncode == 0 and "locked down in confidentiality mode" in " ".join(checked.stdout.split()), checked
 
 
 def read_maps() -> None:
