@@ -164,6 +164,8 @@ def api_server_rejected(cluster: Cluster) -> None:
             cluster.expect_incident(failures, "firewall-rule")
         server.wait_until_ready()
         wait_for(lambda: cluster.tracer.incident_of(failures)["state"] == "resolved", "the incident to end", 60, 1)
+        route = f"{server.address} dev"
+    wait_for(lambda: route not in run(None, "ip route"), "the pod to go, with its failing probes", PATIENCE, 1)
 
 
 for each in LISTINGS:

@@ -79,7 +79,9 @@ class Lab:
         tracer = Tracer(self.command("-o", "json", "--all", "--hops", *options), netns)
         if self.demo:
             print("\n$ sudo dnstrace", *options, flush=True)
-            tracer.companion = Tracer(self.command(*options), netns, sys.stdout)
+            # One file has one writer.
+            shown = [word + ".demo" if before in ("-w", "--write") else word for before, word in zip(("", *options), options)]
+            tracer.companion = Tracer(self.command(*shown), netns, sys.stdout)
         return tracer
 
     def observe(self, traffic: Traffic, expected: list[Expectation], works: bool,

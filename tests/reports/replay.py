@@ -139,6 +139,18 @@ def test_text_has_its_date_and_zone_and_leads_with_incidents(folder: Path) -> No
     assert text.index("incident ") < text.index("On 2026-12-26, in JST (UTC+0900)") < text.index("00:18:36 DROPPED"), text
 
 
+def test_a_time_of_day_is_on_the_recordings_day(folder: Path) -> None:
+    def totals(*window: str) -> object:
+        return records_in(run("env", "TZ=UTC", BINARY, "report", WHOLE, "-o", "json", *window))[-1]["exchanges"]
+    assert totals("--since", "00:00", "--until", "23:59") == totals("--since", "03:00") == totals() != 0
+    assert totals("--since", "15:00", "--until", "00:05") == totals() and totals("--until", "03:00") == 0
+    report(WHOLE, "--until", "15.17", status=2)
+
+
+def test_a_window_does_not_move_an_incidents_start(folder: Path) -> None:
+    assert b"began    2026-12-25 15:18:37" in run("env", "TZ=UTC", BINARY, "report", NODE1, NODE2, "--since", "15:18:40")
+
+
 def test_a_cause_that_did_not_happen_passes(folder: Path) -> None:
     report(WHOLE, "--fail", "--cause", "no-route")
     report(WHOLE, "--fail", "--cause", "firewall-rule", status=1)

@@ -95,6 +95,13 @@ class Joining : public RecordingFixture {
   }
 };
 
+TEST_F(Joining, TwoTracersCannotShareAFile) {
+  const auto first = record(a, kStartOfA);
+  const auto second = PartWriter::open(folder / a.node, UINT64_MAX, b);
+  ASSERT_FALSE(second);
+  EXPECT_THAT(second.error().message, HasSubstr("another tracer"));
+}
+
 TEST_F(Joining, TheFarNodesCauseIsTakenThoughNatOnTheWayChangedTheSource) {
   sent(30s, 1, false, 77);
   came(30s, 1, "firewall-rule", 77).hops.front().tuple.src = endpoint("203.0.113.1:1234");

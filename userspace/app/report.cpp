@@ -99,8 +99,12 @@ Status explain_gaps(const Options& options, const ReplaySettings& settings, Repl
     const auto is_in_it = [&](const std::string& pod) {
       return namespace_of_pod(pod) == ignored.pod_namespace;
     };
+    const bool is_expected = any_of(selection.expected, [&](const IgnoredCause& each) {
+      return each.to_string() == ignored.to_string();
+    });
     if (!ignored.pod_namespace.empty() && !any_of(replay.pods(), is_in_it))
-      log::warn("--ignore: no recorded pod is in a namespace named " + ignored.pod_namespace);
+      log::warn(std::string(is_expected ? "--expect" : "--ignore") +
+                ": no recorded pod is in a namespace named " + ignored.pod_namespace);
   }
   if (summary.exchanges() > 0 || !replay.errors().empty()) return {};
   Selection typed = selection;

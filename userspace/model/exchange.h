@@ -145,6 +145,10 @@ struct Exchange {
     return finding && outcome != Outcome::answered && backend.endpoint == target.endpoint &&
            (!target.service.empty() || evidence("service") != nullptr);
   }
+  bool is_to_api_server() const {
+    constexpr uint16_t kApiPort = 6443;
+    return target.service == "default/kubernetes" || backend.endpoint.port == kApiPort;
+  }
   // In a report, the node that the hop is on. Otherwise empty.
   std::string_view node_of(const Hop& hop) const {
     return hop.node < nodes.size() ? std::string_view(nodes[hop.node]) : std::string_view();

@@ -22,6 +22,9 @@ struct Incident {
   Exchange root;    // the failure that shows the culprit best
   Time first{};
   Time last{};
+  // The same, with the failures that do not count.
+  Time first_seen = Time::max();
+  Time last_seen = Time::min();
   uint64_t exchanges = 0;
   uint64_t ignored_exchanges = 0;
   std::map<std::string_view, uint64_t> symptoms;  // the exchanges, by their own causes

@@ -118,7 +118,11 @@ std::vector<Folds::Repeats> Folds::end(const Recovery& recovery) {
 }
 
 std::vector<Folds::Repeats> Folds::end(const Incident& incident) {
-  std::vector<Repeats> taken = take_all();
+  // Another incident's count would read as this one's.
+  std::vector<Repeats> taken;
+  for (auto& [kind, fold] : folds_) {
+    if (fold.repeats.of.incident == incident.id) take(fold, fold.repeats.last, taken);
+  }
   std::erase_if(folds_, [&](const auto& entry) { return entry.second.repeats.of.incident == incident.id; });
   return taken;
 }

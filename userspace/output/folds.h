@@ -30,6 +30,7 @@ class Folds {
   std::vector<Repeats> take_all();
   // Returns all counts. If that client fails so again, it is news.
   std::vector<Repeats> end(const Recovery& recovery);
+  // The same for its own failures alone.
   std::vector<Repeats> end(const Incident& incident);
 
  private:

@@ -58,6 +58,15 @@ std::string changes_in_brief(const std::vector<NodeChange>& changes) {
   return join(words, "; ");
 }
 
+std::string fix_of(const Incident& incident) {
+  const std::string& fix = incident.finding().fix;
+  const Address& own = incident.root.client.endpoint.address;
+  const bool leaves_others_out =
+      incident.root.kind != Kind::connection && contains(fix, "from " + own.to_string() + " ") &&
+      any_of(incident.clients, [&](const Party& each) { return each.endpoint.address != own; });
+  return printable(fix) + (leaves_others_out ? "; do the same for the other clients" : "");
+}
+
 std::string after(const std::vector<NodeChange>& changes) {
   return changes.empty() ? "" : ", after " + changes_in_brief(changes);
 }
@@ -75,7 +84,13 @@ std::string state_of(const Incident& incident, const Clock& clock) {
 }
 
 std::string account_of(const Incident& incident) {
+  const Exchange& root = incident.root;
   std::string account = printable(incident.finding().explanation);
+  if (root.kind == Kind::connection) {
+    account = fmt::format("DNS server {} cannot connect to {}{}: {}", short_name(root.client),
+                          root.is_to_api_server() ? "the API server at " : "",
+                          root.target.endpoint.to_string(), account);
+  }
   // Any other first word may be a name.
   for (const std::string_view word : {"the ", "a ", "on ", "it ", "no "}) {
     if (account.starts_with(word)) account[0] = static_cast<char>(std::toupper(account[0]));
@@ -98,7 +113,8 @@ std::string ending_of(const Incident& incident, const Clock& clock) {
     case Incident::End::none:
       break;
   }
-  return fmt::format("no end was seen; its last failure was at {}{}", clock(incident.last), relapses);
+  return fmt::format("no end was seen; its last failure was at {}{}",
+                     clock(std::max(incident.last, incident.last_seen)), relapses);
 }
 
 std::vector<Fact> facts_of(const Incident& incident, const Clock& clock) {
@@ -106,13 +122,14 @@ std::vector<Fact> facts_of(const Incident& incident, const Clock& clock) {
                           {"seen as", symptoms_of(incident)},
                           {"path", path_in_brief(incident.root)}};
   if (clock) {
-    facts.push_back({"began", clock(incident.first) + after(incident.began_after)});
+    facts.push_back(
+        {"began", clock(std::min(incident.first, incident.first_seen)) + after(incident.began_after)});
     facts.push_back({"ended", ending_of(incident, clock)});
   } else {
     facts.push_back({"after", changes_in_brief(incident.began_after)});
   }
   facts.push_back({"confirm", printable(incident.finding().confirm)});
-  facts.push_back({"fix", printable(incident.finding().fix)});
+  facts.push_back({"fix", fix_of(incident)});
   std::erase_if(facts, [](const Fact& fact) { return fact.text.empty(); });
   return facts;
 }

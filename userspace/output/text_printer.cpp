@@ -21,7 +21,7 @@ constexpr size_t kMostIncidentsShown = 24;
 constexpr Duration kChangeBurst = 10s;
 constexpr uint64_t kMostChangesInBurst = 8;
 
-std::string backend_lines(const Summary& summary) {
+std::string backend_lines(const Summary& summary, size_t width) {
   std::vector<const decltype(summary.backends)::value_type*> backends;
   backends.reserve(summary.backends.size());
   for (const auto& entry : summary.backends) backends.push_back(&entry);
@@ -36,17 +36,16 @@ std::string backend_lines(const Summary& summary) {
   std::string text;
   for (const auto* entry : backends) {
     const auto& [key, backend] = *entry;
-    text +=
-        fmt::format("  {} {:<21} {} of {} answered", key.first == Kind::dns ? "backend" : "probed ",
-                    key.second.to_string(), with_commas(backend.answered), with_commas(backend.exchanges));
-    text += bad_answers_of(backend);
-    if (!backend.pod.empty()) text += "   " + printable(backend.pod);
-    if (!backend.next_hop.is_unspecified()) text += "   via " + backend.next_hop.to_string();
+    std::string row = fmt::format("{:<21} {} of {} answered", key.second.to_string(),
+                                  with_commas(backend.answered), with_commas(backend.exchanges));
+    row += bad_answers_of(backend);
+    if (!backend.pod.empty()) row += "   " + printable(backend.pod);
+    if (!backend.next_hop.is_unspecified()) row += "   via " + backend.next_hop.to_string();
     if (const auto median = backend.latencies.percentile(50)) {
-      text += fmt::format("   p50 {}  p99 {}", format_duration(*median),
-                          format_duration(backend.latencies.percentile(99).value_or(*median)));
+      row += fmt::format("   p50 {}  p99 {}", format_duration(*median),
+                         format_duration(backend.latencies.percentile(99).value_or(*median)));
     }
-    text += '\n';
+    text += wrapped(key.first == Kind::dns ? "  backend " : "  probed  ", row, width);
   }
   if (hidden > 0) text += fmt::format("  and {} more, which -o json lists\n", with_commas(hidden));
   // Several backends that all lose point at the way to them.
@@ -202,7 +201,12 @@ std::string TextPrinter::lead(const Summary& summary) {
 
 // That one has opened shows in the block of its first failure.
 std::string TextPrinter::incident(const Incident& incident) {
-  if (incident.is_open() || incident.is_ignored()) return {};
+  if ((incident.is_open() && incident.relapses == 0) || incident.is_ignored()) return {};
+  if (incident.is_open()) {
+    last_block_.reset();
+    return above_live_count(
+        fmt::format("{} incident {} is open again\n", clock(incident.last_seen), incident.id));
+  }
   std::string text = repeat_lines(folds_.end(incident));
   text += new_day(incident.ended);
   last_block_.reset();
@@ -310,7 +314,7 @@ std::string TextPrinter::summary(const Summary& summary, Time now) {
                         client_name(cause.client), server_name(cause.target),
                         cause.other_ends ? ", and others" : "");
   }
-  text += backend_lines(summary);
+  text += backend_lines(summary, settings_.width);
   if (summary.exchanges() == 0 && !summary.has_other_causes)
     text += "  inconclusive: no query or probe was seen\n";
   if (summary.count(Outcome::unknown) > 0) {

@@ -14,7 +14,8 @@ std::string server_name(const Party& server) {
 
 std::string client_name(const Party& client) {
   const Address& address = client.endpoint.address;
-  if (client.netns == 0) return address.to_string() + " (another node)";
+  if (client.netns == 0)
+    return (client.pod.empty() ? address.to_string() : printable(client.pod)) + " (another node)";
   std::string name = client.pod.empty() ? client.label : client.pod;
   if (client.pod.empty() && !address.is_unspecified()) name += " " + address.to_string();
   return printable(client.process.empty() ? name : fmt::format("{} ({})", name, client.process));

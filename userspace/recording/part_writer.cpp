@@ -1,6 +1,7 @@
 #include "recording/part_writer.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -23,6 +24,13 @@ void end_deflating(z_stream* stream) {
   delete stream;
 }
 
+// Two writers would ruin each other's recording.
+bool is_being_written(const std::string& path) {
+  if (struct stat status{}; stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  const auto file = open_file(path, O_RDONLY);
+  return file && flock(file->get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
 }  // namespace
 
 PartWriter::PartWriter(std::string path, Header header)
@@ -41,14 +49,17 @@ Result<PartWriter> PartWriter::open(const std::string& path, uint64_t most_bytes
 }
 
 Status PartWriter::start_part() {
+  if (path_ != "-" && is_being_written(path_)) return Error{path_ + " is being written by another tracer"};
   auto file =
       path_ == "-" ? UniqueFd(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) : create_file(path_, kPrivate);
   if (!file) return file.error();
   file_ = std::move(*file);
   if (isatty(file_.get()) != 0) return Error{"a recording cannot go to a terminal"};
   // The file may have been there before.
-  if (struct stat status{}; fstat(file_.get(), &status) == 0 && S_ISREG(status.st_mode))
+  if (struct stat status{}; fstat(file_.get(), &status) == 0 && S_ISREG(status.st_mode)) {
     fchmod(file_.get(), kPrivate);
+    flock(file_.get(), LOCK_EX | LOCK_NB);
+  }
   if (struct stat status{}; path_ != "-" && lstat(path_.c_str(), &status) == 0 && S_ISREG(status.st_mode))
     give_to_sudo_user(file_.get());
   written_ = 0;

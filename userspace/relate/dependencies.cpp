@@ -19,15 +19,10 @@ bool is_servers_fault(const Exchange& failure) {
   return failure.kind != Kind::connection && holds(kCauses, failure.cause());
 }
 
-bool is_to_api_server(const Exchange& connection) {
-  constexpr uint16_t kApiPort = 6443;
-  return connection.target.service == "default/kubernetes" || connection.backend.endpoint.port == kApiPort;
-}
-
 // DNS over TLS, and etcd. A server's other connections, such as for telemetry, may matter to no query.
 bool is_to_source_of_answers(const Exchange& connection) {
   constexpr std::array<uint16_t, 2> kPorts{853, 2379};
-  return is_to_api_server(connection) || holds(kPorts, connection.target.endpoint.port);
+  return connection.is_to_api_server() || holds(kPorts, connection.target.endpoint.port);
 }
 
 }  // namespace
@@ -67,7 +62,7 @@ void Dependencies::note_passed_probe(const Exchange& probe) {
   constexpr uint16_t kReadinessPort = 8181;
   if (probe.target.endpoint.port != kReadinessPort) return;
   std::erase_if(failing_, [&](const auto& entry) {
-    return entry.first.first == probe.backend.netns && is_to_api_server(entry.second) &&
+    return entry.first.first == probe.backend.netns && entry.second.is_to_api_server() &&
            entry.second.start < probe.start;
   });
 }
@@ -90,7 +85,7 @@ bool Dependencies::bears_on(const Exchange& connection, const Exchange& failure)
   // Such a Service no longer says which pods are its own, so any DNS pod of its namespace is taken to be.
   if (lacks_endpoints(failure)) {
     const std::string& service = failure.target.service;
-    return is_to_api_server(connection) && client.process != "node-cache" &&
+    return connection.is_to_api_server() && client.process != "node-cache" &&
            (service.empty() || client.pod.empty() ||
             namespace_of_pod(service) == namespace_of_pod(client.pod));
   }
@@ -102,7 +97,7 @@ bool Dependencies::bears_on(const Exchange& connection, const Exchange& failure)
           : server.netns == client.netns && (!on_node || server.process == client.process);
   if (!is_servers_fault(failure) || !is_same_server) return false;
   if (failure.kind == Kind::probe || failure.cause() == "no-listener") return true;
-  if (!is_to_api_server(connection)) return failure.cause() != "name-not-found";
+  if (!connection.is_to_api_server()) return failure.cause() != "name-not-found";
   // The API server has a say only in the cluster's own names.
   const std::string name = lower_case(failure.dns.question.value_or(DnsQuestion()).name);
   const std::string& domain = node_.cluster_dns().domain;
@@ -126,7 +121,7 @@ void Dependencies::explain(Exchange& failure) const {
           : "DNS pod " + (client.pod.empty() ? client.endpoint.address.to_string() : client.pod);
   Finding& finding = *failure.finding;
   finding.explanation += fmt::format("; {} cannot connect to {}{} ({}): {}", pod,
-                                     is_to_api_server(connection) ? "the API server at " : "",
+                                     connection.is_to_api_server() ? "the API server at " : "",
                                      connection.target.endpoint.to_string(), root.cause, root.explanation);
   if (!is_root) {
     finding.explanation += "; whether the server needs that connection is not known";

@@ -184,6 +184,8 @@ void Incidents::add_failure(Exchange& failure, bool counts) {
     if (handle != tracked->handle) note_answer(tracked_.at(handle), failure.start);
   }
   note_failure(*tracked, failure);
+  incident.first_seen = tracked->first_failure;
+  incident.last_seen = tracked->last_failure;
   // Some changes are noticed a second late.
   if (incident.began_after.empty() && failure.start - tracked->first_failure < kLateNews &&
       tracked->culprit.identity == culprit.identity)

@@ -188,6 +188,8 @@ void RelatedExchanges::tie_to_probes(Exchange& exchange) {
         exchange.caused_by.size() == kMostLinks)
       continue;
     const auto pod = knowledge_.node.find_pod(record.last.client.netns, target.address, exchange.start);
+    // A pod's probes fail as it is deleted, and then there is nothing left to mend.
+    if (record.host_link != 0 && (!pod || pod->host_link != record.host_link)) continue;
     const auto sockets =
         pod ? knowledge_.node.listeners(pod->netns, Protocol::udp, exchange.start - 5s) : nullptr;
     const uint16_t port = exchange.target.endpoint.port;

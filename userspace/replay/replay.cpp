@@ -281,6 +281,8 @@ void Replay::sum_up() {
   }
   for (const Incident& incident : incidents_.take_news(end_, true)) output_.incident(incident);
   incidents_.fill(summary_);
+  // Without their answers, they would all look dead.
+  if (!settings_.selection.causes.empty()) summary_.backends.clear();
   const Window& window = settings_.window;
   start = std::min(start, end_);
   if (window.since > end_ || window.until < start)

@@ -92,20 +92,23 @@ Window span_of(const std::vector<Run>& runs) {
   return span.since <= span.until ? span : Window{Time(), Time()};
 }
 
-// The day on which that time falls within the span, or else nearest to it.
+// Of the days that the span touches, the one on which that time falls within it, or else nearest to it.
 std::optional<Time> within(const Moment& moment, const Window& span) {
   if (span.until - span.since > kDay * 2) return std::nullopt;
-  std::multimap<Duration, Time> by_distance;
-  const time_t start = span.since.time_since_epoch() / 1s;
-  tm day{};
-  localtime_r(&start, &day);
-  day.tm_mday -= 2;
-  for (int tried = 0; tried < 6; tried++, day.tm_mday++) {
+  std::map<Time, Duration> distances;
+  for (const Time touched : {span.since, std::min(span.since + kDay, span.until), span.until}) {
+    const time_t seconds = (touched.time_since_epoch() + moment.zone.value_or(0s)) / 1s;
+    tm day{};
+    moment.zone ? gmtime_r(&seconds, &day) : localtime_r(&seconds, &day);
     const Time time = moment.on(day);
-    by_distance.emplace(std::max({span.since - time - moment.precision, time - span.until, Duration(0)}),
-                        time);
+    distances[time] = std::max({span.since - time - moment.precision, time - span.until, Duration(0)});
   }
-  return by_distance.count(0s) > 1 ? std::nullopt : std::optional(by_distance.begin()->second);
+  if (std::count_if(distances.begin(), distances.end(), [](const auto& each) { return each.second == 0s; }) >
+      1)
+    return std::nullopt;
+  return std::min_element(distances.begin(), distances.end(),
+                          [](const auto& left, const auto& right) { return left.second < right.second; })
+      ->first;
 }
 
 }  // namespace
@@ -126,13 +129,17 @@ Result<Window> window_of(const std::string& since, const std::string& until, con
         return Error{
             fmt::format("{}: the recording has {} on more than one day; give the date too", option, text)};
       time = *found + (is_end ? moment->precision - Duration(1) : 0s);
+      // From 23:55 until 00:05.
+      if (is_end && !moment->has_date && window.since > time + kDay / 2) time += kDay;
       continue;
     }
     std::string_view age = text;
     if (age.starts_with('-')) age.remove_prefix(1);
     if (age.ends_with("ago")) age.remove_suffix(3);
-    // A bare number might be seconds, a year or a Unix time.
-    const auto duration = parse_number<uint64_t>(trimmed(age)) ? std::nullopt : parse_duration(trimmed(age));
+    // A bare number might be seconds, a year, a Unix time or a mistyped time of day.
+    const auto duration = trimmed(age).find_first_not_of("0123456789.") == std::string_view::npos
+                              ? std::nullopt
+                              : parse_duration(trimmed(age));
     if (!duration && text != "now") {
       return Error{fmt::format(
           "{}: '{}' is not a time such as 10:42, '2026-03-14 10:42:07', 2026-03-14T09:42:07Z or '2h ago'",

@@ -38,12 +38,15 @@ View::Section View::incident_section(const Scene& scene) {
                                     : fmt::format("{:<24}{:<16}{:>8}  WHY", "INCIDENT", "STATE", "FAILED")};
   for (const Incident* incident : incidents) {
     const bool is_open = incident->is_open();
-    const std::string text = fmt::format(
+    std::string text = fmt::format(
         "{:<24}{:<16}{:>8}  {}", fmt::format("{} {}", incident->id, incident->root.cause()),
         is_open ? "since " + time_of(incident->first) : "ended " + time_of(incident->ended),
         with_commas(incident->exchanges),
         is_open || incident->ended_after.empty() ? printable(incident->finding().explanation)
                                                  : "mended after " + words_of(incident->ended_after.back()));
+    if (const size_t end = text.rfind(' ', scene.width - 3);
+        text.size() > scene.width && end != std::string::npos)
+      text.replace(end, std::string::npos, " ..");
     section.items.push_back({fmt::format("incident {}", incident->id),
                              {text, is_open ? Style::bad : Style::good},
                              incident,
