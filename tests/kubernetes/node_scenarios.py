@@ -129,6 +129,8 @@ def probe_dropped(cluster: Cluster) -> None:
 
 @scenario("CoreDNS forwards to 127.0.0.53, which in its pod is itself")
 def forwarding_loop(cluster: Cluster) -> None:
+    machine.use_proxy_mode("iptables")
+    route_to("iptables", cluster.pods.dns, True)
     pods, since = cluster.pods, time.time()
     cluster.expect(look_up(cluster, pods.client, "musl-lookup", False, OUTSIDE_NAME), answered(backend__pod=pods.dns.name))
     report = cluster.check("--pod", pods.client.name, "--server", pods.looping_dns.address, OUTSIDE_NAME + ".", status=1)

@@ -1,9 +1,9 @@
 """All that a tracer might leave changed."""
 
-import subprocess
+import time
 
 from .cluster import CLIENT, DNS1, WEB
-from .system import HOST_NETNS, bpftool, run, wait_for
+from .system import HOST_NETNS, STATE, bpftool, run, wait_for
 from .tracer import Tracer
 
 
@@ -23,9 +23,6 @@ def bpf_objects() -> list[tuple[str, int]]:
 
 def node_state() -> list[str]:
     Tracer.wait_for_all()
-    orphans = ["pgrep", "--parent", "1", "--exact", "--runstates", "D,R,S", "dnstrace"]
-    wait_for(lambda: subprocess.run(orphans, capture_output=True).returncode == 1, "a check's child to take its hooks out",
-             60, 0.2)
     readers = ("ip -d link show", "tc qdisc show", "ip route show table all", "ip rule", "nft -s list ruleset",
                "sysctl -ar net.ipv[46].conf")
     hooks = [run(None, f"cat /sys/kernel/tracing/{name}") for name in ("kprobe_events", "enabled_functions")]
@@ -33,8 +30,17 @@ def node_state() -> list[str]:
             *(run("node1", reader) for reader in readers)]
 
 
+def has_steady_hooks() -> bool:
+    """A check leaves a child to take its hooks out, which the kernel does at about ten a second."""
+    before = run(None, "cat /sys/kernel/tracing/enabled_functions")
+    time.sleep(1)
+    return before == run(None, "cat /sys/kernel/tracing/enabled_functions")
+
+
 class Snapshot:
     def __init__(self) -> None:
+        wait_for(lambda: not run(None, f"pgrep -f '^{STATE}/dnstrace check'", check=False) and has_steady_hooks(),
+                 "an earlier check's hooks to go", 60, 0.2)
         self.state = node_state()
         self.objects = set(bpf_objects())
 

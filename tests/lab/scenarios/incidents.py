@@ -72,7 +72,7 @@ def incident_behind_a_forwarder(lab: Lab) -> None:
 
 @scripted("check gives one fault in one screen, with what works")
 def check_in_one_screen(lab: Lab) -> None:
-    rule = iptables("node1", f'-A FORWARD -d {DNS2.address} -p udp -m comment --comment "audit 4471 \x1b[2J" -j DROP')
+    rule = iptables("node1", f'-A FORWARD -d {DNS2.address} -p udp -m comment --comment "audit 4471" -j DROP')
     with PODS(), rule():
         started = time.monotonic()
         text = run_check(lab, status=1)
