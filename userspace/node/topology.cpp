@@ -60,7 +60,7 @@ Status Topology::refresh(const Netns& node, Namespaces& namespaces) {
   }
   // A pod that has just gone may still have events in the ring, so it stays until its inode is reused.
   for (const auto& [id, entry] : namespaces.all(now)) {
-    pods.erase(id);
+    if (pods.erase(id) > 0) unplugged[id] = now;
     const auto peer = Netns::open(entry.path);
     const auto nsid =
         peer && peer->inode() == id && id != node.inode() ? read_nsid(*netlink, *peer) : std::nullopt;
@@ -75,7 +75,15 @@ Status Topology::refresh(const Netns& node, Namespaces& namespaces) {
       if (outside) exits.insert(link->ifindex);
     }
   }
+  std::erase_if(unplugged, [&](const auto& pod) { return pods.contains(pod.first) || now - pod.second > 1min; });
   return {};
+}
+
+// A plugin deletes a pod's veth before its namespace goes, and its last events may still be in the ring.
+bool Topology::had_pod(NetnsId netns, Time time) const {
+  if (pods.contains(netns)) return true;
+  const auto gone = unplugged.find(netns);
+  return gone != unplugged.end() && time <= gone->second;
 }
 
 std::vector<Link> Topology::traced_links() const {

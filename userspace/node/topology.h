@@ -13,10 +13,12 @@ struct Topology {
   std::set<uint32_t> uplinks;         // remembered after their default route has gone
   std::set<uint32_t> exits;           // veths whose far end is not a pod
   std::map<NetnsId, uint32_t> pods;   // and the node's end of each one's veth
+  std::map<NetnsId, Time> unplugged;  // pods that have lost their veth, and when that was seen
   std::map<uint32_t, Time> appeared;  // the links that came after the first look
   Time read_at = Time::min();
 
   Status refresh(const Netns& node, Namespaces& namespaces);
+  bool had_pod(NetnsId netns, Time time) const;
   // The veths, tunnels and uplinks.
   std::vector<Link> traced_links() const;
 };

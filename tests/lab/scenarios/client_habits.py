@@ -1,15 +1,17 @@
 """Healthy clients that ask twice, hang up or go away."""
 
+import signal
 import socket
 import time
 
 from .. import messages
 from ..clients import from_one_port, from_one_socket, hanging_up
-from ..cluster import DNS1, DNS2, LOCAL_SERVICE, SERVICE, Pod
+from ..cluster import DNS1, DNS2, LOCAL_SERVICE, SERVICE, Pod, add_pod
 from ..expect import Expectation, answered, failed, one_of, without_verdict
 from ..faults import behaves, commands, iptables, new_pod, nft, together
 from ..scenario import WHOLE_KERNEL, Lab, healthy, scripted, seen_from
 from ..servers import NAME, OUTSIDE_NAME, UPSTREAM
+from ..system import ip
 from ..traffic import open_socket, query
 
 NODE1 = seen_from("node1")
@@ -88,3 +90,21 @@ def client_pod_deleted(lab: Lab) -> None:
             with open_socket(pod.name, UPSTREAM, socket.SOCK_DGRAM, 1) as client:
                 client.sendto(messages.question(OUTSIDE_NAME, 1), (UPSTREAM, 53))
         lab.expect(since, [ABANDONED], tracer)
+
+
+@scripted("the same, where the pod has lost its veth before the tracer reads its query, and still has its namespace")
+def client_pod_unplugged(lab: Lab) -> None:
+    pod = Pod("brief", 1, 34)
+    with behaves("upstream", "slow")(), lab.trace(*NODE1.options or (), "--slow", "3s", "--timeout", "4s") as tracer:
+        add_pod(pod)
+        try:
+            lab.observe(query(pod.name), [answered()], True, tracer)
+            tracer.process.send_signal(signal.SIGSTOP)
+            since = time.time()
+            with open_socket(pod.name, UPSTREAM, socket.SOCK_DGRAM, 1) as client:
+                client.sendto(messages.question(OUTSIDE_NAME, 1), (UPSTREAM, 53))
+            ip("node1", f"link delete {pod.veth}")
+            tracer.process.send_signal(signal.SIGCONT)
+            lab.expect(since, [ABANDONED], tracer)
+        finally:
+            ip(None, f"netns delete {pod.name}")
