@@ -41,7 +41,13 @@ add_custom_command(OUTPUT ${example}/embed ${example}/plugin_test
   DEPENDS dnstrace dnstrace_shared shell_help ${PROJECT_SOURCE_DIR}/examples/embed/embed.cpp
           ${PROJECT_SOURCE_DIR}/examples/gtest/plugin_test.cpp)
 add_custom_target(example DEPENDS ${example}/embed)
-add_dependencies(lab_programs example)
+# As a program that was built against the first release meets today's library.
+add_executable(embed_of_release ${PROJECT_SOURCE_DIR}/examples/embed/embed.cpp)
+target_include_directories(embed_of_release PRIVATE packages/release-0.1)
+target_link_libraries(embed_of_release PRIVATE $<TARGET_FILE:dnstrace_shared>)
+set_target_properties(embed_of_release PROPERTIES BUILD_RPATH $<TARGET_FILE_DIR:dnstrace_shared>)
+add_dependencies(embed_of_release dnstrace_shared)
+add_dependencies(lab_programs example embed_of_release)
 
 # An ordinary build only compiles these, since libFuzzer brings their main().
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)

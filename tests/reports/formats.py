@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from ..functions import run
-from .samples import KILLED, NODE1, NODE2, WHOLE, records_in, report
+from .samples import BINARY, KILLED, NODE1, NODE2, WHOLE, records_in, report
 
 HOSTILE = "<img src=x onerror=alert(1)> '\\x1b[2J &amp;"
 
@@ -86,3 +86,9 @@ def test_text_cannot_drive_a_terminal(folder: Path) -> None:
 def test_alert_rules(folder: Path) -> None:
     run("promtool", "check", "rules", "deploy/alerts.yaml")
     run("promtool", "test", "rules", Path(__file__).with_name("alerts_test.yaml"))
+
+
+def test_help_is_wrapped_to_the_terminal(folder: Path) -> None:
+    for words in ("explain", "explain rp-filter", "trace --help", "check --help", "report --help"):
+        shown = run("script", "-qec", f"stty cols 72; TERM=xterm {BINARY} {words}", "/dev/null").decode()
+        assert max(map(len, shown.splitlines())) <= 72 and shown.split() == run(BINARY, *words.split()).decode().split(), shown

@@ -112,6 +112,20 @@ def test_folding_keeps_the_count(folder: Path) -> None:
     assert sum({"exchange": 1, "repeat": each.get("count")}.get(each["type"]) or 0 for each in records) == summary["failed"]
 
 
+def test_a_joined_report_counts_repeats_before_their_incident_ends(folder: Path) -> None:
+    for files in ([NODE1, NODE2], long_recordings(folder, 20000)):
+        records = records_in(report(*files, "-o", "json", "--fold"))
+        incident_of = {each["id"]: each["incident"] for each in records if each["type"] == "exchange"}
+        states = {}
+        for each in records:
+            if each["type"] == "incident":
+                states[each["id"]] = each["state"]
+            assert each["type"] != "repeat" or states[incident_of[each["of"]]] == "open", each
+        assert any(each["type"] == "repeat" for each in records) and "resolved" in states.values(), states
+    text = report(NODE1, NODE2).decode()
+    assert re.search(r"RESOLVED .*\n.*node2", text) and "backend 10.96.0.10" not in text, text
+
+
 def test_an_unknown_pod_is_an_error(folder: Path) -> None:
     done = subprocess.run([str(BINARY), "report", str(WHOLE), "--pod", "shop/crat"], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "") and "did you mean shop/cart" in done.stderr, done

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <cstdio>
 
 #include "app/commands.h"
@@ -5,6 +7,8 @@
 #include "base/log.h"
 #include "capture/bpf_object.h"
 #include "options/reader.h"
+#include "output/live_output.h"
+#include "output/wrap.h"
 
 int main(int argc, char** argv) try {
   using namespace dnstrace;
@@ -35,6 +39,9 @@ int main(int argc, char** argv) try {
       return with_settings(run_doctor);
     case Options::Command::idle:
       StopSignals().wait();
+      break;
+    case Options::Command::help:
+      std::fputs(wrapped_table(options->text_to_print, text_settings({}, STDOUT_FILENO).width).c_str(), stdout);
       break;
     case Options::Command::print:
       std::fputs(options->text_to_print.c_str(), stdout);

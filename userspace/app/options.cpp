@@ -79,7 +79,7 @@ class Parser {
       return Options{Options::Command::print, std::string(version.what()) + '\n'};
     } catch (const CLI::Success&) {
       if (app_.get_subcommands().empty()) app_.get_formatter()->column_width(16);
-      return Options{Options::Command::print, app_.help()};
+      return Options{Options::Command::help, app_.help()};
     } catch (const CLI::ExtrasError&) {
       return unknown_word(app_.remaining(true).at(0));
     } catch (const CLI::ParseError& error) {
@@ -120,7 +120,8 @@ class Parser {
     if (explain_->parsed() || completion_->parsed() || manual_->parsed()) {
       const auto text = help_text();
       if (!text) return text.error();
-      return Options{Options::Command::print, *text};
+      const bool is_prose = explain_->parsed() && options_.format != Options::Format::json;
+      return Options{is_prose ? Options::Command::help : Options::Command::print, *text};
     }
     using enum Options::Command;
     for (const auto& [command, id] : {std::pair{check_, check},

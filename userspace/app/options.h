@@ -8,11 +8,11 @@ namespace dnstrace {
 
 // The command line. What it shares with the library stays as text in `given`, for settings_from() to check.
 struct Options {
-  enum class Command : uint8_t { trace, top, check, report, pods, doctor, idle, print };
+  enum class Command : uint8_t { trace, top, check, report, pods, doctor, idle, print, help };
   enum class Format : uint8_t { text, json, junit, html, pcapng };
 
   Command command = Command::trace;
-  std::string text_to_print;  // of a command that only prints
+  std::string text_to_print;  // of the last two commands, of which `help` wraps it
 
   ReportOptions given;
   std::vector<std::string> names;  // for check

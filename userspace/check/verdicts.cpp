@@ -136,7 +136,7 @@ void CheckVerdicts::fill(CheckReport& report) {
   for (const bool has_root : {false, true}) {
     for (CheckResult& result : report.results) {
       Exchange& own = result.exchange;
-      if (own.failed() && (own.caused_by.size() > own.changes.size()) == has_root)
+      if (own.failed() && own.has_root() == has_root)
         incidents.add_failure(own, true);
     }
   }

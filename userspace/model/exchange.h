@@ -134,6 +134,8 @@ struct Exchange {
   // Empty if it did not fail.
   std::string_view cause() const { return finding ? finding->cause : std::string_view(); }
   bool failed() const { return finding.has_value(); }
+  // Whether it names another exchange as its cause, and not only changes of the node.
+  bool has_root() const { return caused_by.size() > changes.size(); }
   bool is_answered() const { return outcome == Outcome::answered && !finding; }
   // The first of that kind, or null.
   const Evidence* evidence(std::string_view evidence_kind) const {

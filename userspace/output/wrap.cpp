@@ -47,6 +47,18 @@ std::string wrapped(std::string_view lead, std::string_view text, size_t width) 
   return fill_lines(lead, text, width, "");
 }
 
+std::string wrapped_table(std::string_view text, size_t width) {
+  std::string lines;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    const size_t gap = line.rfind("  ");
+    const size_t column = gap == std::string_view::npos ? 0 : gap + 2;
+    lines += wrapped(line.substr(0, column), line.substr(column), width);
+  }
+  return lines;
+}
+
 std::string wrapped_command(std::string_view lead, std::string_view command, size_t width) {
   // Inside quotes and comments, a backslash does not join lines.
   const bool may_break = command.find_first_of("'\"#\\") == std::string_view::npos;

@@ -8,10 +8,9 @@ namespace dnstrace {
 namespace {
 
 constexpr size_t kMostConnections = 256;
-// A client of the API server may wait a minute between two tries.
-constexpr Duration kStillFailing = 90s;
+
 // Another program in the pod, such as a check, may never try again, and so never show that the way is clear.
-constexpr Duration kStillFailingForOthers = 10s;
+constexpr Duration kBetweenApiTriesForOthers = 10s;
 
 bool is_servers_fault(const Exchange& failure) {
   constexpr auto kCauses = std::to_array<std::string_view>(
@@ -54,13 +53,12 @@ void Dependencies::add(const Exchange& connection) {
   }
   if (!connection.failed()) return;
   std::erase_if(failing_,
-                [&](const auto& entry) { return connection.start - entry.second.start > kStillFailing; });
+                [&](const auto& entry) { return connection.start - entry.second.start > kBetweenApiTries; });
   if (failing_.size() < kMostConnections) failing_[key] = connection;
 }
 
 void Dependencies::note_passed_probe(const Exchange& probe) {
-  constexpr uint16_t kReadinessPort = 8181;
-  if (probe.target.endpoint.port != kReadinessPort) return;
+  if (probe.target.endpoint.port != kCoreDnsReadinessPort) return;
   std::erase_if(failing_, [&](const auto& entry) {
     return entry.first.first == probe.backend.netns && entry.second.is_to_api_server() &&
            entry.second.start < probe.start;
@@ -79,7 +77,7 @@ bool Dependencies::bears_on(const Exchange& connection, const Exchange& failure)
   const Party& client = connection.client;
   const bool is_servers_own =
       is_dns_server(client.process) || (!client.process.empty() && client.process == failure.backend.process);
-  if (failure.start - connection.start > (is_servers_own ? kStillFailing : kStillFailingForOthers))
+  if (failure.start - connection.start > (is_servers_own ? kBetweenApiTries : kBetweenApiTriesForOthers))
     return false;
   const bool on_node = client.netns == node_.node_netns();
   // Such a Service no longer says which pods are its own, so any DNS pod of its namespace is taken to be.

@@ -9,6 +9,10 @@
 
 namespace dnstrace {
 
+constexpr uint16_t kCoreDnsReadinessPort = 8181;
+// A client of the API server may wait a minute between two tries.
+constexpr Duration kBetweenApiTries = 90s;
+
 // Whether a query failed because its Service has no backend, whichever rule or program refused it.
 bool lacks_endpoints(const Exchange& failure);
 

@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "diagnose/catalogue.h"
+#include "relate/dependencies.h"
 
 namespace dnstrace {
 namespace {
 
-// A client of the API server may wait a minute between two tries.
-constexpr Duration kLinkLasts = 90s;
+constexpr Duration kLinkLasts = kBetweenApiTries;
 constexpr Duration kRelapseWithin = 2min;
 constexpr Duration kQuietFor = 5min;
 // For a failure that is judged late, and a change that is noticed late.
@@ -70,7 +70,7 @@ Incidents::Tracked* Incidents::with_culprit(const CulpritKey& culprit, Time time
   if (!culprit.has_comment) return nullptr;
   for (auto& [handle, tracked] : tracked_) {
     if (!tracked.incident.is_open() || tracked.culprit.identity != culprit.identity ||
-        rules_changed_at_ < tracked.last_failure)
+        rules_changed_at_ < tracked.incident.last_seen)
       continue;
     by_culprit_.erase(std::exchange(tracked.culprit, culprit).whole());
     by_culprit_[culprit.whole()] = handle;
@@ -89,7 +89,8 @@ Incidents::Tracked& Incidents::open(const Exchange& failure, CulpritKey culprit,
   open_++;
   by_culprit_[culprit.whole()] = handle;
   Tracked& tracked =
-      tracked_[handle] = {handle, {}, std::move(culprit), failure.start, failure.start, failure.start};
+      tracked_[handle] = {handle, {}, std::move(culprit), failure.start};
+  tracked.incident.first_seen = tracked.incident.last_seen = failure.start;
   set_root(tracked.incident, failure);
   tracked.root_counts = counts;
   return tracked;
@@ -101,9 +102,9 @@ void Incidents::follow_from(Tracked& root, const CulpritKey& symptom, Time time)
   symptoms_[symptom.whole()] = {root.handle, time};
   Tracked* earlier = with_culprit(symptom, time);
   if (earlier == nullptr || earlier == &root || !earlier->incident.is_open() ||
-      earlier->first_failure < root.first_failure - kLinkLasts ||
+      earlier->incident.first_seen < root.incident.first_seen - kLinkLasts ||
       any_of(root.incident.began_after,
-             [&](const NodeChange& change) { return change.earliest > earlier->first_failure; }))
+             [&](const NodeChange& change) { return change.earliest > earlier->incident.first_seen; }))
     return;
   Incident& merged = earlier->incident;
   if (merged.id == 0) return erase(earlier->handle);
@@ -149,12 +150,12 @@ void Incidents::note_failure(Tracked& tracked, const Exchange& failure) {
     open_++;
   }
   if (tracked.answered && *tracked.answered < failure.start) {
-    tracked.longest_lull = std::max(tracked.longest_lull, failure.start - tracked.last_failure);
+    tracked.longest_lull = std::max(tracked.longest_lull, failure.start - tracked.incident.last_seen);
     tracked.answered.reset();
     tracked.recovered_after.clear();
   }
-  tracked.first_failure = std::min(tracked.first_failure, failure.start);
-  tracked.last_failure = std::max(tracked.last_failure, failure.start);
+  tracked.incident.first_seen = std::min(tracked.incident.first_seen, failure.start);
+  tracked.incident.last_seen = std::max(tracked.incident.last_seen, failure.start);
   victims_.add(tracked.handle, failure);
   for (const Time time : answers_.mending(failure)) note_answer(tracked, time);
 }
@@ -184,10 +185,9 @@ void Incidents::add_failure(Exchange& failure, bool counts) {
     if (handle != tracked->handle) note_answer(tracked_.at(handle), failure.start);
   }
   note_failure(*tracked, failure);
-  incident.first_seen = tracked->first_failure;
-  incident.last_seen = tracked->last_failure;
+  
   // Some changes are noticed a second late.
-  if (incident.began_after.empty() && failure.start - tracked->first_failure < kLateNews &&
+  if (incident.began_after.empty() && failure.start - tracked->incident.first_seen < kLateNews &&
       tracked->culprit.identity == culprit.identity)
     incident.began_after = failure.changes;
   if (const auto partial = CulpritKey::seen_from_one_node(failure))
@@ -212,10 +212,10 @@ RecordId Incidents::current_id(const Exchange& failure) {
 
 // Returns whether it brings the end nearer.
 bool Incidents::note_answer(Tracked& tracked, Time time) {
-  if (time < tracked.last_failure) return false;
+  if (time < tracked.incident.last_seen) return false;
   const Duration needed = tracked.longest_lull * kLullsToEnd;
-  const bool is_news = !tracked.answered || (tracked.last_answer - tracked.last_failure < needed &&
-                                             time - tracked.last_failure >= needed);
+  const bool is_news = !tracked.answered || (tracked.last_answer - tracked.incident.last_seen < needed &&
+                                             time - tracked.incident.last_seen >= needed);
   tracked.answered = std::min(tracked.answered.value_or(time), time);
   tracked.last_answer = std::max(tracked.last_answer, time);
   return is_news;
@@ -232,7 +232,7 @@ bool Incidents::add_answer(const Request& answered) {
 void Incidents::add(const Recovery& recovery, bool stands_for_answer) {
   for (const Handle handle : victims_.on_flow(Request::of(recovery.failure).flow)) {
     Tracked& tracked = tracked_.at(handle);
-    if (recovery.time < tracked.last_failure) continue;
+    if (recovery.time < tracked.incident.last_seen) continue;
     tracked.recovered_after = recovery.changes;
     if (stands_for_answer) tracked.answered = tracked.last_answer = recovery.time;
   }
@@ -240,15 +240,15 @@ void Incidents::add(const Recovery& recovery, bool stands_for_answer) {
 
 void Incidents::end_if_over(Tracked& tracked, Time now, bool last_call) {
   Incident& incident = tracked.incident;
-  const bool is_quiet = now - tracked.last_failure >= kQuietFor + timeout_;
+  const bool is_quiet = now - tracked.incident.last_seen >= kQuietFor + timeout_;
   const bool has_stayed_away =
       tracked.answered && (last_call || now - *tracked.answered >= timeout_ + kLateNews) &&
-      tracked.last_answer - tracked.last_failure >= tracked.longest_lull * kLullsToEnd;
+      tracked.last_answer - tracked.incident.last_seen >= tracked.longest_lull * kLullsToEnd;
   if (!is_quiet && !has_stayed_away) return;
   incident.end = tracked.answered ? Incident::End::answered : Incident::End::quiet;
-  incident.ended = tracked.answered.value_or(tracked.last_failure);
+  incident.ended = tracked.answered.value_or(tracked.incident.last_seen);
   if (tracked.answered)
-    incident.ended_after = changes_.that_mended(incident.root, tracked.last_failure, incident.ended);
+    incident.ended_after = changes_.that_mended(incident.root, tracked.incident.last_seen, incident.ended);
   if (incident.ended_after.empty()) incident.ended_after = std::move(tracked.recovered_after);
   tracked.has_news = true;
   victims_.forget(tracked.handle);

@@ -12,7 +12,7 @@ constexpr size_t kMostFailedQueries = 1024;
 constexpr size_t kMostProbed = 8192;
 constexpr size_t kMostLinks = 8;
 // CoreDNS's readiness port and kube-dns's liveness port, which tell a DNS pod even while its server is down.
-constexpr std::array<uint16_t, 2> kDnsProbePorts{8181, 10054};
+constexpr std::array<uint16_t, 2> kDnsProbePorts{kCoreDnsReadinessPort, 10054};
 constexpr Duration kYoungPod = 30s;
 // Failures persist once they would fail a probe with the kubelet's defaults, and have lasted this long.
 constexpr uint32_t kPersistentCount = 3;

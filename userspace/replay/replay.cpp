@@ -214,8 +214,7 @@ void Replay::report(size_t run, Exchange&& exchange) {
   }
   shift(exchange, wall_offset);
   // Its root began before it ended.
-  const bool has_root = exchange.caused_by.size() > exchange.changes.size();
-  const Time due = has_root ? exchange.end + kSlack : exchange.start;
+  const Time due = exchange.has_root() ? exchange.end + kSlack : exchange.start;
   const size_t size = recording::size_of(exchange);
   at(due, size, [this, own = std::move(exchange), counts, is_connection]() mutable {
     if (own.failed()) incidents_.add_failure(own, counts && !is_connection);

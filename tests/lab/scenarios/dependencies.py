@@ -102,3 +102,10 @@ def check_api_connection(lab: Lab) -> None:
     for report in reports:
         report.assert_verdicts(report.checks(role="server"), {"cause": "no-endpoints", "explanation": has("hardening 12")})
         assert [each["evidence"][0]["comment"] for each in report.summary["incidents"]] == ["hardening 12"], report.text
+
+
+@scripted("check mentions a DNS pod that cannot reach the API server, while its queries still pass")
+def check_api_connection_unnoticed(lab: Lab) -> None:
+    with PODS(), API(), idle_coredns(), running("iptables", [DNS1.address])(), shut("reject")():
+        report = check(lab, "--timeout", "1s", status=0)
+    assert "though no check failed for it (firewall-rule)" in report.text and "hardening 12" in report.text, report.text

@@ -132,7 +132,8 @@ def record_disk_full(lab: Lab) -> None:
 @scripted("--hook adds hops at a function of the kernel and of a module, and --stack gives the stack at a drop", core=True)
 def hook_and_stack(lab: Lab) -> None:
     functions = ["ip_output", "nf_hook_slow"] + ["nf_conntrack_in"] * Path("/sys/kernel/btf/nf_conntrack").exists()
-    with lab.trace("--stack", *(f"--hook={each}" for each in functions)) as tracer:
+    recording = STATE / "hooks.gz"
+    with lab.trace("--stack", "-w", str(recording), *(f"--hook={each}" for each in functions)) as tracer:
         [healthy] = lab.observe(query(), [answered()], True, tracer)
         with DROP():
             [lost] = lab.observe(query(), [failed("dropped", "firewall-rule", where__function=PRESENT, stack="ip_forward")],
@@ -141,6 +142,9 @@ def hook_and_stack(lab: Lab) -> None:
         assert {each["function"] for each in record["hops"] if each["step"] == "hook"} == set(functions), record
         assert record["hops"] == sorted(record["hops"], key=lambda each: int(each["offset_us"])), record
     assert "stack" not in healthy and not any("bpf" in each for each in lost["stack"]), lost
+    lines = run(None, f"{lab.binary} report --hops {recording}").splitlines()
+    assert {name for line in lines if "(--hook)" in line for name in functions + ["ip_forward"] if name in line} == {
+        each["function"] for each in lost["hops"] if each["step"] == "hook"}, lines
 
 
 @scripted("--hook says why a function will not do")
@@ -167,16 +171,21 @@ def metrics(lab: Lab) -> None:
     run(None, "promtool check metrics", text)
 
 
-@scripted("a program built against the installed library receives exchanges, and stops")
-def library(lab: Lab) -> None:
+def assert_example_traces(program: str) -> None:
     with inside("node1"):
-        example = subprocess.Popen(["build/example/embed"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        example = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     assert example.stdout and example.stdout.readline() == "tracing\n"
     assert query()()
     with DROP():
         assert not query(patience=0.5)()
     lines = example.communicate(timeout=60)[0].splitlines()
     assert (lines, example.returncode) == ([f"answered {NAME} ", f"dropped {NAME} firewall-rule", "1 of 2 failed"], 0)
+
+
+@scripted("a program built against the installed library, or the first release's header, receives exchanges, and stops")
+def library(lab: Lab) -> None:
+    assert_example_traces("build/example/embed")
+    assert_example_traces("build/tests/embed_of_release")
     # Another user might not reach the library, in a private checkout.
     unprivileged = ["setpriv", "--bounding-set=-all,+dac_read_search"]
     refused = subprocess.run([*unprivileged, "build/example/embed"], capture_output=True, text=True)

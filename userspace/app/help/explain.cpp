@@ -38,7 +38,7 @@ Result<std::string> explain(const std::string& id, bool json) {
               .dump() +
           '\n';
     } else if (id.empty()) {
-      text += fmt::format("{:<22}{}\n", cause->id, first_sentence(cause->meaning));
+      text += fmt::format("{:<21}  {}\n", cause->id, first_sentence(cause->meaning));
     } else {
       text += fmt::format("{}\n\n{}\n\nThe verdict names {}.\n\nFix: {}\n", cause->id, meaning, cause->names,
                           cause->usual_fix);
