@@ -28,23 +28,41 @@ __noinline __u32 send_memory(__u64 packet, __u64 address, __u32 offset, __u32 en
   return offset;
 }
 
+// Zero for device memory, which has no page, and which a set low bit marks.
+__noinline __u64 address_of_page(__u64 page) {
+  if (page & 1) return 0;
+  const __u64 page_array = PEEK(__u64, settings.vmemmap_base_symbol, 0);
+  const __u64 frame = (page - page_array) / bpf_core_type_size(struct page);
+  return PEEK(__u64, settings.page_offset_base_symbol, 0) + (frame << X86_PAGE_SHIFT);
+}
+
+static __always_inline __u64 shared_info_of(__u64 skb) {
+  const struct sk_buff* buffer = (void*)skb;
+  return (__u64)BPF_CORE_READ(buffer, head) + BPF_CORE_READ(buffer, end);
+}
+
+__noinline __u64 address_in_fragment(__u64 skb, __u32 skip, __u32 size) {
+  const struct skb_shared_info* info = (void*)shared_info_of(skb);
+  if (!settings.vmemmap_base_symbol || !BPF_CORE_READ(info, nr_frags)) return 0;
+  const struct page_fragment fragment = PEEK(struct page_fragment, info, bpf_core_field_offset(info->frags));
+  const __u64 address = address_of_page(fragment.page);
+  return address && skip + size <= fragment.size ? address + fragment.offset + skip : 0;
+}
+
 __noinline __u32 send_fragments(__u64 packet, __u64 shared_info, __u32 skip, __u32 offset, __u32 end) {
   if (!settings.vmemmap_base_symbol) return offset;
   const struct skb_shared_info* info = (void*)shared_info;
-  const __u64 page_array = PEEK(__u64, settings.vmemmap_base_symbol, 0);
-  const __u64 direct_map = PEEK(__u64, settings.page_offset_base_symbol, 0);
+
   const __u64 list = shared_info + bpf_core_field_offset(info->frags);
   const __u8 count = BPF_CORE_READ(info, nr_frags);
 
   for (__u64 i = 0; i < MAX_FRAGMENTS && i < count && offset < end; i++) {
     const struct page_fragment fragment = PEEK(struct page_fragment, list, i * sizeof(fragment));
-    // A set low bit marks device memory, which has no page.
-    if ((fragment.page & 1) || skip >= fragment.size) break;
-    const __u64 frame = (fragment.page - page_array) / bpf_core_type_size(struct page);
-    const __u64 address = direct_map + (frame << X86_PAGE_SHIFT) + fragment.offset + skip;
+    const __u64 address = address_of_page(fragment.page);
+    if (!address || skip >= fragment.size) break;
     const __u32 size = fragment.size - skip;
     const __u32 stop = end - offset < size ? end : offset + size;
-    offset = send_memory(packet, address, offset, stop);
+    offset = send_memory(packet, address + fragment.offset + skip, offset, stop);
     if (offset != stop) break;
     skip = 0;
   }
@@ -55,7 +73,5 @@ __noinline __u32 send_payload(__u64 packet, __u64 skb, __u64 address, __u64 line
   const __s64 linear = (__s64)(linear_end - address);
   const __u32 sent = linear > 0 ? send_memory(packet, address, 0, linear < wanted ? linear : wanted) : 0;
   if (sent == wanted || sent < linear) return sent;
-  const struct sk_buff* buffer = (void*)skb;
-  const __u64 shared_info = (__u64)BPF_CORE_READ(buffer, head) + BPF_CORE_READ(buffer, end);
-  return send_fragments(packet, shared_info, sent - linear, sent, wanted);
+  return send_fragments(packet, shared_info_of(skb), sent - linear, sent, wanted);
 }

@@ -54,6 +54,15 @@ static __always_inline bool was_taken_by_card(const struct sk_buff* skb, __u32 r
   return (__u16)BPF_CORE_READ(dev, ifindex) == slot->sent_on && BPF_CORE_READ(dev, dev.parent) != NULL;
 }
 
+// The same where no hook saw it go to the driver. A frame that is on its way out has its link header in
+// front.
+static __always_inline bool may_have_left_unseen(const struct sk_buff* skb, __u32 reason) {
+  if (control.path_is_hooked || reason != settings.unspecified_reason) return false;
+  const struct sk_buff* plain = (void*)address_of(skb);
+  return address_of(READ(skb, data)) < network_header_of(skb) &&
+         BPF_CORE_READ(plain, dev, dev.parent) != NULL;
+}
+
 static __always_inline void describe_drop(struct dt_packet_record* record, const struct sk_buff* skb,
                                           __u64 location, __u32 reason) {
   place_of_packet(record, skb);

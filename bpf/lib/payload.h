@@ -45,3 +45,5 @@ static __always_inline __u64 chunk_size(__u32 offset, __u32 end) {
 // A global function (payload.bpf.c). Sends the first `wanted` bytes of the payload, which starts at
 // `address` and goes on in page fragments from `linear_end`. Returns how many it could read.
 __u32 send_payload(__u64 packet, __u64 skb, __u64 address, __u64 linear_end, __u32 wanted);
+// Another. Where that many bytes lie together in the first page fragment, or zero.
+__u64 address_in_fragment(__u64 skb, __u32 skip, __u32 size);

@@ -146,25 +146,39 @@ static __always_inline void note_shape(struct dt_packet_slot* slot, const struct
   slot->shape = is_plain ? shape_of(start->longs) : 0;
 }
 
-// For hooks where a packet may appear for the first time.
-static __always_inline bool sight_any(const struct sk_buff* skb, __u64 network_header, __u16 ethertype,
-                                      struct sighting* seen, enum dt_site site) {
+// False if the packet cannot be a followed one. `any_port` leaves that to the caller.
+static __always_inline bool parse_sighting(const struct sk_buff* skb, __u64 network_header, __u16 ethertype,
+                                           struct sighting* seen, union packet_start* start,
+                                           enum dt_site site, bool any_port) {
   const bool ipv6 = ethertype == ETHERTYPE_IPV6;
-  if (ipv6 || ethertype == ETHERTYPE_IPV4) {
-    union packet_start start;
-    read_start(&start, network_header, ipv6);
-    if ((!may_be_followed(&start, ipv6) && !is_followed(skb)) || !control.live) return false;
-    start_sighting(skb, seen);
-    if (parse_packet(&seen->parsed, &start, network_header, ipv6,
-                     site != DT_SITE_SEND4 && site != DT_SITE_SEND6) &&
-        identify(skb, seen, site)) {
-      note_shape(slot_for(skb), &seen->parsed, &start);
-      return true;
-    }
-  }
+  if (!ipv6 && ethertype != ETHERTYPE_IPV4) return false;
+  read_start(start, network_header, ipv6);
+  if ((!any_port && !may_be_followed(start, ipv6) && !is_followed(skb)) || !control.live) return false;
+  start_sighting(skb, seen);
+  return parse_packet(&seen->parsed, start, network_header, ipv6,
+                      site != DT_SITE_SEND4 && site != DT_SITE_SEND6);
+}
+
+// The sk_buff now carries something else. Always false.
+static __always_inline bool lose_sight(const struct sk_buff* skb) {
   struct dt_packet_slot* slot = slot_for(skb);
   if (slot->skb == skb && !slot->encrypted) slot->skb = NULL;
   return false;
+}
+
+static __always_inline bool identify_sighting(const struct sk_buff* skb, struct sighting* seen,
+                                              const union packet_start* start, enum dt_site site) {
+  if (!identify(skb, seen, site)) return lose_sight(skb);
+  note_shape(slot_for(skb), &seen->parsed, start);
+  return true;
+}
+
+// For hooks where a packet may appear for the first time.
+static __always_inline bool sight_any(const struct sk_buff* skb, __u64 network_header, __u16 ethertype,
+                                      struct sighting* seen, enum dt_site site) {
+  union packet_start start;
+  if (!parse_sighting(skb, network_header, ethertype, seen, &start, site, false)) return lose_sight(skb);
+  return identify_sighting(skb, seen, &start, site);
 }
 
 // For hooks in the middle of the stack, which take only packets that an earlier hook has seen.

@@ -48,6 +48,7 @@ static __always_inline void after_datagram_connect(const struct call* call, int 
   if (refused ? !read_name(call->args[1], headers)
               : result || !(use_of_port(headers->dst_port) & DT_PORT_DNS))
     return;
+  if (!refused && control.standing_by) return;
   if (!refused) read_socket_addresses(sk, headers, is_connected_over_ipv6(sk));
   read_process(&record.process);
   report_socket(sk, &record, refused ? DT_SOCKET_CONNECT_REFUSED : DT_SOCKET_CONNECT);

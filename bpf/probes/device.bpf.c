@@ -2,6 +2,7 @@
 #include "lib/details.h"
 #include "lib/drops.h"
 #include "lib/fast_path.h"
+#include "lib/pairing.h"
 
 enum { MAX_VLAN_TAGS = 2 };
 
@@ -104,7 +105,8 @@ ON_TRACEPOINT(kfree_skb) {
   const __u32 reason = drop_reason_in(ctx);
   const bool has_left = was_taken_by_card(skb, reason);
   struct sighting seen;
-  if (!sight_any(skb, network_header_of(skb), bpf_ntohs(READ(skb, protocol)), &seen, DT_SITE_DROP)) return 0;
+  if (settings.may_stand_by && may_have_left_unseen(skb, reason)) return 0;
+  if (!sight_or_pair(skb, bpf_ntohs(READ(skb, protocol)), NULL, NULL, &seen, DT_SITE_DROP)) return 0;
   if (has_left && seen.identity == SEEN_BEFORE) return 0;
   if (settings.wants_headers) send_headers(skb, &seen, network_header_of(skb), false);
   if (settings.wants_stacks) send_stack(ctx, skb, &seen);

@@ -1,6 +1,7 @@
 // A packet passes the IP layer: sent, forwarded, held for a neighbour, encrypted, rejected, or given to a
 // socket.
 #include "lib/fast_path.h"
+#include "lib/pairing.h"
 
 static __always_inline int report_send(const struct net* net, const struct sk_buff* skb,
                                        const struct sighting* seen, enum dt_site site) {
@@ -23,7 +24,8 @@ static __always_inline int report_send(const struct net* net, const struct sk_bu
 static __always_inline int on_send(const struct net* net, const struct sk_buff* skb, __u16 ethertype,
                                    enum dt_site site) {
   struct sighting seen;
-  if (!sight_any(skb, network_header_of(skb), ethertype, &seen, site)) return 0;
+
+  if (!sight_or_pair(skb, ethertype, net, NULL, &seen, site)) return 0;
   return report_send(net, skb, &seen, site);
 }
 
@@ -158,8 +160,11 @@ static __always_inline bool takes_udp_or_tcp(const struct sock* sk) {
 }
 
 static __noinline int on_any_delivery(const struct sock* sk, const struct sk_buff* skb) {
-  struct dt_packet_record* record =
-      takes_udp_or_tcp(sk) ? sight_and_start_report(skb, DT_SITE_DELIVER) : NULL;
+  if (!takes_udp_or_tcp(sk)) return 0;
+  struct sighting seen;
+
+  if (!sight_or_pair(skb, bpf_ntohs(READ(skb, protocol)), NULL, sk, &seen, DT_SITE_DELIVER)) return 0;
+  struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_DELIVER);
   if (!record) return 0;
   place_in_socket(record, sk);
   if (record->headers.protocol == IPPROTO_UDP) {
@@ -170,7 +175,11 @@ static __noinline int on_any_delivery(const struct sock* sk, const struct sk_buf
       record->notes |= DT_NOTE_QUEUE_FULL;
     }
   }
-  submit_record(record);
+  if (settings.may_stand_by) {
+    submit_record_and_wake_if_filling(record);
+  } else {
+    submit_record(record);
+  }
   return 0;
 }
 
@@ -181,6 +190,8 @@ ON_ENTRY(sk_filter_trim_cap) {
   struct dt_packet_slot* slot = slot_for(skb);
   if (slot->skb != skb) return is_other_traffic(skb) ? 0 : on_any_delivery(sk, skb);
   if (!takes_udp_or_tcp(sk)) return 0;
+  // It may be the answer to a query from before the waking.
+  if (settings.pairs_queries) return on_any_delivery(sk, skb);
   struct dt_packet_record* record = start_fast_report(skb, slot, network_header_of(skb), DT_SITE_DELIVER);
   if (!record) return on_any_delivery(sk, skb);
   place_in_socket(record, sk);

@@ -32,6 +32,9 @@ struct dt_config {
   __u32 node_netns;          // where the tc programs are
   __u16 wants_headers;
   __u16 wants_stacks;
+  __u16 may_stand_by;
+  __u16 pairs_queries;  // on standby, so that user space need not see the good answers
+  __u32 overdue_ns;     // a query that is answered later than this is not counted in the kernel
   struct dt_probe_target probe_targets[DT_MAX_PROBE_TARGETS];
 };
 
@@ -43,6 +46,10 @@ struct dt_control {
   __u32 live;
   // User space adds one each second.
   __u32 tick;
+  // With --standby: the hooks on the packets' path are all detached, or all attached. In between it is
+  // neither.
+  __u32 standing_by;
+  __u32 path_is_hooked;
   // Both are by port, in network order. The first holds the tick until which a port may belong to a followed
   // flow; for a port that has a use, that tick never comes.
   __u32 watched_until[DT_PORT_COUNT];

@@ -15,6 +15,7 @@ enum dt_record_type {
   DT_RECORD_DATAGRAM,        // a dt_packet_record with `datagram` in place of `headers`
   DT_RECORD_ENCRYPTED_DROP,  // a dt_packet_record of a packet that came in encrypted, and has only outer
                              // headers
+  DT_RECORD_QUERY,           // a dt_query; see standby.h
 };
 
 // Where a packet was seen, in the order of its way through a namespace. Hooks compare these.

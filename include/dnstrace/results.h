@@ -16,6 +16,9 @@ namespace dnstrace {
 struct RunOptions : TraceOptions {
   std::string cluster_file;
   std::vector<std::string> expect;
+  bool standby = false;
+  std::string awake_for;
+  std::string history;
 };
 
 // `pods`, `namespaces` and `netns` say where to send from, and `servers` where to.

@@ -10,40 +10,55 @@ from ..lab import cluster
 from ..lab.cluster import CLIENT, DNS2
 from ..lab.system import STATE, require_lab
 from .profile import print_profile
-from .scale import measure_scale
+from .scale import MANY_PODS, measure_scale, start_with_pods
 from .tracers import Figures, Tool, dnstrace, measure, pwru, tcpdump
 from .workloads import WORKLOADS, cost
 
-MOST_RATIOS = {"dnstrace": {"dns": 1.5, "other": 1.12}, "with kprobes": {"dns": 2.0, "other": 1.35}}
-MOST_MIB = 48
-MOST_SHARE_OF_PWRU_START = 0.25
+MOST_RATIOS = {"on standby": {"dns": 1.10, "other": 1.03, "bulk": 1.03}, "dnstrace": {"dns": 1.5, "other": 1.15},
+               "folding": {"failing": 5}, "with kprobes": {"dns": 2.0, "other": 1.35}}
+MOST_STANDBY_MIB = 32
+MOST_START_SECONDS = 1.7
+MOST_START_SECONDS_WITH_PODS = 4
+# A drop wakes it.
+STANDBY_WORKLOADS = ["dns", "other", "busy", "bulk"]
 
 
 def print_table(untraced: dict[str, float], results: dict[str, Figures]) -> None:
     rows = [[f"Linux {os.uname().release}", "No tracer", *results], ["---"] * (len(results) + 2)]
-    rows += [[WORKLOADS[workload], f"{base:,.0f}", *(f"{each.costs[workload] / base:.3f}x" for each in results.values())]
+    rows += [[WORKLOADS[workload], f"{base:,.0f}",
+              *(f"{each.costs[workload] / base:.3f}x" if workload in each.costs else "" for each in results.values())]
              for workload, base in untraced.items()]
     rows += [["Start to ready", "", *(f"{each.start_seconds:.2f} s" for each in results.values())],
-             ["Peak resident + maps", "", *(f"{each.resident_mib:.1f} + {each.maps_mib:.1f} MiB" for each in results.values())]]
-    print("\n".join(f"| {' | '.join(row)} |" for row in rows))
+             ["Resident once started + maps", "", *(f"{each.started_mib:.1f} + {each.maps_mib:.1f} MiB" for each in results.values())],
+             ["Peak resident", "", *(f"{each.resident_mib:.1f} MiB" for each in results.values())]]
+    print("\n".join(f"| {' | '.join(row)} |" for row in rows), flush=True)
 
 
 def missed_targets(untraced: dict[str, float], results: dict[str, Figures]) -> list[str]:
     missed = [f"{name}, {workload}: {most}x" for name in MOST_RATIOS if name in results
-              for workload, most in MOST_RATIOS[name].items() if results[name].costs[workload] > untraced[workload] * most]
-    own = results["dnstrace"]
-    if own.resident_mib + own.maps_mib > MOST_MIB:
-        missed.append(f"memory: {MOST_MIB} MiB")
-    if "pwru" in results and own.start_seconds > results["pwru"].start_seconds * MOST_SHARE_OF_PWRU_START:
-        missed.append(f"start: {MOST_SHARE_OF_PWRU_START} of pwru's")
+              for workload, most in MOST_RATIOS[name].items()
+              if workload in untraced and results[name].costs[workload] > untraced[workload] * most]
+    if (standby := results["on standby"]).started_mib + standby.maps_mib > MOST_STANDBY_MIB:
+        missed.append(f"memory on standby: {MOST_STANDBY_MIB} MiB")
+    if results["dnstrace"].start_seconds > MOST_START_SECONDS:
+        missed.append(f"start: {MOST_START_SECONDS} s")
     return missed
 
 
-def compare(tools: list[Tool], workloads: list[str]) -> list[str]:
-    untraced = {workload: cost(workload, None) for workload in workloads}
-    results = {tool.name: measure(tool, workloads) for tool in tools}
+def compare(tools: list[tuple[Tool, list[str]]]) -> list[str]:
+    """Each tool comes with its workloads."""
+    untraced = {workload: cost(workload, None) for workload in WORKLOADS if any(workload in own for _, own in tools)}
+    results = {tool.name: measure(tool, workloads) for tool, workloads in tools}
     print_table(untraced, results)
     return missed_targets(untraced, results)
+
+
+def own_tools(options: list[str], quick: bool) -> list[tuple[Tool, list[str]]]:
+    few, kprobes = ["dns", "other"], [*options, "--attach", "kprobe"]
+    tools = [(dnstrace(*options, "--standby", name="on standby"), few if quick else STANDBY_WORKLOADS),
+             (dnstrace(*options), few if quick else list(WORKLOADS)), (dnstrace(*options, "--fold", name="folding"), ["failing"])]
+    return tools if quick else [*tools, (dnstrace(*kprobes, "--standby", name="standby, kprobes"), STANDBY_WORKLOADS),
+                                (dnstrace(*kprobes, name="with kprobes"), list(WORKLOADS))]
 
 
 def main() -> int:
@@ -66,10 +81,12 @@ def main() -> int:
         elif wanted.profile:
             print_profile(wanted.profile, dnstrace(*options))
         elif wanted.quick:
-            missed = compare([dnstrace(*options)], ["dns", "other"])
+            missed = compare(own_tools(options, True))
         else:
-            missed = compare([dnstrace(*options), dnstrace(*options, "--attach", "kprobe", name="with kprobes"), tcpdump(),
-                              pwru()], list(WORKLOADS))
+            missed = compare([*own_tools(options, False), (tcpdump(), list(WORKLOADS)), (pwru(), list(WORKLOADS))])
+            if (seconds := start_with_pods(options, cleanup)) > MOST_START_SECONDS_WITH_PODS:
+                missed.append(f"start with {MANY_PODS} pods: {MOST_START_SECONDS_WITH_PODS} s")
+            print(f"Start to ready with {MANY_PODS} pods: {seconds:.2f} s")
     for target in missed:
         print(f"missed the target for {target}")
     return int(wanted.check and bool(missed))

@@ -6,11 +6,11 @@ from ..lab import kube_proxy
 from ..lab.cluster import DNS2
 from ..lab.runtimes import Sandbox
 from ..lab.system import ip, run
-from .tracers import dnstrace, measure
+from .tracers import dnstrace, measure, running
 from .workloads import cost
 
 COUNT = 500
-OWN_PODS = 1
+OWN_PODS, MANY_PODS = 1, 250
 
 
 def add_pods(numbers: range, cleanup: ExitStack) -> None:
@@ -21,6 +21,12 @@ def add_pods(numbers: range, cleanup: ExitStack) -> None:
     for number in numbers:
         ip(f"pod{number}", f"link set eth0 up\naddress add 10.244.3.{number}/32 dev eth0")
         cleanup.enter_context(Sandbox(f"shop/pod{number}", f"pod{number}").cni_result(f"10.244.3.{number}")())
+
+
+def start_with_pods(options: list[str], cleanup: ExitStack) -> float:
+    add_pods(range(OWN_PODS, MANY_PODS), cleanup)
+    with running(dnstrace(*options)) as (_, seconds):
+        return seconds
 
 
 def measure_scale(options: list[str], cleanup: ExitStack) -> None:

@@ -33,6 +33,7 @@ class Figures:
     start_seconds: float = 0
     resident_mib: float = 0
     maps_mib: float = 0
+    started_mib: float = 0  # resident, once it is ready
 
 
 def dnstrace(*options: str, name: str = "dnstrace", count: int = COUNT) -> Tool:
@@ -85,8 +86,9 @@ def running(tool: Tool) -> Iterator[tuple[int, float]]:
 def measure(tool: Tool, workloads: Iterable[str]) -> Figures:
     print(f"== {tool.name}", file=sys.stderr, flush=True)
     with running(tool) as (pid, start_seconds):
+        started_mib = resident_mib(pid, "VmRSS")
         costs = {workload: cost(workload, pid, tool.count, tool.meter) for workload in workloads}
-        figures = Figures(costs, start_seconds, resident_mib(pid, "VmHWM"), maps_mib(pid))
+        figures = Figures(costs, start_seconds, resident_mib(pid, "VmHWM"), maps_mib(pid), started_mib)
     # A tracer that skipped work would look cheap.
     if tool.command[0].endswith("dnstrace"):
         summary = json.loads(OUTPUT.read_text().splitlines()[-1])

@@ -1,11 +1,13 @@
 """What a scenario is, and the running lab that it gets."""
 
+import json
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
+from pathlib import Path
 
 from .cluster import Layout
 from .expect import Expectation, answered, check
@@ -15,6 +17,11 @@ from .tracer import Record, Tracer
 from .traffic import Traffic, impatient
 
 TIMEOUT_SECONDS = 2
+RETRY_SECONDS = 5
+# What standby may say of a failure whose path it did not see, if no retry says more.
+GENERAL_CAUSES = ("kernel-drop", "no-answer", "no-listener", "server-silent", "server-error", "slow-answer")
+# The others' retries on standby are stress tests.
+RETRIED_ALWAYS = ("firewall-rule", "lost-outside", "probe-syn-dropped", "no-endpoints-iptables")
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,13 @@ class Lab:
             shown = [word + ".demo" if before in ("-w", "--write") else word for before, word in zip(("", *options), options)]
             tracer.companion = Tracer(self.command(*shown), netns, sys.stdout)
         return tracer
+
+    def standby(self, *options: str) -> Tracer:
+        """Without --all, which would have the kernel count nothing."""
+        return Tracer(self.command("--standby", "-o", "json", "--hops", *options), self.node)
+
+    def report(self, *files: Path) -> list[Record]:
+        return list(map(json.loads, subprocess.check_output([self.binary, "report", "-o", "json", *files]).splitlines()))
 
     def observe(self, traffic: Traffic, expected: list[Expectation], works: bool,
                 tracer: Tracer | None = None) -> list[Record]:
@@ -170,7 +184,24 @@ def broken(name: str, about: str, fault: Fault, traffic: Traffic, expect: Expect
             lab.narrate(f"Now the fault: {about}.")
             with fault():
                 lab.observe(traffic, as_list(expect), works=still_works)
+
+    def retry_on_standby(lab: Lab) -> None:
+        failures = [each for each in as_list(expect) if each.get("cause")]
+        with given(), lab.standby(*setup.options or ()) as tracer:
+            assert traffic(), "the healthy control got no answer"
+            with fault():
+                began = time.time()
+                traffic()
+                time.sleep(max(began + RETRY_SECONDS - time.time(), 0))
+                lab.observe(traffic, failures, still_works, tracer)
+            tracer.summary()
+        causes = {each["cause"] for each in tracer.unclaimed if each["type"] == "exchange"}
+        assert causes and causes <= {*GENERAL_CAUSES, *lab.causes}, f"the first try got {causes}"
+
     REGISTRY.add(Scenario(name, about, run, setup, core))
+    if core:
+        REGISTRY.add(Scenario(f"standby-retry-{name}", f"on standby, a retry gets the full verdict: {about}", retry_on_standby,
+                              replace(setup, options=None), stress=name not in RETRIED_ALWAYS))
 
 
 def scripted(about: str, setup: Setup = NO_TRACE, core: bool = False, name: str = "", verdicts: bool = False,

@@ -67,6 +67,29 @@ void ViewFilter::on_filter(const FilterEvent& event) {
   if (!hidden_.contains(event.packet)) next_.on_filter(event);
 }
 
+void ViewFilter::on_paired_query(const PairedQuery& query) {
+  PairedQuery visible = query;
+  for (std::vector<Hop>* hops : {&visible.request, &visible.reply})
+    std::erase_if(*hops, [&](const Hop& hop) { return !node_.in_view(hop.netns, hop.time); });
+  if (visible.request.empty()) {
+    // It may yet come into view, at a drop.
+    hide(query.packet, query.request.empty() ? Time() : query.request.front().time)
+        .assign(query.question.begin(), query.question.end());
+    return;
+  }
+  if (visible.request.front().step != Step::send) visible.process = {};
+  next_.on_paired_query(visible);
+}
+
+void ViewFilter::on_tally(const AnswerTally& tally) {
+  AnswerTally visible = tally;
+  for (NetnsId* netns : {&visible.client_netns, &visible.server_netns}) {
+    // A pod may have gone since its answers came.
+    if (*netns != 0 && !node_.in_view(*netns, tally.time - 2s)) *netns = 0;
+  }
+  if (visible.client_netns != 0 || visible.server_netns != 0) next_.on_tally(visible);
+}
+
 void ViewFilter::on_tick(Time now) {
   while (!hidden_order_.empty() && now - hidden_order_.front().first > kLongestAbsence) {
     hidden_.erase(hidden_order_.front().second);

@@ -27,6 +27,9 @@ class ViewFilter final : public EventSink {
     next_.on_skipped_hook(role, from, until);
   }
   void on_coverage(Coverage coverage) override { next_.on_coverage(coverage); }
+  void on_paired_query(const PairedQuery& query) override;
+  void on_tally(const AnswerTally& tally) override;
+  void on_path_hooked(bool hooked, Time since) override { next_.on_path_hooked(hooked, since); }
   void on_tick(Time now) override;
 
  private:

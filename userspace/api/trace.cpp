@@ -46,7 +46,8 @@ struct Trace::State {
 
   void deliver(const NodeChange& change) {
     if (output) output->print(change);
-    if (observer != nullptr) call([&] { observer->on_change(forms.of(change)); });
+    if (observer != nullptr && change.object != kStandbyObject)
+      call([&] { observer->on_change(forms.of(change)); });
   }
 
   void deliver(const Incident& incident) {
@@ -124,7 +125,7 @@ void Trace::start(const RunOptions& options, Receiver receiver, Observer* observ
   take(state.session->go_live({deliver, deliver, deliver, deliver}), bad_option);
   if (state.output) {
     state.output->announce(detect_data_path(*state.node, monotonic_now()), state.node->pod_count(),
-                           state.session->tracer().blind_spots());
+                           state.session->tracer().blind_spots(), options.standby);
   }
   state.thread = background_thread([&state] { state.run(); });
 }

@@ -70,6 +70,10 @@ std::string describe(const Settings& settings, AttachedNode& attached) {
   text += "hooks\n";
   for (const HookStatus& status : tracer.hooks()) text += describe_hook(status);
 
+  text += "\n--standby also cannot see, until a failure wakes it:\n";
+  for (const std::string& spot : Tracer::standby_blind_spots())
+    text += fmt::format("  {}\n", spot.substr(spot.find(", ") + 2));
+
   std::vector<std::string> spots = tracer.blind_spots();
   for (std::string& spot : attached.node.blind_spots()) spots.push_back(std::move(spot));
   text += spots.empty() ? "\ndnstrace can trace here, with no blind spots.\n"

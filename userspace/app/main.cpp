@@ -41,7 +41,8 @@ int main(int argc, char** argv) try {
       StopSignals().wait();
       break;
     case Options::Command::help:
-      std::fputs(wrapped_table(options->text_to_print, text_settings({}, STDOUT_FILENO).width).c_str(), stdout);
+      std::fputs(wrapped_table(options->text_to_print, text_settings({}, STDOUT_FILENO).width).c_str(),
+                 stdout);
       break;
     case Options::Command::print:
       std::fputs(options->text_to_print.c_str(), stdout);

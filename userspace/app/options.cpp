@@ -288,6 +288,9 @@ class Parser {
     group_ = "Tracing";
     add(command, "--duration", "TIME", "Stop after this long", duration_into(options_.duration));
     add_flag(command, "--until-eof", options_.until_eof, "Stop when standard input ends");
+    add_flag(command, "--standby", given_.standby, "Watch only sockets and drops until something fails");
+    add(command, "--awake-for", "TIME", "How long to trace everything after a failure, at least (30s)",
+        given_.awake_for);
     add_target_options(command);
     add_developer_options(command);
   }

@@ -14,6 +14,7 @@
 
 #include "base/log.h"
 #include "dnstrace/slots.h"
+#include "dnstrace/standby.h"
 
 // After the types that it names.
 #include <dnstrace_bpf.skel.h>
@@ -134,6 +135,10 @@ Result<BpfObject> BpfObject::load(const Plan& plan, const std::set<std::string>&
   bytes = std::vector<bpf_insn>();
   skeleton.rodata->settings = plan.config;
   bpf_map__set_max_entries(skeleton.maps.records, plan.ring_bytes);
+  if (plan.config.pairs_queries != 0) {
+    bpf_map__set_max_entries(skeleton.maps.query_sets, 1 << DT_QUERY_SET_BITS);
+    bpf_map__set_max_entries(skeleton.maps.tallies, 1 << DT_TALLY_BITS);
+  }
   for (bpf_program* program = bpf_object__next_program(skeleton.obj, nullptr); program != nullptr;
        program = bpf_object__next_program(skeleton.obj, program)) {
     bpf_program__set_autoload(program, programs.contains(bpf_program__name(program)));
@@ -168,6 +173,14 @@ int BpfObject::program_fd(const std::string& program) const {
 
 int BpfObject::ring_fd() const {
   return bpf_map__fd(skeleton_->maps.records);
+}
+
+int BpfObject::query_sets_fd() const {
+  return bpf_map__fd(skeleton_->maps.query_sets);
+}
+
+int BpfObject::tallies_fd() const {
+  return bpf_map__fd(skeleton_->maps.tallies);
 }
 
 dt_control& BpfObject::control() const {

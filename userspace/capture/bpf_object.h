@@ -42,6 +42,8 @@ class BpfObject {
   Result<Attachment> attach_kprobe(const std::string& program, const std::string& function) const;
   int program_fd(const std::string& program) const;
   int ring_fd() const;
+  int query_sets_fd() const;
+  int tallies_fd() const;
   dt_control& control() const;
 
  private:

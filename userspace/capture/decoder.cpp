@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "capture/hooks.h"
+#include "capture/paired_queries.h"
 
 namespace dnstrace {
 namespace {
@@ -123,6 +124,8 @@ void Decoder::decode_other(Bytes record, EventSink& sink) {
     on_rule(*rule, sink);
   } else if (const auto* detail = view_as<dt_detail_record>(record, DT_RECORD_DETAIL)) {
     on_detail(*detail, sink);
+  } else if (const auto* query = view_as<dt_query>(record, DT_RECORD_QUERY)) {
+    sink.on_paired_query(decode_paired_query(*query));
   }
 }
 

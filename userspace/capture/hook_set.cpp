@@ -45,13 +45,48 @@ HookSet::HookSet(CaptureSettings settings, BpfObject::Plan plan, const BpfObject
 }
 
 void HookSet::detach_by(Time deadline) {
-  while (!attachments_.empty() && monotonic_now() < deadline) attachments_.pop_back();
-  if (attachments_.empty()) return;
+  std::vector<Attachment> left = std::exchange(lasting_.attachments, {});
+  std::move(path_.attachments.begin(), path_.attachments.end(), std::back_inserter(left));
+  path_.attachments.clear();
+  while (!left.empty() && monotonic_now() < deadline) left.pop_back();
+  if (left.empty()) return;
   std::vector<int> links;
-  links.reserve(attachments_.size());
-  for (const Attachment& each : attachments_) links.push_back(bpf_link__fd(each.get()));
+  links.reserve(left.size());
+  for (const Attachment& each : left) links.push_back(bpf_link__fd(each.get()));
   const UniqueFd release = hold_in_child(links);
-  attachments_.clear();
+  left.clear();
+}
+
+bool HookSet::attach_path(Time deadline) {
+  for (; !detached_.empty() && monotonic_now() < deadline; detached_.pop_back())
+    attach(*detached_.back().first, *detached_.back().second);
+  return detached_.empty();
+}
+
+bool HookSet::detach_path(Time deadline) {
+  while (!path_.attachments.empty() && monotonic_now() < deadline) path_.attachments.pop_back();
+  if (!path_.attachments.empty()) return false;
+  detached_.clear();
+  path_ = {};
+  for (HookStatus& status : statuses_) {
+    if (is_on_path(status) && (status.state == State::typed || status.state == State::plain))
+      status.state = State::awaiting_module;
+  }
+  return true;
+}
+
+void HookSet::attach(HookStatus& status, const BpfObject& object) {
+  Group& group = is_on_path(status) ? path_ : lasting_;
+  for (const std::string& program : programs_of(*status.hook, status.state)) {
+    auto attachment = object.attach(program);
+    if (!attachment) {
+      status = {status.hook, State::missing, attachment.error().message};
+      return;
+    }
+    group.attachments.push_back(std::move(*attachment));
+    if (status.hook->role != HookRole::none)
+      group.watched.push_back({object.program_fd(program), status.hook->role});
+  }
 }
 
 // Typed programs are checked against the kernel's own BTF, which a file cannot stand in for.
@@ -88,20 +123,21 @@ void HookSet::attach_all(std::span<HookStatus* const> hooks, State form) {
     return;
   }
 
-  const BpfObject& object = objects_.emplace_back(std::move(*loaded));
+  const bool on_path = is_on_path(*hooks[0]);
+  const BpfObject& object = (on_path ? path_ : lasting_).objects.emplace_back(std::move(*loaded));
   for (HookStatus* status : hooks) {
     *status = {status->hook, form};
-    for (const std::string& program : programs_of(*status->hook, form)) {
-      auto attachment = object.attach(program);
-      if (!attachment) {
-        *status = {status->hook, State::missing, attachment.error().message};
-        break;
-      }
-      attachments_.push_back(std::move(*attachment));
-      if (status->hook->role != HookRole::none)
-        watched_.push_back({object.program_fd(program), status->hook->role});
-    }
+    on_path ? static_cast<void>(detached_.emplace_back(status, &object)) : attach(*status, object);
   }
+}
+
+void HookSet::attach_best(std::vector<HookStatus*> typed, std::vector<HookStatus*> plain) {
+  attach_all(typed, State::typed);
+  if (settings_.attach != AttachMode::fentry) {
+    std::copy_if(typed.begin(), typed.end(), std::back_inserter(plain),
+                 [](const HookStatus* status) { return status->state == State::missing; });
+  }
+  attach_all(plain, State::plain);
 }
 
 void HookSet::attach_available(std::unique_ptr<KernelTypes> types, const KernelSymbols& symbols,
@@ -124,12 +160,26 @@ void HookSet::attach_available(std::unique_ptr<KernelTypes> types, const KernelS
 
   // libbpf reads a copy of its own, and the two together would be the peak of memory.
   types.reset();
-  attach_all(typed, State::typed);
-  if (settings_.attach != AttachMode::fentry) {
-    std::copy_if(typed.begin(), typed.end(), std::back_inserter(plain),
-                 [](const HookStatus* status) { return status->state == State::missing; });
+  const auto split_off_path = [this](std::vector<HookStatus*>& hooks) {
+    const auto first = std::stable_partition(hooks.begin(), hooks.end(),
+                                             [this](const HookStatus* each) { return !is_on_path(*each); });
+    std::vector<HookStatus*> on_path(first, hooks.end());
+    hooks.erase(first, hooks.end());
+    return on_path;
+  };
+  std::vector<HookStatus*> typed_on_path = split_off_path(typed);
+  std::vector<HookStatus*> plain_on_path = split_off_path(plain);
+  attach_best(typed, plain);
+  // Some kernels load fentry programs and then refuse to attach them, which must not show only at a waking.
+  const bool takes_fentry = any_of(statuses_, [](const HookStatus& status) {
+    return status.hook->on_standby && status.state == State::typed &&
+           status.hook->type != Hook::Type::tracepoint;
+  });
+  if (!takes_fentry) {
+    plain_on_path.insert(plain_on_path.end(), typed_on_path.begin(), typed_on_path.end());
+    typed_on_path.clear();
   }
-  attach_all(plain, State::plain);
+  attach_best(typed_on_path, plain_on_path);
 }
 
 Status HookSet::attach_extra_hooks(const KernelTypes& types, const KernelSymbols& symbols) {
@@ -152,11 +202,11 @@ Status HookSet::attach_extra_hooks(const KernelTypes& types, const KernelSymbols
   if (programs.empty()) return {};
   auto loaded = BpfObject::load(plan_, programs, &first_);
   if (!loaded) return loaded.error();
-  const BpfObject& object = objects_.emplace_back(std::move(*loaded));
+  const BpfObject& object = lasting_.objects.emplace_back(std::move(*loaded));
   for (const auto& [function, program] : program_of) {
     auto attachment = object.attach_kprobe(program, function);
     if (!attachment) return refusal(function, attachment.error().message);
-    attachments_.push_back(std::move(*attachment));
+    lasting_.attachments.push_back(std::move(*attachment));
   }
   return {};
 }
@@ -200,9 +250,12 @@ Coverage HookSet::coverage() const {
 
 std::set<HookRole> HookSet::take_skipped() {
   std::set<HookRole> roles;
-  for (Watched& each : watched_) {
-    if (const uint64_t misses = recursion_misses(each.program); std::exchange(each.misses, misses) != misses)
-      roles.insert(each.role);
+  for (Group* group : {&lasting_, &path_}) {
+    for (Watched& each : group->watched) {
+      if (const uint64_t misses = recursion_misses(each.program);
+          std::exchange(each.misses, misses) != misses)
+        roles.insert(each.role);
+    }
   }
   return roles;
 }

@@ -28,7 +28,8 @@ class HookSet {
   // `first` holds the maps.
   HookSet(CaptureSettings settings, BpfObject::Plan plan, const BpfObject& first);
 
-  // Attaches every hook that has not been tried and whose function is there.
+  // Attaches every hook that has not been tried and whose function is there. With --standby, those on the
+  // packets' path are only loaded.
   void attach_available(std::unique_ptr<KernelTypes> types, const KernelSymbols& symbols,
                         const std::set<std::string>& modules);
   // The functions that the user named.
@@ -42,6 +43,11 @@ class HookSet {
   // deadline.
   void detach_by(Time deadline);
 
+  // These two work on the path's hooks until the deadline, and return whether they are done. Hooks that have
+  // been detached are due to be loaded again, since before Linux 5.13 a program can be attached only once.
+  bool attach_path(Time deadline);
+  bool detach_path(Time deadline);
+
   const std::vector<HookStatus>& statuses() const { return statuses_; }
   Coverage coverage() const;
   // The roles of the hooks that the kernel has skipped since the last call.
@@ -54,6 +60,15 @@ class HookSet {
     uint64_t misses = 0;
   };
 
+  struct Group {
+    std::list<BpfObject> objects;
+    std::vector<Attachment> attachments;
+    std::vector<Watched> watched;
+  };
+
+  bool is_on_path(const HookStatus& status) const { return settings_.standby && !status.hook->on_standby; }
+  void attach(HookStatus& status, const BpfObject& object);
+  void attach_best(std::vector<HookStatus*> typed, std::vector<HookStatus*> plain);
   bool can_be_typed(const Hook& hook, const KernelTypes& types);
   void attach_all(std::span<HookStatus* const> hooks, HookStatus::State form);
 
@@ -61,9 +76,9 @@ class HookSet {
   BpfObject::Plan plan_;
   const BpfObject& first_;
   std::vector<HookStatus> statuses_;
-  std::list<BpfObject> objects_;
-  std::vector<Attachment> attachments_;
-  std::vector<Watched> watched_;
+  Group lasting_;
+  Group path_;
+  std::vector<std::pair<HookStatus*, const BpfObject*>> detached_;  // loaded, and in `path_`
   uint32_t newest_program_ = 0;
 };
 

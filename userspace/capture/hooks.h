@@ -25,8 +25,9 @@ enum class Feature : uint8_t { socket_program, tc_program, xdp_program, encrypti
 struct Hook {
   enum class Type : uint8_t { entry, exit, tracepoint, attached_elsewhere };
 
-  std::string_view name;   // of the function or the tracepoint
-  std::string_view shows;  // what cannot be seen without it
+  std::string_view name;    // of the function or the tracepoint
+  std::string_view shows;   // what cannot be seen without it
+  bool on_standby = false;  // it stays attached then
   Type type = Type::entry;
   unsigned arity = 0;             // of an exit hook, whose program finds the return value after the arguments
   KernelModule module;            // empty if it is always in the kernel proper

@@ -63,22 +63,37 @@ Status TcHooks::attach_clsact(const Link& link, Device& device, Time now) {
   return clsact_.attach(link.ifindex, create, programs_.ingress, programs_.egress);
 }
 
-void TcHooks::update(const std::vector<Link>& links, Time read_at, Time now) {
+void TcHooks::update(const std::vector<Link>& links, Time read_at, Time deadline) {
+  const Time now = monotonic_now();
+  is_behind_ = false;
+  const auto has_time = [&] {
+    is_behind_ = is_behind_ || monotonic_now() >= deadline;
+    return !is_behind_;
+  };
   std::map<uint32_t, Device> gone = std::exchange(devices_, {});
   for (const Link& link : links) {
     auto known = gone.extract(link.ifindex);
     Device& device = devices_[link.ifindex];
-    device = known ? std::move(known.mapped()) : Device{.born = read_at - link.age.value_or(0s)};
+    device = known
+                 ? std::move(known.mapped())
+                 : Device{.born = read_at - link.age.value_or(0s), .problem = "they are still being hooked"};
     device.name = link.name;
-    if (known && !(device.too_young && now - device.born >= kTimeForPlugins)) continue;
-    device.too_young = false;
+    device.is_due |= device.too_young && now - device.born >= kTimeForPlugins;
+    if (!device.is_due || !has_time()) continue;
+    device.is_due = device.too_young = false;
     const Status status =
         mode_ == TcMode::tcx ? attach_tcx(link.ifindex, device) : attach_clsact(link, device, now);
     device.attached = static_cast<bool>(status);
     device.problem = status ? "" : status.error().message;
   }
-  for (const auto& [ifindex, device] : gone) {
-    if (device.attached && mode_ != TcMode::tcx) clsact_.detach(ifindex);
+  while (!gone.empty()) {
+    auto device = gone.extract(gone.begin());
+    if (!device.mapped().attached) continue;
+    if (!has_time()) {
+      devices_.insert(std::move(device));
+    } else if (mode_ != TcMode::tcx) {
+      clsact_.detach(device.key());
+    }
   }
 }
 

@@ -22,8 +22,10 @@ class TcHooks {
   TcHooks& operator=(const TcHooks&) = delete;
   ~TcHooks();  // NOLINT(bugprone-exception-escape)
 
-  // `links` were read at `read_at`.
-  void update(const std::vector<Link>& links, Time read_at, Time now);
+  // `links` were read at `read_at`. The kernel takes some 30 ms over each device, so those that miss the
+  // deadline are left for the next call.
+  void update(const std::vector<Link>& links, Time read_at, Time deadline);
+  bool is_behind() const { return is_behind_; }
   std::string_view mechanism() const { return mode_ == TcMode::tcx ? "tcx" : "clsact"; }
   size_t attached_count() const;
   // The names of the devices that have no programs, by the reason.
@@ -35,6 +37,7 @@ class TcHooks {
     Time born{};
     bool attached = false;
     bool too_young = false;
+    bool is_due = true;
     std::string problem;
     std::vector<UniqueFd> tcx_links;
   };
@@ -47,6 +50,7 @@ class TcHooks {
   TcMode mode_;
   Programs programs_;
   std::map<uint32_t, Device> devices_;
+  bool is_behind_ = false;
 };
 
 }  // namespace dnstrace

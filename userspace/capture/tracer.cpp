@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <atomic>
@@ -18,6 +19,12 @@ namespace {
 constexpr size_t kBatchesPerPoll = 16;
 // A record that one CPU has begun holds back those that others have finished.
 constexpr Duration kLateRecords = 20ms;
+// For attaching and detaching, between two looks at the events.
+constexpr Duration kSlice = 50ms;
+// A large node's later devices get their tc hooks once the trace is running.
+constexpr Duration kTcTimeAtStart = 1s;
+constexpr Duration kTallyInterval = 1s;
+constexpr Duration kStandbyWatchInterval = 10s;
 constexpr std::string_view kPageArray = "vmemmap_base";
 constexpr std::string_view kDirectMap = "page_offset_base";
 const std::string kTcIngress = "dnstrace_in";
@@ -37,7 +44,10 @@ dt_config config_for(const CaptureSettings& settings, const KernelTypes& types) 
                    .flow_ticks = static_cast<uint32_t>(settings.timeout / 1s) + kSpareTicks,
                    .has_drop_reason = types.tracepoint_arity("kfree_skb") >= 3,
                    .wants_headers = settings.headers,
-                   .wants_stacks = settings.stacks};
+                   .wants_stacks = settings.stacks,
+                   .may_stand_by = settings.standby,
+                   .pairs_queries = settings.pairs_queries,
+                   .overdue_ns = static_cast<uint32_t>(settings.overdue.count())};
   for (const auto& [number, name] : types.drop_reasons()) {
     if (name == "NOT_SPECIFIED") config.unspecified_reason = number;
   }
@@ -103,7 +113,9 @@ Tracer::Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject 
       plan_(std::move(plan)),
       maps_(std::move(maps)),
       decoder_(types.drop_reasons()),
-      hooks_(settings_, plan_, maps_) {}
+      hooks_(settings_, plan_, maps_),
+      state_(settings.standby ? State::standing_by : State::awake),
+      wants_awake_(!settings.standby) {}
 
 Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, const Netns& node) {
   route_libbpf_messages();
@@ -136,6 +148,11 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   auto drain = RingDrain::start(tracer->maps_.ring_fd(), tracer->maps_.control());
   if (!drain) return drain.error();
   tracer->drain_ = std::move(*drain);
+  if (settings.pairs_queries) {
+    auto paired = PairedQueries::map(tracer->maps_, settings);
+    if (!paired) return paired.error();
+    tracer->paired_ = std::move(*paired);
+  }
 
   if (const Status status = tracer->hooks_.attach_extra_hooks(*types, symbols); !status)
     return status.error();
@@ -161,6 +178,14 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
 
 // With no function hooked at all there is too little to go on.
 Status Tracer::check_hooks() const {
+  for (const HookStatus& status : hooks()) {
+    const Hook& hook = *status.hook;
+    // With one end unseen, every query would seem to be lost, or none would be seen.
+    const bool is_needed = hook.on_standby && hook.module.name.empty() && hook.step != Step::hook;
+    if (settings_.standby && is_needed && status.state == HookStatus::State::missing)
+      return Error{
+          fmt::format("--standby needs a hook on {} ({}; --verbose shows why)", hook.name, status.problem)};
+  }
   std::string problem;
   for (const HookStatus& status : hooks()) {
     if (status.hook->type == Hook::Type::tracepoint) continue;
@@ -194,7 +219,65 @@ void Tracer::update_devices(const std::vector<Link>& links, Time read_at) {
       if (link.kind == type.name) use_tunnel_port(maps_.control(), link.udp_port, type);
     }
   }
-  if (tc_) tc_->update(links, read_at, monotonic_now());
+  links_ = links;
+  links_read_at_ = read_at;
+  // Without page reading, a verdict may need them.
+  update_tc(!reads_pages() && !settings_.standby
+                ? Time::max()
+                : monotonic_now() + (sink_ == nullptr ? kTcTimeAtStart : kSlice));
+}
+
+void Tracer::update_tc(Time deadline) {
+  if (tc_) tc_->update(state_ == State::awake ? links_ : std::vector<Link>(), links_read_at_, deadline);
+}
+
+bool Tracer::is_changing() const {
+  return state_ != (wants_awake_ ? State::awake : State::standing_by) || (tc_ && tc_->is_behind());
+}
+
+// The sockets' hooks report every query for as long as any hook on the path does.
+void Tracer::change_state(Time now) {
+  const std::atomic_ref standing_by(maps_.control().standing_by);
+  const auto set_path_hooked = [this](bool hooked) {
+    std::atomic_ref(maps_.control().path_is_hooked).store(hooked ? 1 : 0);
+    sink_->on_path_hooked(hooked, monotonic_now());
+  };
+  switch (state_) {
+    case State::standing_by:
+      if (!wants_awake_) return;
+      standing_by.store(0);
+      state_ = State::waking;
+      watch_kernel(now);
+      return;
+    case State::waking:
+      if (!hooks_.attach_path(now + kSlice)) return;
+      state_ = State::awake;
+      sink_->on_coverage(hooks_.coverage());
+      set_path_hooked(true);
+      update_tc(now + kSlice);
+      return;
+    case State::awake:
+      if (wants_awake_) return;
+      state_ = State::dozing;
+      set_path_hooked(false);
+      update_tc(now + kSlice);
+      return;
+    case State::dozing:
+      if (!hooks_.detach_path(now + kSlice)) return;
+      state_ = State::standing_by;
+      standing_by.store(1);
+      attach_due_hooks();
+      malloc_trim(0);
+      return;
+  }
+}
+
+void Tracer::read_paired_queries(Time now) {
+  if (!paired_) return;
+  is_paused_ ? paired_->pass_on_all(now, *sink_) : paired_->pass_on_overdue(now, *sink_);
+  if (!is_paused_ && now - tallies_read_at_ < kTallyInterval) return;
+  tallies_read_at_ = now;
+  paired_->pass_on_tallies(now, *sink_);
 }
 
 void Tracer::go_live(EventSink& sink) {
@@ -202,7 +285,12 @@ void Tracer::go_live(EventSink& sink) {
   decoder_.refresh_symbols = [this] { refresh_symbols(loaded_modules()); };
   sink.on_coverage(hooks_.coverage());
   hooks_.take_skipped();
-  skips_read_at_ = monotonic_now();
+  next_tick_ = skips_read_at_ = monotonic_now();
+  if (settings_.standby) {
+    sink.on_path_hooked(false, Time::min());
+    std::atomic_ref(maps_.control().standing_by).store(1);
+    malloc_trim(0);
+  }
   std::atomic_ref(maps_.control().live).store(1);
 }
 
@@ -212,6 +300,7 @@ void Tracer::follow_handshakes(NetnsId netns, bool wanted) {
 }
 
 void Tracer::pause() {
+  is_paused_ = true;
   std::atomic_ref(maps_.control().live).store(0);
 }
 
@@ -227,8 +316,7 @@ void Tracer::refresh_symbols(const std::set<std::string>& modules) {
 }
 
 void Tracer::watch_kernel(Time now) {
-  next_watch_ = now + 1s;
-  std::atomic_ref(maps_.control().tick).fetch_add(1);
+  next_watch_ = now + (state_ == State::standing_by ? kStandbyWatchInterval : 1s);
   std::set<std::string> modules = loaded_modules();
   const bool has_new_hooks = hooks_.notice_programs();
   if (modules == modules_ && !has_new_hooks) return;
@@ -251,6 +339,7 @@ void Tracer::attach_due_hooks() {
     return;
   }
   hooks_.attach_available(std::make_unique<KernelTypes>(std::move(*types)), decoder_.symbols(), modules_);
+  if (state_ == State::awake) hooks_.attach_path(Time::max());
   if (sink_ == nullptr) return;
   Coverage coverage = hooks_.coverage();
   coverage.modules_since = monotonic_now();
@@ -258,9 +347,20 @@ void Tracer::attach_due_hooks() {
 }
 
 bool Tracer::poll() {
-  if (const Time now = monotonic_now(); now >= next_watch_) watch_kernel(now);
+  const Time now = monotonic_now();
+  if (now >= next_tick_) {
+    next_tick_ = now + 1s;
+    std::atomic_ref(maps_.control().tick).fetch_add(1);
+  }
+  if (now >= next_watch_) watch_kernel(now);
+  if (!is_paused_) {
+    if (tc_ && tc_->is_behind()) update_tc(now + kSlice);
+    change_state(monotonic_now());
+  }
   const Time started = monotonic_now();
   report_skipped_hooks();
+  // Ahead of the ring, where the kernel puts the same queries again if more happens to them.
+  read_paired_queries(started);
   const bool emptied = drain_->refill();
   for (size_t i = 0; i < kBatchesPerPoll; i++) {
     const std::optional<RingDrain::Batch> batch = drain_->take();
@@ -274,6 +374,15 @@ bool Tracer::poll() {
   const bool more = !emptied || drain_->backlog_bytes() > 0;
   sink_->on_tick((more ? std::min(decoder_.latest_time(), started) : started) - kLateRecords);
   return more;
+}
+
+std::vector<std::string> Tracer::standby_blind_spots() {
+  return {
+      "on standby, the way between the sockets: no rule, route or device is named until a retry fails too",
+      "on standby, a Service's backend on another node: its answers count under the Service's address",
+      "on standby, queries that no socket here sends or receives, as those of VMs and gVisor pods, unless "
+      "they are dropped",
+      "on standby, the names in good answers, and so most advice about them"};
 }
 
 std::vector<std::string> Tracer::blind_spots() const {

@@ -3,6 +3,7 @@
 
 #include "capture/decoder.h"
 #include "capture/hook_set.h"
+#include "capture/paired_queries.h"
 #include "capture/ring_drain.h"
 #include "capture/tc_hooks.h"
 
@@ -10,6 +11,11 @@ namespace dnstrace {
 
 class Tracer {
  public:
+  // Without --standby it is always awake. The steps between take a while, and poll() makes them.
+  enum class State : uint8_t { awake, dozing, standing_by, waking };
+
+  // What it cannot see while it stands by, in sentences.
+  static std::vector<std::string> standby_blind_spots();
   // The hooks stay inert until go_live(). `node` is where the tc programs go, and must outlive the tracer.
   static Result<std::unique_ptr<Tracer>> start(const CaptureSettings& settings, const Netns& node);
 
@@ -19,6 +25,12 @@ class Tracer {
   void follow_encryption();
   // Follows the handshakes of the TCP connections that are opened in that namespace, or stops doing so.
   void follow_handshakes(NetnsId netns, bool wanted);
+  void want_awake(bool wanted) { wants_awake_ = wanted; }
+  State state() const { return state_; }
+  // Whether it has hooks to attach or detach, so that poll() should be called again at once.
+  bool is_changing() const;
+  // Of the queries that the kernel keeps to itself.
+  bool has_pending_before(Time time) const { return paired_ && paired_->has_any_before(time); }
   void pause();
   // These two are for after pause(), if the caller cannot wait for the destructor.
   void detach_tc() { tc_.reset(); }
@@ -46,6 +58,9 @@ class Tracer {
   void watch_kernel(Time now);
   void attach_due_hooks();
   void report_skipped_hooks();
+  void change_state(Time now);
+  void update_tc(Time deadline);
+  void read_paired_queries(Time now);
 
   CaptureSettings settings_;
   BpfObject::Plan plan_;
@@ -55,6 +70,14 @@ class Tracer {
   std::unique_ptr<TcHooks> tc_;
   std::string tc_problem_;
   std::unique_ptr<RingDrain> drain_;
+  std::optional<PairedQueries> paired_;
+  State state_;
+  bool wants_awake_;
+  bool is_paused_ = false;
+  std::vector<Link> links_;
+  Time links_read_at_{};
+  Time tallies_read_at_{};
+  Time next_tick_{};
   EventSink* sink_ = nullptr;
   std::set<std::string> modules_;
   std::set<std::string> modules_with_symbols_;

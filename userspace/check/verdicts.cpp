@@ -136,8 +136,7 @@ void CheckVerdicts::fill(CheckReport& report) {
   for (const bool has_root : {false, true}) {
     for (CheckResult& result : report.results) {
       Exchange& own = result.exchange;
-      if (own.failed() && own.has_root() == has_root)
-        incidents.add_failure(own, true);
+      if (own.failed() && own.has_root() == has_root) incidents.add_failure(own, true);
     }
   }
   incidents.fill(report.summary);

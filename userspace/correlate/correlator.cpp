@@ -7,16 +7,23 @@
 namespace dnstrace {
 
 Correlator::Correlator(const VerdictSettings& settings, LeadsOutside leads_outside, Output output)
-    : context_{std::move(leads_outside), settings.timeout, settings.slow,
+    : context_{std::move(leads_outside),
+               settings.timeout,
+               settings.slow,
                [this, settled = std::move(output.settled)](Journey& journey) {
                  const Visibility visibility = gaps_.around(journey);
                  // With its own event lost, it would get the target of its socket's last query.
                  if (!visibility.lost_events) journey.socket_target = socket_targets_.target_of(journey);
                  settled(journey, visibility);
                },
-               std::move(output.overdue)} {}
+               std::move(output.overdue),
+               [this](Time from, Time until) { return gaps_.was_on_standby(from, until); }} {}
 
 void Correlator::on_packet(const PacketEvent& event, bool opens_probe) {
+  // On standby, no hook would show the copy that got further.
+  if (const Hop& hop = event.hop;
+      hop.step == Step::drop && gaps_.was_on_standby(hop.time, hop.time) && may_go_on_after(hop))
+    return;
   event.protocol == Protocol::udp ? udp_.on_packet(event) : tcp_.on_packet(event, opens_probe);
 }
 

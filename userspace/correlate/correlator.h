@@ -26,6 +26,7 @@ class Correlator {
   }
   // `opens_probe` says that it is a SYN for an address named with --probe.
   void on_packet(const PacketEvent& event, bool opens_probe);
+  void on_paired_query(const PairedQuery& query) { udp_.on_paired_query(query); }
   void on_icmp(const IcmpEvent& event);
   void on_rule_path(RulePathId id, RulePath path) { context_.rule_paths.add(id, std::move(path)); }
   void on_filter(const FilterEvent& event);
@@ -46,6 +47,8 @@ class Correlator {
   bool has_pending_before(Time time) const {
     return udp_.has_pending_before(time) || tcp_.has_pending_before(time);
   }
+  // Whether any that began before then has had no sign of an answer.
+  bool has_overdue(Time time) { return udp_.has_overdue(time) || tcp_.has_overdue(time); }
   void show(const OpenJourneys& open) const;
   // The latest time at which a packet may have come and left no journey.
   Time last_gap(Time now) const;

@@ -42,6 +42,10 @@ void set_outer_apart(Fate& fate) {
 
 }  // namespace
 
+bool may_go_on_after(const Hop& drop) {
+  return is_spare_copy_drop(drop) || goes_on_unseen(drop) || drop.drop_kind == DropKind::packet_socket;
+}
+
 const Hop* Fate::find_last(Step step) const {
   const auto found =
       std::find_if(path.rbegin(), path.rend(), [&](const Hop& hop) { return hop.step == step; });

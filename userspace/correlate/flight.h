@@ -35,6 +35,9 @@ struct Fate {
   const Hop* find_last(Step step) const;
 };
 
+// Whether the packet, or another copy of it, may well have gone on after that drop.
+bool may_go_on_after(const Hop& drop);
+
 class Flight {
  public:
   void add(PacketId packet, const Hop& hop) { add(packet, hop, hop.leg); }

@@ -86,6 +86,7 @@ struct TrackerContext {
   std::function<void(Journey&)> settle;  // takes what it needs of it
   // For a query that has had no quick answer, while the node is still as it was.
   std::function<void(Journey&, const Fate& so_far)> take_early_look;
+  std::function<bool(Time from, Time until)> was_on_standby;
   RulePaths rule_paths;
   RecordId last_id = 0;
 };
@@ -112,9 +113,20 @@ struct FlowKey {
   };
 };
 
-// A packet that is first seen arriving on a device was sent by another machine.
+// On standby, a request from another node is first seen where it ends. A sandbox's or a queue's answer to it
+// would not be seen, and what a socket throws away has been seen before.
+inline bool begins_on_standby(const PacketEvent& event) {
+  const Hop& hop = event.hop;
+  if (!event.first_sight || hop.handover != Handover::none) return false;
+  return hop.step == Step::deliver ||
+         (hop.step == Step::drop && hop.has(Note::came_in) && hop.netns != 0 &&
+          hop.drop_kind != DropKind::queue_reader && hop.drop_kind != DropKind::udp_read);
+}
+
+// A packet that is first seen arriving, on a device or at a socket, was sent by another machine.
 inline NetnsId sender_netns(const Hop& first) {
-  return first.step == Step::receive || first.has(Note::came_in) ? 0 : first.netns;
+  return first.step == Step::receive || first.step == Step::deliver || first.has(Note::came_in) ? 0
+                                                                                                : first.netns;
 }
 
 }  // namespace dnstrace

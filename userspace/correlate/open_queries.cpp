@@ -25,9 +25,12 @@ Query& OpenQueries::take_spare(OpenQuery& handle) {
 }
 
 Query& OpenQueries::add(Time start) {
-  OpenQuery& handle = all_.emplace_back(OpenQuery{start});
-  handle.position = std::prev(all_.end());
-  return take_spare(handle);
+  // One that the kernel kept to itself on standby comes late.
+  auto next = all_.end();
+  while (next != all_.begin() && std::prev(next)->start > start + kGrace) --next;
+  const auto position = all_.emplace(next, OpenQuery{start});
+  position->position = position;
+  return take_spare(*position);
 }
 
 void OpenQueries::add_key(Query& query, const FlowKey& key) {

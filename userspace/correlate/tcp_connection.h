@@ -35,6 +35,12 @@ class TcpConnection {
   }
   // When the oldest unsettled exchange began.
   std::optional<Time> pending_since() const;
+  // Whether it has had no sign of an answer to something that began before then.
+  bool is_overdue(Time time) const {
+    const bool has_sign =
+        use_ != Use::dns && (first_reply_at_ || (connected_at_ && requests_.sent_until() <= 0));
+    return use_ != Use::possible_probe && !has_sign && pending_since().value_or(time) < time;
+  }
   size_t open_exchanges() const { return pending_since() ? std::max<size_t>(queries_.size(), 1) : 0; }
   // The queries and segments that it keeps.
   size_t weight() const { return queries_.size() + requests_.segment_count() + replies_.segment_count(); }

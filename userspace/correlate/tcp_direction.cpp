@@ -32,7 +32,10 @@ TcpDirection::Segment* TcpDirection::find_or_start(const PacketEvent& event) {
       break;
     }
   }
-  if (!event.first_sight || (is_refusal(hop.step) && parent == nullptr)) return nullptr;
+  // On standby, the drop may be all that is seen of another node's SYN.
+  const bool is_first_syn =
+      event.tcp.syn() && hop.leg == Leg::request && segments_.empty() && arrived_until_ < 0;
+  if (!event.first_sight || (is_refusal(hop.step) && parent == nullptr && !is_first_syn)) return nullptr;
   if (segments_.size() >= kMostSegments) {
     overflowed_ = true;
     return nullptr;

@@ -82,7 +82,10 @@ std::optional<TcpTracker::Position> TcpTracker::find_or_open(const PacketEvent& 
   const Hop& hop = event.hop;
   const FlowKey key = FlowKey::of(hop);
   const std::optional<Position> entry = find(key);
-  if (!event.first_sight || hop.leg != Leg::request || is_refusal(hop.step)) return entry;
+  if (!event.first_sight || hop.leg != Leg::request) return entry;
+  if (is_refusal(hop.step) &&
+      !(event.tcp.syn() && begins_on_standby(event) && context_.was_on_standby(hop.time, hop.time)))
+    return entry;
 
   const bool opens = event.tcp.syn() && (!entry || (*entry)->connection.is_replaced_by(event));
   if (const auto original = opens ? original_of_copy(event) : std::nullopt) return original;
@@ -133,6 +136,10 @@ void TcpTracker::on_tick(Time now) {
 
 void TcpTracker::finish(Time now) {
   while (!entries_.empty()) remove(entries_.begin(), now);
+}
+
+bool TcpTracker::has_overdue(Time time) const {
+  return any_of(entries_, [&](const Entry& entry) { return entry.connection.is_overdue(time); });
 }
 
 bool TcpTracker::has_pending_before(Time time) const {

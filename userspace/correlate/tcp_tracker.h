@@ -29,6 +29,7 @@ class TcpTracker {
   }
 
   bool has_pending_before(Time time) const;
+  bool has_overdue(Time time) const;
   uint64_t evicted() const { return evicted_; }
 
  private:

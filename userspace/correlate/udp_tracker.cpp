@@ -44,7 +44,9 @@ void UdpTracker::for_each_recent(Visit visit) {
 
 void UdpTracker::on_packet(const PacketEvent& event) {
   if (const auto* carrier = queries_.carrier_of(event.packet)) {
-    add_hop(queries_.open(*carrier->query), carrier->leg, event);
+    Query& query = queries_.open(*carrier->query);
+    if (carrier->leg == Leg::reply && event.first_sight) read_reply(query, event.payload);
+    add_hop(query, carrier->leg, event);
   } else if (event.payload_size < kDnsHeaderSize) {
     not_dns_ += is_first_hop(event);
   } else if (is_readable(event)) {
@@ -52,6 +54,55 @@ void UdpTracker::on_packet(const PacketEvent& event) {
   } else {
     unread_.hold(event);
   }
+}
+
+// Of a paired query, whose reply has had its id from the start.
+void UdpTracker::read_reply(Query& query, Bytes payload) {
+  if (!message_.read(payload)) return;
+  DnsDetails& dns = query.journey.dns;
+  dns.rcode = message_.rcode;
+  dns.truncated = message_.truncated;
+  keep_reply(payload, dns.reply);
+}
+
+void UdpTracker::on_paired_query(const PairedQuery& paired) {
+  if (paired.request.empty()) return;
+  const Hop& first = paired.request.front();
+  const auto* known = queries_.carrier_of(paired.packet);
+  // It has had its verdict.
+  if (known == nullptr && first.time + context_.timeout <= ticked_at_) return;
+  if (known == nullptr && (!message_.read(paired.question) || message_.is_reply)) {
+    not_dns_++;
+    return;
+  }
+  if (known == nullptr) make_room(first.time);
+  Query& query =
+      known != nullptr ? queries_.open(*known->query) : open_query(first, paired.process, message_);
+  if (known == nullptr) {
+    queries_.add_packet(query, paired.packet, Leg::request);
+    queries_.add_packet(query, paired.packet + 1, Leg::reply);
+  }
+  if (!paired.reply.empty()) query.journey.dns.rcode = paired.rcode;
+  for (const std::vector<Hop>* hops : {&paired.request, &paired.reply}) {
+    for (const Hop& hop : *hops) {
+      const Flight& flight = hop.leg == Leg::request ? query.request : query.reply;
+      if (flight.empty() || flight.latest().time < hop.time)
+        add_hop(query, hop.leg, {.packet = hop.packet, .hop = hop});
+    }
+  }
+}
+
+bool UdpTracker::was_on_standby(const Query& query) const {
+  const Flight& flight = query.reply.empty() ? query.request : query.reply;
+  return context_.was_on_standby(query.journey.start, flight.latest().time + kGrace);
+}
+
+bool UdpTracker::has_overdue(Time time) {
+  auto& all = queries_.all();
+  for (auto handle = all.begin(); handle != all.end() && handle->start < time; ++handle) {
+    if (handle->packed || !reply_arrived(queries_.open(*handle))) return true;
+  }
+  return false;
 }
 
 void UdpTracker::identify(const PacketEvent& event) {
@@ -120,20 +171,25 @@ Query* UdpTracker::query_for_request(const PacketEvent& first, const DnsMessage&
   if (best && (is_fresh ? is_sent_on(*best, hop) : !best->request.has_crossed(hop))) return best;
   if (Query* original = best == nullptr ? original_of_copy(hop, message) : nullptr) return original;
   // The remains of an exchange that is settled, or that began before the trace.
-  if (ends_path(hop.step)) return nullptr;
+  if (ends_path(hop.step) && !(begins_on_standby(first) && context_.was_on_standby(hop.time, hop.time)))
+    return nullptr;
+  return &open_query(hop, first.process, message);
+}
+
+Query& UdpTracker::open_query(const Hop& hop, const Process& process, const DnsMessage& message) {
   Query& query = queries_.add(hop.time);
   Journey& journey = query.journey;
   journey.id = ++context_.last_id;
   journey.start = hop.time;
   journey.asked = hop.tuple;
   journey.client_netns = sender_netns(hop);
-  journey.process = first.process;
+  journey.process = process;
   journey.question_hash = message.question->hash();
   journey.dns.question = message.question;
   journey.dns.id = message.id;
   forwarding_.on_sent(journey);
   journey.retry_of = retries_.begin(journey);
-  return &query;
+  return query;
 }
 
 // Retries often share their id and port, so several queries may fit.
@@ -180,15 +236,15 @@ void UdpTracker::add_hop(Query& query, Leg leg, const PacketEvent& event) {
   latest_packet_ = event.packet;
   // Each transmission of a reply to another node may be its last.
   latest_flight_ = is_request || query.journey.client_netns != 0 ? &flight : nullptr;
-  if (ends_path(hop.step) || (hop.step == Step::transmit && query.journey.client_netns == 0))
-    note_progress(query, leg, hop);
+  const bool may_leave = hop.step == Step::transmit || hop.step == Step::send;
+  if (ends_path(hop.step) || (may_leave && query.journey.client_netns == 0)) note_progress(query, leg, hop);
 }
 
 void UdpTracker::note_progress(Query& query, Leg leg, const Hop& hop) {
   const bool is_request = leg == Leg::request;
   if (is_request && hop.step == Step::deliver) forwarding_.on_delivered(query.journey, hop);
   const bool remote_client = query.journey.client_netns == 0;
-  const bool may_arrive = hop.step == Step::deliver || (remote_client && hop.step == Step::transmit);
+  const bool may_arrive = hop.step == Step::deliver || (remote_client && !is_refusal(hop.step));
   if (!is_request && may_arrive && reply_arrived(query)) {
     const uint8_t rcode = query.journey.dns.rcode.value_or(0);
     is_server_error(rcode) ? retries_.refused(query.journey) : retries_.succeeded(query.journey);
@@ -249,11 +305,19 @@ void UdpTracker::schedule_check(Query& query, Time time) {
 }
 
 bool UdpTracker::reply_arrived(const Query& query) {
-  return query.reply.delivered() ||
-         (query.journey.client_netns == 0 && query.reply.just_left(context_.leads_outside));
+  if (query.reply.delivered()) return true;
+  if (query.journey.client_netns != 0 || query.reply.empty()) return false;
+  // On standby, an answer for another node is taken to have left unless it is dropped.
+  return query.reply.just_left(context_.leads_outside) ||
+         (was_on_standby(query) && !query.reply.every_copy_dropped());
 }
 
 bool UdpTracker::is_conclusive(const Query& query) {
+  // On standby, a drop that nothing is known of may be that of a copy.
+  const Hop& latest = (query.reply.empty() ? query.request : query.reply).latest();
+  if (latest.step == Step::drop && !latest.has_reason && latest.drop_kind == DropKind::other &&
+      !query.reply.delivered() && was_on_standby(query))
+    return false;
   if (!query.reply.empty()) return reply_arrived(query) || query.reply.every_copy_dropped();
   return (query.request.every_copy_dropped() && !query.request.taken_from_queue()) ||
          query.journey.rejection.has_value();
@@ -280,10 +344,12 @@ void UdpTracker::settle(Query& query, Time now, bool cut_short) {
   journey.end = now;
   journey.cut_short = cut_short;
   const bool was_dropped = query.request.every_copy_dropped() && !query.request.taken_from_queue();
+  const bool has_left_unseen = journey.client_netns == 0 && was_on_standby(query);
   journey.request = std::move(query.request).fate(context_.leads_outside);
   if (!query.reply.empty()) {
     const Fate& reply = journey.reply.emplace(std::move(query.reply).fate(context_.leads_outside));
-    if (reply.end == Fate::End::delivered || (reply.end == Fate::End::left && journey.client_netns == 0)) {
+    if (reply.end == Fate::End::delivered || (reply.end == Fate::End::left && journey.client_netns == 0) ||
+        (reply.end == Fate::End::vanished && has_left_unseen)) {
       journey.answered_at = reply.last().time;
       share_with_duplicates(query);
     }
@@ -306,11 +372,12 @@ void UdpTracker::settle(Query& query, Time now, bool cut_short) {
 
 void UdpTracker::take_early_look(Query& query) {
   query.handle->looked_at = true;
-  if (query.reply.empty() && !query.request.delivered())
+  if (query.reply.empty() && !query.request.delivered() && !was_on_standby(query))
     context_.take_early_look(query.journey, query.request.fate(context_.leads_outside));
 }
 
 void UdpTracker::on_tick(Time now) {
+  ticked_at_ = now;
   unread_.on_tick(now, context_.timeout + 1s);
   while (!checks_.empty() && checks_.front().at <= now) {
     OpenQuery* handle = checks_.front().query;

@@ -20,6 +20,7 @@ class UdpTracker {
            latest_flight_->extend(event.packet, event.hop);
   }
   void on_packet(const PacketEvent& event);
+  void on_paired_query(const PairedQuery& paired);
   void on_icmp(const IcmpEvent& event);
   void on_filter(const FilterEvent& event);
   // Whether the failed call is explained by, or belongs to, a query that is still pending.
@@ -31,6 +32,7 @@ class UdpTracker {
   bool has_pending_before(Time time) const {
     return !queries_.all().empty() && queries_.all().front().start < time;
   }
+  bool has_overdue(Time time);
   const UnreadDatagrams& unreadable() const { return unread_; }
   const Forwarding& forwarding() const { return forwarding_; }
   uint64_t evicted() const { return evicted_; }
@@ -40,6 +42,9 @@ class UdpTracker {
   void identify(const PacketEvent& event);
   Query* original_of_copy(const Hop& copy, const DnsMessage& message);
   Query* query_for_request(const PacketEvent& first, const DnsMessage& message);
+  Query& open_query(const Hop& hop, const Process& process, const DnsMessage& message);
+  bool was_on_standby(const Query& query) const;
+  void read_reply(Query& query, Bytes payload);
   Query* query_for_reply(const Hop& hop, const DnsMessage& message);
   void add_hop(Query& query, Leg leg, const PacketEvent& event);
   void note_tuple(Query& query, const PacketEvent& event);
@@ -63,6 +68,7 @@ class UdpTracker {
   std::deque<OpenQuery::Check> checks_;
   RetryLinker retries_;
   Forwarding forwarding_;
+  Time ticked_at_ = Time::min();
   Time crowd_answered_at_ = Time::min();
   uint64_t evicted_ = 0;
   uint64_t not_dns_ = 0;

@@ -10,15 +10,22 @@ constexpr size_t kMostSpans = 4096;
 }  // namespace
 
 void Gaps::note_skip(HookRole role, Time from, Time until) {
-  auto& spans = skips_.at(static_cast<size_t>(role));
+  add_span(skips_.at(static_cast<size_t>(role)), from, until);
+}
+
+void Gaps::note_path_hooked(bool hooked, Time since) {
+  if (!hooked) return add_span(standby_, since, Time::max());
+  if (!standby_.empty()) standby_.back().second = since;
+}
+
+void Gaps::add_span(Spans& spans, Time from, Time until) {
   spans.emplace_back(from, until);
   if (spans.size() <= kMostSpans) return;
   spans[1].first = spans[0].first;
   spans.pop_front();
 }
 
-bool Gaps::was_skipped(HookRole role, Time from, Time until) const {
-  const auto& spans = skips_.at(static_cast<size_t>(role));
+bool Gaps::overlaps(const Spans& spans, Time from, Time until) {
   const auto first =
       std::partition_point(spans.begin(), spans.end(), [&](const auto& span) { return span.second < from; });
   return first != spans.end() && first->first <= until;
@@ -32,6 +39,9 @@ Visibility Gaps::around(const Journey& journey) const {
                         .nft_rules = coverage_.nft_rules && modules_hooked,
                         .new_entries = coverage_.new_entries && modules_hooked,
                         .trace_ended = trace_ended_};
+  // TCP sends a segment again, and the latest try tells the story. A call that failed has no path to miss.
+  if (journey.request)
+    visibility.on_standby = was_on_standby(journey.request->path.front().time, journey.end);
   const std::optional<Fate>& fate = journey.reply ? journey.reply : journey.request;
   if (!fate || journey.answered_at) return visibility;
   const Time last = fate->last().time;

@@ -20,7 +20,8 @@ struct Visibility {
   bool may_hide_transmission = false;
   bool may_hide_arrival = false;
   bool trace_ended = false;
-  bool traced = true;  // false for a check that no hook saw
+  bool on_standby = false;  // only its sockets and any drop were in view
+  bool traced = true;       // false for a check that no hook saw
 };
 
 class Gaps {
@@ -30,17 +31,30 @@ class Gaps {
   void note_skip(HookRole role, Time from, Time until);
   void note_end_of_trace() { trace_ended_ = true; }
 
+  void note_path_hooked(bool hooked, Time since);
+
+  // Whether the hooks on the packets' path were missing at any time between the two.
+  bool was_on_standby(Time from, Time until) const {
+    return !standby_.empty() && from <= standby_.back().second && overlaps(standby_, from, until);
+  }
   Visibility around(const Journey& journey) const;
   // The latest time at which a packet may have come in unseen.
   Time latest(Time now) const;
 
  private:
-  bool was_skipped(HookRole role, Time from, Time until) const;
+  using Spans = std::deque<std::pair<Time, Time>>;  // oldest first
+
+  static void add_span(Spans& spans, Time from, Time until);
+  static bool overlaps(const Spans& spans, Time from, Time until);
+  bool was_skipped(HookRole role, Time from, Time until) const {
+    return overlaps(skips_.at(static_cast<size_t>(role)), from, until);
+  }
 
   Coverage coverage_;
   Time last_loss_ = Time::min();
   bool trace_ended_ = false;
-  std::array<std::deque<std::pair<Time, Time>>, kHookRoles> skips_;  // oldest first
+  std::array<Spans, kHookRoles> skips_;
+  Spans standby_;
 };
 
 }  // namespace dnstrace

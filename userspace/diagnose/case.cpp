@@ -196,6 +196,14 @@ void add_advice(const Case& facts, Trouble trouble, Finding& finding) {
   if (advice->evidence) finding.evidence.push_back(std::move(*advice->evidence));
 }
 
+std::string repeat_traced(const Case& facts) {
+  const Journey& journey = facts.journey;
+  if (journey.kind != Kind::dns || journey.client_netns == 0) return "dnstrace --duration 30s";
+  const std::string path = facts.node.name_of(journey.client_netns).path;
+  return fmt::format("dnstrace check {}--server {}", path.empty() ? "" : "--netns " + shell_quote(path) + " ",
+                     shell_quote(journey.target().to_string()));
+}
+
 std::string_view family_option(const Address& address) {
   return address.is_ipv6() ? "-6 " : "";
 }

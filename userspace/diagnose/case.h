@@ -78,6 +78,9 @@ inline Confidence confidence_in(const Hop& drop) {
 // Adds what a plugin makes of the trouble, and puts its fix in place of the finding's.
 void add_advice(const Case& facts, Trouble trouble, Finding& finding);
 
+// A command that has the exchange made again, under a full trace.
+std::string repeat_traced(const Case& facts);
+
 // "-6 " for IPv6, else empty: the option that `ip` needs.
 std::string_view family_option(const Address& address);
 // "10.0.0.1:53, 10.0.0.2:53 and 7 more"

@@ -15,7 +15,8 @@ namespace {
 std::optional<Finding> first_fit(const Case& facts, bool for_symptom) {
   for (const Cause& cause : cause_catalogue()) {
     if (cause.test == nullptr || (for_symptom && cause.keeps_symptom) ||
-        (!facts.visibility.traced && !cause.judges_untraced))
+        (!facts.visibility.traced && !cause.judges_untraced) ||
+        (facts.visibility.on_standby && !cause.judges_standby))
       continue;
     if (std::optional<Finding> finding = cause.test(facts)) {
       finding->cause = cause.id;
@@ -56,7 +57,7 @@ std::optional<Finding> find_cause(const Case& facts) {
   }
   if (journey.kind == Kind::dns && !facts.service().doubt.empty())
     finding->explanation += "; the network plugin's Services are not known, since " + facts.service().doubt;
-  if (facts.visibility.traced) add_background(facts, finding->evidence);
+  if (facts.visibility.traced && !facts.visibility.on_standby) add_background(facts, finding->evidence);
   return finding;
 }
 

@@ -28,6 +28,8 @@ struct Cause {
   std::optional<Finding> (*test)(const Case& facts) = nullptr;
   // Whether its test also holds for a check that was not traced, whose path is predicted or unknown.
   bool judges_untraced = false;
+  // Whether its test also holds on standby, where only the sockets and any drop are seen.
+  bool judges_standby = false;
   // Which node changes are shown with it, besides those on the failure's own path.
   bool follows_rule_changes = false;
   bool follows_restarts = false;

@@ -165,11 +165,13 @@ Exchange diagnose(Journey& journey, Visibility visibility, Knowledge& knowledge)
                     .end = journey.end,
                     .latency = facts.latency(),
                     .outcome = facts.outcome,
-                    .doubt = ending.doubt};
+                    .doubt = ending.doubt,
+                    .on_standby = visibility.on_standby};
   if (facts.outcome != Outcome::unknown && facts.outcome != Outcome::abandoned)
     exchange.finding = find_cause(facts);
   name_the_ends(facts, exchange);
-  if (journey.request) exchange.next_hop = next_hop_of(*journey.request, knowledge.node.node_netns());
+  if (journey.request && !visibility.on_standby)
+    exchange.next_hop = next_hop_of(*journey.request, knowledge.node.node_netns());
   if (exchange.failed() || settings.all_exchanges) name_the_service(facts, exchange);
   knowledge.history.add(journey, exchange.next_hop);
   exchange.dns = std::move(journey.dns);

@@ -95,6 +95,18 @@ Ending ending_after_vanishing(const Case& facts, const Hop& last) {
   return Outcome::dropped;
 }
 
+// No hook saw it dropped, and none would have seen it leave or wait.
+Ending ending_on_standby(const Case& facts) {
+  const Journey& journey = facts.journey;
+  const Visibility& visibility = facts.visibility;
+  if (!visibility.whole_path) return Doubt::hook_missing;
+  if (visibility.may_hide_delivery) return Doubt::hook_skipped;
+  if (is_client_socket_in_view(journey)) return Outcome::lost;
+  if (!journey.reply) return Doubt::out_of_sight;
+  // Only TCP's acknowledgement shows that a reply has left for another node.
+  return journey.connecting || journey.client_closed ? Outcome::abandoned : Outcome::lost;
+}
+
 Ending ending_without_answer(const Case& facts, const Fate& fate) {
   const Journey& journey = facts.journey;
   if (has_client_hung_up(facts, fate)) return Outcome::abandoned;
@@ -102,6 +114,8 @@ Ending ending_without_answer(const Case& facts, const Fate& fate) {
   if (!journey.reply && (fate.end == Fate::End::delivered || journey.acknowledged))
     return Outcome::unanswered;
   if (has_client_pod_gone(facts)) return Outcome::abandoned;
+  if (facts.visibility.on_standby && fate.end != Fate::End::dropped && fate.end != Fate::End::delivered)
+    return ending_on_standby(facts);
   switch (fate.end) {
     case Fate::End::dropped:
       if (!facts.reply_found_client_gone()) return Outcome::dropped;

@@ -50,11 +50,27 @@ void Metrics::add(const Exchange& exchange) {
   if (exchange.kind == Kind::dns)
     series_for(backends_, exchange.backend.endpoint.to_string(), exchange.end)
         .exchanges[{Kind::dns, exchange.outcome}]++;
+  if (exchange.dns.rcode) rcodes_[*exchange.dns.rcode]++;
   if (!exchange.latency) return;
   Histogram& histogram = latencies_[exchange.kind];
-  histogram.counts.at(std::lower_bound(kBounds.begin(), kBounds.end(), microseconds(*exchange.latency)) -
-                      kBounds.begin())++;
+  histogram.count(*exchange.latency, 1);
   histogram.sum += *exchange.latency;
+}
+
+void Metrics::Histogram::count(Duration latency, uint64_t times) {
+  counts.at(std::lower_bound(kBounds.begin(), kBounds.end(), microseconds(latency)) - kBounds.begin()) +=
+      times;
+}
+
+void Metrics::add(const CountedAnswers& answers) {
+  const HealthyTotals& totals = answers.totals;
+  const std::pair key(totals.kind, totals.outcome);
+  series_for(namespaces_, namespace_of_pod(answers.client_pod), answers.time).exchanges[key] += totals.count;
+  series_for(backends_, totals.backend.to_string(), answers.time).exchanges[key] += totals.count;
+  if (totals.rcode) rcodes_[*totals.rcode] += totals.count;
+  Histogram& histogram = latencies_[totals.kind];
+  for (const auto& [latency, count] : totals.latencies) histogram.count(latency, count);
+  histogram.sum += std::max(answers.total_latency, Duration());
 }
 
 void Metrics::add(const Incident& incident) {
@@ -101,6 +117,9 @@ std::string Metrics::page(const Losses& losses) const {
       text += fmt::format("dnstrace_backend_queries_total{{backend=\"{}\",outcome=\"{}\"}} {}\n", name,
                           name_of(key.second), count);
   }
+  text += heading("answers_total", "counter", "DNS answers, by their rcode.");
+  for (const auto& [rcode, count] : rcodes_)
+    text += fmt::format("dnstrace_answers_total{{rcode=\"{}\"}} {}\n", dns_rcode_name(rcode), count);
   text += heading("latency_seconds", "histogram", "Time to the answer.");
   for (const auto& [kind, histogram] : latencies_) {
     uint64_t count = 0;
@@ -121,7 +140,9 @@ std::string Metrics::page(const Losses& losses) const {
          single("unrecorded_exchanges_total", "counter", "Exchanges that the recording lacks.",
                 losses.unrecorded) +
          single("blind_spots", "gauge",
-                "Hooks and devices that the tracer lacks; dnstrace doctor lists them.", losses.blind_spots);
+                "Hooks and devices that the tracer lacks; dnstrace doctor lists them.", losses.blind_spots) +
+         single("standing_by", "gauge", "1 while only sockets and drops are watched.",
+                losses.is_standing_by ? 1 : 0);
 }
 
 }  // namespace dnstrace

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "model/incident.h"
+#include "model/summary.h"
 
 namespace dnstrace {
 
@@ -15,9 +15,11 @@ class Metrics {
     uint64_t events = 0;
     uint64_t unrecorded = 0;
     uint64_t blind_spots = 0;
+    bool is_standing_by = false;
   };
 
   void add(const Exchange& exchange);
+  void add(const CountedAnswers& answers);
   // As it opens, and as it ends.
   void add(const Incident& incident);
   // In the text format.
@@ -37,6 +39,8 @@ class Metrics {
   struct Histogram {
     std::array<uint64_t, kBounds.size() + 1> counts{};
     Duration sum{};
+
+    void count(Duration latency, uint64_t times);
   };
   using SeriesByValue = std::map<std::string, Series, std::less<>>;
 
@@ -45,6 +49,7 @@ class Metrics {
 
   std::map<std::string_view, uint64_t> incidents_;       // by cause
   std::map<RecordId, std::string_view> open_incidents_;  // their causes as they opened
+  std::map<uint8_t, uint64_t> rcodes_;
   SeriesByValue namespaces_;
   SeriesByValue backends_;
   std::map<Kind, Histogram> latencies_{{Kind::dns, {}}, {Kind::probe, {}}};

@@ -260,6 +260,35 @@ struct NodeChange {
   std::string node;  // only in a report
 };
 
+// Waking and sleeping travel as node changes, of which they have the form. They are no failure's cause.
+constexpr std::string_view kStandbyObject = "standby";
+
+// A UDP query that the kernel had been keeping to itself on standby. Either part may be empty.
+struct PairedQuery {
+  PacketId packet = 0;       // the request's; the reply's is the next
+  std::vector<Hop> request;  // as it was sent and delivered, of which at least one was on this node
+  std::vector<Hop> reply;
+  Process process;
+  Bytes question;  // from the DNS header on
+  uint8_t rcode = 0;
+};
+
+struct LatencyBucket {
+  Duration latency{};
+  uint64_t count = 0;
+};
+
+// Good answers that the kernel has counted on standby, since the last of these.
+struct AnswerTally {
+  Time time{};
+  NetnsId client_netns = 0;  // each is zero for another node
+  NetnsId server_netns = 0;
+  Endpoint server;  // for one on another node, the address that was asked
+  uint8_t rcode = 0;
+  Duration total_latency{};
+  std::vector<LatencyBucket> latencies;
+};
+
 // What a hook reports, for the hooks from whose silence something is concluded.
 enum class HookRole : uint8_t { none, receive, transmit, deliver, drop, nft_verdict, new_entry };
 constexpr size_t kHookRoles = static_cast<size_t>(HookRole::new_entry) + 1;
@@ -289,6 +318,11 @@ class EventSink {
   // A hook did not run, for a packet that may or may not be followed, at some time between the two.
   virtual void on_skipped_hook(HookRole role, Time from, Time until) = 0;
   virtual void on_coverage(Coverage coverage) = 0;
+  // These three come only with --standby. A query may come twice, the second time with more hops.
+  virtual void on_paired_query(const PairedQuery& /*query*/) {}
+  virtual void on_tally(const AnswerTally& /*tally*/) {}
+  // From then on, all the hooks on the packets' path are attached, or not.
+  virtual void on_path_hooked(bool /*hooked*/, Time /*since*/) {}
   // Every event before `now` has been passed on.
   virtual void on_tick(Time now) = 0;
 };

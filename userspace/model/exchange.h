@@ -13,7 +13,7 @@
 
 namespace dnstrace {
 
-enum class Outcome : uint8_t { answered, dropped, left_node, unanswered, not_sent, abandoned, unknown };
+enum class Outcome : uint8_t { answered, dropped, left_node, unanswered, not_sent, abandoned, unknown, lost };
 // Why an outcome is `unknown`.
 enum class Doubt : uint8_t {
   none,
@@ -114,6 +114,7 @@ struct Exchange {
   Doubt doubt = Doubt::none;
   std::optional<Finding> finding;
   bool ignored = false;
+  bool on_standby = false;  // only its sockets and any drop were in view
   Party client;
   Party target;           // before NAT
   Party backend;          // after NAT

@@ -51,7 +51,7 @@ std::string_view name_of(Step step) {
 
 std::string_view name_of(Outcome outcome) {
   return pick(outcome,
-              {"answered", "dropped", "left-node", "unanswered", "not-sent", "abandoned", "unknown"});
+              {"answered", "dropped", "left-node", "unanswered", "not-sent", "abandoned", "unknown", "lost"});
 }
 
 std::string_view name_of(Confidence confidence) {

@@ -29,6 +29,9 @@ struct CaptureSettings {
   std::vector<std::string> extra_hooks;  // the functions named with --hook
   bool stacks = false;
   bool headers = false;
+  bool standby = false;
+  bool pairs_queries = false;  // on standby, the kernel keeps good answers to itself
+  Duration overdue = 1s;       // an answer that takes longer wakes the tracer
 };
 
 struct VerdictSettings {
@@ -70,6 +73,7 @@ struct Settings {
   Selection selection;
   RecordingSettings recording;
   std::optional<Endpoint> metrics;
+  Duration awake_for = 30s;
   std::string node_netns;
   std::string node_name;
   std::string host_root;

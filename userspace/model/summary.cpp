@@ -17,13 +17,16 @@ void LatencyHistogram::add(Duration latency, uint64_t count) {
   total_ += count;
 }
 
-std::vector<std::pair<Duration, uint64_t>> LatencyHistogram::buckets() const {
-  std::vector<std::pair<Duration, uint64_t>> filled;
+Duration LatencyHistogram::middle_of(size_t bucket) {
+  const size_t shift = std::max<size_t>(bucket / kStepsPerDoubling, 1) - 1;
+  const uint64_t lowest = (bucket - shift * kStepsPerDoubling) << shift;
+  return std::chrono::microseconds(lowest + (uint64_t{1} << shift) / 2);
+}
+
+std::vector<LatencyBucket> LatencyHistogram::buckets() const {
+  std::vector<LatencyBucket> filled;
   for (size_t bucket = 0; bucket < counts_.size(); bucket++) {
-    if (counts_[bucket] == 0) continue;
-    const size_t shift = std::max<size_t>(bucket / kStepsPerDoubling, 1) - 1;
-    const uint64_t lowest = (bucket - shift * kStepsPerDoubling) << shift;
-    filled.emplace_back(std::chrono::microseconds(lowest + (uint64_t{1} << shift) / 2), counts_[bucket]);
+    if (counts_[bucket] > 0) filled.push_back({middle_of(bucket), counts_[bucket]});
   }
   return filled;
 }
@@ -47,6 +50,7 @@ BackendTotals* Summary::row_for(Kind kind, const Endpoint& backend, uint64_t cou
 void Summary::add(const HealthyTotals& totals) {
   (totals.kind == Kind::dns ? queries : probes) += totals.count;
   outcomes[totals.outcome] += totals.count;
+  if (totals.rcode) rcodes[*totals.rcode] += totals.count;
   BackendTotals* row = row_for(totals.kind, totals.backend, totals.count);
   if (row == nullptr) return;
   BackendTotals& backend = *row;
@@ -73,6 +77,7 @@ void Summary::add(const Exchange& exchange) {
   if (exchange.kind == Kind::connection) return;
   (exchange.kind == Kind::dns ? queries : probes)++;
   outcomes[exchange.outcome]++;
+  if (exchange.dns.rcode) rcodes[*exchange.dns.rcode]++;
   if (exchange.finding) {
     failed++;
     if (exchange.ignored) ignored++;

@@ -11,9 +11,10 @@ namespace dnstrace {
 // Constant in size; a percentile is within 7% of the true value.
 class LatencyHistogram {
  public:
+  static Duration middle_of(size_t bucket);
   void add(Duration latency, uint64_t count = 1);
   // The middle of each bucket that is not empty, with its count.
-  std::vector<std::pair<Duration, uint64_t>> buckets() const;
+  std::vector<LatencyBucket> buckets() const;
   std::optional<Duration> percentile(unsigned percent) const;
 
  private:
@@ -43,18 +44,23 @@ struct BackendTotals {
 
 // Exchanges with one backend that did not fail.
 struct HealthyTotals {
-  struct Bucket {
-    Duration latency{};
-    uint64_t count = 0;
-  };
-
   Kind kind = Kind::dns;
   Outcome outcome = Outcome::answered;
   Endpoint backend;
   std::string pod;
   Address next_hop;
   uint64_t count = 0;
-  std::vector<Bucket> latencies;
+  std::vector<LatencyBucket> latencies;
+  std::optional<uint8_t> rcode;
+  bool from_other_nodes = false;
+};
+
+// Good answers that the kernel counted on standby.
+struct CountedAnswers {
+  HealthyTotals totals;
+  Time time{};
+  std::string client_pod;
+  Duration total_latency{};
 };
 
 struct NextHopTotals {
@@ -77,6 +83,7 @@ struct Summary {
   uint64_t failed = 0;  // the ignored ones too
   uint64_t ignored = 0;
   std::map<Outcome, uint64_t> outcomes;
+  std::map<uint8_t, uint64_t> rcodes;
   std::map<Doubt, uint64_t> doubts;  // of the unknown ones
   std::map<std::string_view, CauseTotals> causes;
   std::map<std::pair<Kind, Endpoint>, BackendTotals> backends;

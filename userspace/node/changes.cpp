@@ -15,6 +15,7 @@ namespace dnstrace {
 namespace {
 
 constexpr Duration kLegacyInterval = 100ms;
+constexpr Duration kRelaxedInterval = 5s;
 constexpr uint32_t kGroups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR | RTMGRP_IPV4_ROUTE |
                              RTMGRP_IPV6_ROUTE | RTMGRP_IPV4_RULE | RTMGRP_TC | 1U << (RTNLGRP_IPV6_RULE - 1);
 
@@ -158,7 +159,7 @@ void ChangeWatch::poll_rulesets(Time now) {
       add("ruleset", "changed", fmt::format("nftables or iptables-nft, generation {}", *generation), true);
     generation_ = *generation;
   }
-  if (now - legacy_polled_at_ < kLegacyInterval) return;
+  if (now - legacy_polled_at_ < (is_relaxed_ ? kRelaxedInterval : kLegacyInterval)) return;
   std::map<Table, uint32_t> sizes = legacy_table_sizes(*node_);
   for (const auto& [table, size] : sizes) {
     if (!legacy_sizes_ || (*legacy_sizes_)[table] == size) continue;
@@ -193,10 +194,14 @@ std::vector<NodeChange> ChangeWatch::poll(Time now) {
     if (const Status status = read_present_state(); !status) log::debug(status.error().message);
   }
   poll_rulesets(now);
-  for (const TcxWatch::Change& change : tcx_.poll(*node_, links_, now)) add_tc_change(change);
+  const bool searches = !is_relaxed_ || now - searched_at_ >= kRelaxedInterval;
+  if (searches) {
+    for (const TcxWatch::Change& change : tcx_.poll(*node_, links_, now)) add_tc_change(change);
+    searched_at_ = now;
+  }
   const Time finished = monotonic_now();
   for (NodeChange& change : found_) change.time = finished;
-  daemons_.poll(now, found_);
+  if (searches) daemons_.poll(now, found_);
   for (NodeChange& change : found_) change.netns = node_->inode();
   polled_at_ = now;
   return std::exchange(found_, {});

@@ -18,6 +18,8 @@ class ChangeWatch {
 
   // What has changed since the last call. The first also gives daemons that started a short while ago.
   std::vector<NodeChange> poll(Time now);
+  // What the kernel does not announce is then looked for seldom, and once more when that ends.
+  void set_relaxed(bool relaxed) { is_relaxed_ = relaxed; }
 
  private:
   ChangeWatch(const Netns& node, Netlink notifications, bool narrow)
@@ -43,6 +45,8 @@ class ChangeWatch {
   std::optional<uint32_t> generation_;
   std::optional<std::map<Table, uint32_t>> legacy_sizes_;
   std::vector<NodeChange> found_;
+  bool is_relaxed_ = false;
+  Time searched_at_{};
   Time polled_at_{};
   Time legacy_polled_at_{};
   Time pod_link_added_at_ = Time::min();

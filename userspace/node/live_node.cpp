@@ -123,7 +123,8 @@ bool LiveNode::shares_uplink(NetnsId netns, Time since) {
 }
 
 bool LiveNode::in_view(NetnsId netns, Time since) {
-  return !narrow_ || netns == node_.inode() || topology(since).had_pod(netns, since) || shares_uplink(netns, since);
+  return !narrow_ || netns == node_.inode() || topology(since).had_pod(netns, since) ||
+         shares_uplink(netns, since);
 }
 
 // gVisor takes the addresses off the pod's device, so that the kernel drops what the sandbox reads there.

@@ -75,7 +75,8 @@ Status Topology::refresh(const Netns& node, Namespaces& namespaces) {
       if (outside) exits.insert(link->ifindex);
     }
   }
-  std::erase_if(unplugged, [&](const auto& pod) { return pods.contains(pod.first) || now - pod.second > 1min; });
+  std::erase_if(unplugged,
+                [&](const auto& pod) { return pods.contains(pod.first) || now - pod.second > 1min; });
   return {};
 }
 

@@ -197,6 +197,7 @@ Status check_together(const RunOptions& options) {
   if (holds(options.ports, 0)) return Error{"--port: '0' is not a port from 1 to 65535"};
   if (!holds(std::array<std::string_view, 4>{"", "text", "json", "folded-json"}, lower_case(options.output)))
     return Error{fmt::format("--output: '{}' is not one of text, json, folded-json", options.output)};
+  if (!options.standby && !options.awake_for.empty()) return Error{"--awake-for is for --standby"};
   if (options.write.empty() && (options.failures_only || !options.max_size.empty()))
     return Error{"--failures-only and --max-size are for a recording; name one with -w"};
   if (!options.output_file.empty() && !options.write.empty() &&
@@ -223,6 +224,12 @@ Status complete(Settings& settings) {
     return Error{"--attach fentry needs the kernel's own BTF, so it cannot be used with --btf"};
   if (settings.node_name.empty()) settings.node_name = host_name();
   const bool records = !settings.recording.path.empty();
+  if (capture.standby) {
+    // A filter needs each query's name and both of its ends.
+    capture.pairs_queries = !verdicts.all_exchanges && !settings.selection.has_filters();
+    capture.overdue = std::min({capture.overdue, verdicts.slow, verdicts.timeout / 2});
+    settings.recording.failures_only |= capture.pairs_queries;
+  }
   capture.probe_targets = verdicts.probe_targets;
   capture.timeout = verdicts.timeout;
   capture.headers = verdicts.keeps_bytes = records;
@@ -253,15 +260,17 @@ Status add_cause_filters(const std::vector<std::string>& causes, Selection& sele
 }
 
 Result<Settings> settings_from(const RunOptions& options) {
-  Settings settings{.capture = {.dns_ports = options.ports, .stacks = options.stack},
-                    .verdicts = {options.timeout, options.slow, options.all, options.hops},
-                    .recording = {.path = options.write, .failures_only = options.failures_only},
-                    .node_name = options.node_name};
+  Settings settings{
+      .capture = {.dns_ports = options.ports, .stacks = options.stack, .standby = options.standby},
+      .verdicts = {options.timeout, options.slow, options.all, options.hops},
+      .recording = {.path = options.write, .failures_only = options.failures_only},
+      .node_name = options.node_name};
   OptionReader read;
   read_filters(read, options, settings.selection);
   read_addresses(read, options, settings.verdicts);
   read_recording(read, options, settings);
   read_mechanism(read, options, settings);
+  read.one("--awake-for", options.awake_for, duration_into(settings.awake_for));
   for (const Status& status : {read.status(), check_together(options), complete(settings)}) {
     if (!status) return status.error();
   }

@@ -215,6 +215,8 @@ Json summary_json(const JsonPrinter::Settings& settings, const Summary& summary,
         {{"cause", failure.cause}, {"namespace", or_null(failure.pod_namespace)}, {"count", count}});
   Json outcomes = Json::object();
   for (const auto& [outcome, count] : summary.outcomes) outcomes[std::string(name_of(outcome))] = count;
+  Json rcodes = Json::object();
+  for (const auto& [rcode, count] : summary.rcodes) rcodes[dns_rcode_name(rcode)] = count;
   Json causes = Json::object();
   for (const auto& [cause, totals] : summary.causes) causes[std::string(cause)] = totals.count;
   Json backends = Json::array();
@@ -244,6 +246,7 @@ Json summary_json(const JsonPrinter::Settings& settings, const Summary& summary,
              {"failed", summary.failed},
              {"ignored", summary.ignored},
              {"outcomes", outcomes},
+             {"rcodes", rcodes},
              {"causes", causes},
              {"backends", backends},
              {"next_hops", next_hops},
@@ -327,6 +330,7 @@ std::string JsonPrinter::exchange_line(const Exchange& exchange) const {
                 {"unknown_because", exchange.doubt == Doubt::none ? Json() : Json(name_of(exchange.doubt))},
             });
   if (exchange.failed() || unknown || settings_.all_hops) json["hops"] = hops_json(exchange);
+  if (exchange.on_standby) json["standby"] = true;
   if (!exchange.stack.empty()) json["stack"] = exchange.stack;
   for (size_t i = 0; i < exchange.joined.size(); i++)
     json["joined"].push_back({{"node", exchange.nodes.at(i + 1)}, {"id", exchange.joined[i]}});
@@ -334,6 +338,11 @@ std::string JsonPrinter::exchange_line(const Exchange& exchange) const {
 }
 
 std::string JsonPrinter::change(const NodeChange& change) {
+  if (change.object == kStandbyObject) {
+    Json json = record(settings_, "standby", change.time, change.node);
+    add(json, {{"state", change.action}, {"after", change.detail}});
+    return line_of(json);
+  }
   Json json = record(settings_, "node-change", change.time, change.node);
   add(json, {{"id", change.id},
              {"object", change.object},

@@ -64,11 +64,11 @@ LiveOutput::LiveOutput(const TraceOptions& options, std::string node_name, Uniqu
       writer_(std::move(output)) {}
 
 void LiveOutput::announce(const std::vector<std::string>& data_path, size_t pods,
-                          const std::vector<std::string>& blind_spots) {
+                          const std::vector<std::string>& blind_spots, bool stands_by) {
   const std::string banner =
-      fmt::format("Tracing DNS and kubelet probes on {} ({}, {}).{}", printable(node_name_),
-                  printable(join(data_path, ", ")), counted(pods, "pod", "pods"),
-                  shares_terminal_ ? "" : " Ctrl-C for a summary.");
+      fmt::format("Tracing DNS and kubelet probes on {}{} ({}, {}).{}", printable(node_name_),
+                  stands_by ? ", on standby" : "", printable(join(data_path, ", ")),
+                  counted(pods, "pod", "pods"), shares_terminal_ ? "" : " Ctrl-C for a summary.");
   if (is_for_a_person_) {
     writer_.write(banner + '\n');
     writer_.wait_until_written(1s);

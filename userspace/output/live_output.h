@@ -19,7 +19,7 @@ class LiveOutput {
   LiveOutput(const TraceOptions& options, std::string node_name, UniqueFd output);
 
   void announce(const std::vector<std::string>& data_path, size_t pods,
-                const std::vector<std::string>& blind_spots);
+                const std::vector<std::string>& blind_spots, bool stands_by);
   void print(const Exchange& exchange, bool is_far_behind);
   void print(const NodeChange& change) { writer_.offer(printer_->change(change)); }
   void print(const Recovery& recovery) { writer_.offer(printer_->recovery(recovery)); }

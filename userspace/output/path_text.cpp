@@ -94,7 +94,7 @@ std::vector<std::string> describe_nat(const Hop& before, const Hop& hop, std::st
 std::string end_in_brief(const Exchange& exchange) {
   if (exchange.outcome == Outcome::answered)
     return exchange.dns.rcode ? "answered " + dns_rcode_name(*exchange.dns.rcode) : "answered";
-  if (exchange.outcome == Outcome::unanswered) return "x no answer";
+  if (exchange.outcome == Outcome::unanswered || exchange.outcome == Outcome::lost) return "x no answer";
   if (exchange.outcome == Outcome::left_node) return "x out of sight";
   const Evidence* rule = exchange.evidence("rule");
   if (rule != nullptr && rule->text("verdict") != "dnat")

@@ -232,6 +232,12 @@ std::string TextPrinter::flush_changes(Time now, Duration least_interval) {
 // Routine changes are shown only beside the failures that follow them.
 std::string TextPrinter::change(const NodeChange& change) {
   if (change.routine) return {};
+  if (change.object == kStandbyObject) {
+    last_block_.reset();
+    return above_live_count(
+        new_day(change.time) +
+        with_clock_ahead(fmt::format("{} {}{}", clock(change.time), on_node(change.node), words_of(change))));
+  }
   std::string text = flush_changes(change.time, kChangeBurst);
   if (changes_in_burst_++ == 0) change_burst_at_ = change.time;
   if (changes_in_burst_ <= kMostChangesInBurst) {

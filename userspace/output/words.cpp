@@ -78,6 +78,9 @@ std::vector<std::pair<std::string_view, std::string>> remarks_of(const Summary& 
 }
 
 std::string words_of(const NodeChange& change) {
+  if (change.object == kStandbyObject)
+    return printable((change.action == "awake" ? "awake, after " : "standing by again, after ") +
+                     change.detail);
   return printable(fmt::format("{} {}: {}", change.object, change.action, change.detail));
 }
 

@@ -88,6 +88,23 @@ void Recorder::add(const Exchange& exchange, Purpose purpose, bool keep) {
   send_if_full();
 }
 
+Recorder::LeftOut& Recorder::left_out_like(const HealthyTotals& totals) {
+  const Endpoint backend = left_out_.size() < Summary::kMostBackends ? totals.backend : Endpoint();
+  LeftOut& own = left_out_[{totals.kind, totals.outcome, backend, totals.rcode, totals.from_other_nodes}];
+  if (own.totals.count == 0) {
+    own.totals = {totals.kind,  totals.outcome,         backend, totals.pod, totals.next_hop, 0, {},
+                  totals.rcode, totals.from_other_nodes};
+  }
+  return own;
+}
+
+void Recorder::add(const HealthyTotals& totals) {
+  exchanges_in_block_ += totals.count;
+  LeftOut& own = left_out_like(totals);
+  own.totals.count += totals.count;
+  for (const auto& [latency, count] : totals.latencies) own.latencies.add(latency, count);
+}
+
 void Recorder::add_healthy(const Exchange& exchange) {
   exchanges_in_block_++;
   // Its client's node may not have had the answer.
@@ -95,11 +112,13 @@ void Recorder::add_healthy(const Exchange& exchange) {
     block_.add(outline_of(exchange), Purpose::settled);
     return;
   }
-  const Endpoint backend = left_out_.size() < Summary::kMostBackends ? exchange.backend.endpoint : Endpoint();
-  LeftOut& own = left_out_[{exchange.kind, exchange.outcome, backend}];
+  LeftOut& own = left_out_like({.kind = exchange.kind,
+                                .outcome = exchange.outcome,
+                                .backend = exchange.backend.endpoint,
+                                .pod = exchange.backend.pod,
+                                .next_hop = exchange.next_hop,
+                                .rcode = exchange.dns.rcode});
   const bool is_first = own.totals.count++ == 0;
-  if (is_first)
-    own.totals = {exchange.kind, exchange.outcome, backend, exchange.backend.pod, exchange.next_hop, 1};
   if (exchange.latency) own.latencies.add(*exchange.latency);
   // One that was slow enough to be written as open has to be closed.
   const bool was_open = exchange.start <= progress_.now - kOpenAfter;
@@ -139,8 +158,7 @@ void Recorder::flush(Progress progress) {
   }
   progress_ = progress;
   for (auto& [key, own] : std::exchange(left_out_, {})) {
-    for (const auto& [latency, count] : own.latencies.buckets())
-      own.totals.latencies.push_back({latency, count});
+    own.totals.latencies = own.latencies.buckets();
     progress.left_out.push_back(std::move(own.totals));
   }
   block_.add(progress);

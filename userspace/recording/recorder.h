@@ -22,6 +22,7 @@ class Recorder {
 
   // With `keep`, a healthy one is written whole in a failures-only recording too.
   void add(const Exchange& exchange, Purpose purpose = Purpose::settled, bool keep = false);
+  void add(const HealthyTotals& totals);
   template <typename Record>
   void add_other(const Record& record) {
     block_.add(record);
@@ -43,6 +44,8 @@ class Recorder {
     LatencyHistogram latencies;
   };
 
+  // Its count is zero if it is new.
+  LeftOut& left_out_like(const HealthyTotals& totals);
   void add_healthy(const Exchange& exchange);
   void send_if_full();
   void send(bool at_any_cost);
@@ -58,7 +61,7 @@ class Recorder {
   uint64_t unrecorded_ = 0;
   bool dropped_block_ = false;
   bool ending_ = false;
-  std::map<std::tuple<Kind, Outcome, Endpoint>, LeftOut> left_out_;
+  std::map<std::tuple<Kind, Outcome, Endpoint, std::optional<uint8_t>, bool>, LeftOut> left_out_;
 };
 
 }  // namespace dnstrace::recording

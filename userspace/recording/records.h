@@ -47,6 +47,7 @@ struct Progress {
   uint64_t lost_events = 0;
   uint64_t unrecorded = 0;              // exchanges that the disk was too slow for
   std::vector<HealthyTotals> left_out;  // of a failures-only recording, since the last of these
+  bool on_standby = false;              // at any time since the last of these
 };
 
 // Written when it changes.

@@ -79,15 +79,16 @@ inline constexpr auto kFields<IgnoredCause> = std::tuple(&IgnoredCause::cause, &
 template <>
 inline constexpr auto kFields<Progress> = std::tuple(&Progress::now, &Progress::wall_offset,
                                                      &Progress::last_gap, &Progress::lost_events,
-                                                     &Progress::unrecorded, &Progress::left_out);
+                                                     &Progress::unrecorded, &Progress::left_out,
+                                                     &Progress::on_standby);
 template <>
 inline constexpr auto kFields<HealthyTotals> = std::tuple(&HealthyTotals::kind, &HealthyTotals::outcome,
                                                           &HealthyTotals::backend, &HealthyTotals::pod,
                                                           &HealthyTotals::next_hop, &HealthyTotals::count,
-                                                          &HealthyTotals::latencies);
+                                                          &HealthyTotals::latencies, &HealthyTotals::rcode,
+                                                          &HealthyTotals::from_other_nodes);
 template <>
-inline constexpr auto kFields<HealthyTotals::Bucket> = std::tuple(&HealthyTotals::Bucket::latency,
-                                                                  &HealthyTotals::Bucket::count);
+inline constexpr auto kFields<LatencyBucket> = std::tuple(&LatencyBucket::latency, &LatencyBucket::count);
 template <>
 inline constexpr auto kFields<Inventory> = std::tuple(&Inventory::time, &Inventory::addresses,
                                                       &Inventory::pods);
@@ -95,12 +96,13 @@ template <>
 inline constexpr auto kFields<Ending> = std::tuple(&Ending::now, &Ending::blind_spots, &Ending::advice,
                                                    &Ending::command_status);
 template <>
-inline constexpr auto kFields<Exchange> = std::tuple(
-    &Exchange::id, &Exchange::retry_of, &Exchange::caused_by, &Exchange::changes, &Exchange::kind,
-    &Exchange::protocol, &Exchange::start, &Exchange::end, &Exchange::latency, &Exchange::outcome,
-    &Exchange::finding, &Exchange::ignored, &Exchange::client, &Exchange::target, &Exchange::backend,
-    &Exchange::next_hop, &Exchange::nat_chain, &Exchange::dns, &Exchange::probe, &Exchange::where,
-    &Exchange::places, &Exchange::stack, &Exchange::hops, &Exchange::frames, &Exchange::doubt);
+inline constexpr auto kFields<Exchange> =
+    std::tuple(&Exchange::id, &Exchange::retry_of, &Exchange::caused_by, &Exchange::changes, &Exchange::kind,
+               &Exchange::protocol, &Exchange::start, &Exchange::end, &Exchange::latency, &Exchange::outcome,
+               &Exchange::finding, &Exchange::ignored, &Exchange::client, &Exchange::target,
+               &Exchange::backend, &Exchange::next_hop, &Exchange::nat_chain, &Exchange::dns,
+               &Exchange::probe, &Exchange::where, &Exchange::places, &Exchange::stack, &Exchange::hops,
+               &Exchange::frames, &Exchange::doubt, &Exchange::on_standby);
 template <>
 inline constexpr auto kFields<Finding> = std::tuple(&Finding::cause, &Finding::confidence,
                                                     &Finding::explanation, &Finding::confirm, &Finding::fix,

@@ -48,6 +48,7 @@ bool may_bear_on(const NodeChange& change, const Exchange& failure, Duration lea
 }  // namespace
 
 void ChangeLog::add(const NodeChange& change) {
+  if (change.object == kStandbyObject) return;
   if (changes_.size() >= kMostChanges) {
     // Pod churn must not push the rare changes out.
     const auto routine = std::find_if(changes_.begin(), changes_.begin() + kMostChanges / 2,

@@ -88,8 +88,7 @@ Incidents::Tracked& Incidents::open(const Exchange& failure, CulpritKey culprit,
   const Handle handle = ++last_handle_;
   open_++;
   by_culprit_[culprit.whole()] = handle;
-  Tracked& tracked =
-      tracked_[handle] = {handle, {}, std::move(culprit), failure.start};
+  Tracked& tracked = tracked_[handle] = {handle, {}, std::move(culprit), failure.start};
   tracked.incident.first_seen = tracked.incident.last_seen = failure.start;
   set_root(tracked.incident, failure);
   tracked.root_counts = counts;
@@ -185,7 +184,7 @@ void Incidents::add_failure(Exchange& failure, bool counts) {
     if (handle != tracked->handle) note_answer(tracked_.at(handle), failure.start);
   }
   note_failure(*tracked, failure);
-  
+
   // Some changes are noticed a second late.
   if (incident.began_after.empty() && failure.start - tracked->incident.first_seen < kLateNews &&
       tracked->culprit.identity == culprit.identity)

@@ -43,7 +43,7 @@ class Incidents {
     Handle handle = 0;
     Incident incident;
     CulpritKey culprit;
-    
+
     Time root_seen_at{};           // when its cause last recurred
     std::optional<Time> answered;  // first, since the last failure
     Time last_answer{};

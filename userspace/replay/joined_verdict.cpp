@@ -206,19 +206,26 @@ void blame_encrypted_drop(Exchange& own, const EncryptedDropIndex::Match& match,
   own.outcome = Outcome::dropped;
 }
 
-void blame_the_way(Exchange& own, const std::string& node, const ClockOffset& to_other) {
+void blame_the_way(Exchange& own, const std::string& node, const ClockOffset& to_other, bool stood_by) {
   const Hop* outer = own.last_encrypted(Leg::request);
   const Hop* exit = outer != nullptr ? outer : own.departure();
   if (exit == nullptr || !own.finding) return;
   const std::string& from = own.nodes.at(exit->node);
-  std::string explanation =
-      fmt::format("the query left {} {}, and never reached {}", from, way_out(*exit), node);
+  std::string explanation = fmt::format(
+      "the query left {} {}, and {}", from, way_out(*exit),
+      stood_by ? fmt::format("{}, on standby, neither dropped it nor left it unanswered: so either it never "
+                             "came there, or its answer never came back",
+                             node)
+               : "never reached " + node);
   if (to_other.assumed) {
     explanation +=
         fmt::format("; the recordings share no exchange, so their clocks are taken to be within {}",
                     format_duration(std::chrono::floor<std::chrono::seconds>(to_other.doubt)));
   }
   own.finding = lost_on_the_way(*exit, from, node, std::move(explanation), std::move(own.finding->evidence));
+  if (!stood_by) return;
+  own.finding->fix += "; and the same for the way back";
+  own.finding->evidence.front().fields.back().second = {};  // the leg
 }
 
 }  // namespace dnstrace

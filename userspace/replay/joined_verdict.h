@@ -21,6 +21,6 @@ Tunnel encrypting_tunnel(const Exchange& exchange);
 // `node` dropped what carried the request, or may have.
 void blame_encrypted_drop(Exchange& own, const EncryptedDropIndex::Match& match, const std::string& node);
 // The request left the last of its nodes, and did not come to `node`.
-void blame_the_way(Exchange& own, const std::string& node, const ClockOffset& to_other);
+void blame_the_way(Exchange& own, const std::string& node, const ClockOffset& to_other, bool stood_by);
 
 }  // namespace dnstrace

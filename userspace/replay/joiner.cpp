@@ -272,6 +272,9 @@ void Joiner::judge_absence(Held& own, size_t last_run, const Crossing& last, Add
       std::string why = surveys_[run].doubt_about(last.tuple.dst.port, from, std::max(due, until));
       if (why.empty() && may_have_come(own, last, run)) why = "has what may be this query or a retry of it";
       if (why.empty() && common_time(run, from) <= overflow_until_) why = "has too many exchanges to search";
+      const bool stood_by = surveys_[run].was_on_standby(from, until);
+      if (why.empty() && stood_by && tunnel != Tunnel::none)
+        why = "was on standby, which sees nothing encrypted";
       if (why.empty() && tunnel != Tunnel::none) {
         const Hop* outer = own.exchange->last_encrypted(Leg::request);
         const EncryptedDropIndex& drops = surveys_[run].encrypted_drops();
@@ -286,7 +289,7 @@ void Joiner::judge_absence(Held& own, size_t last_run, const Crossing& last, Add
               : outer == nullptr || !surveys_[run].follows_encryption() ? "may not show encrypted packets"
                                                                         : "";
       }
-      if (why.empty()) return blame_the_way(*own.exchange, runs_[run].name, clock);
+      if (why.empty()) return blame_the_way(*own.exchange, runs_[run].name, clock, stood_by);
       doubt =
           fmt::format("; whether it reached {} is not known, since that recording {}", runs_[run].name, why);
     }

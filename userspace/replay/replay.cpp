@@ -86,6 +86,8 @@ class Replay::Source final : public RunListener {
       replay_.summary_.has_other_causes |=
           replay_.settings_.window.contains(now) && !replay_.settings_.selection.causes.empty();
       if (!replay_.settings_.window.contains(now)) break;
+      // Their own nodes have counted them.
+      if (replay_.has_several_nodes_ && totals.from_other_nodes) continue;
       replay_.left_out_ += totals.count;
       if (replay_.settings_.selection.has_filters()) continue;
       if (const auto& names = replay_.settings_.cluster_names; names && totals.pod.empty())
@@ -145,6 +147,7 @@ class Replay::Source final : public RunListener {
 Replay::Replay(const std::vector<Run>& runs, const ReplaySettings& settings, const Output& output)
     : settings_(settings), output_(output), timeout_(longest_timeout(runs)) {
   summary_.expect(settings.selection.expected);
+  has_several_nodes_ = any_of(runs, [&](const Run& run) { return !run.is_same_node_as(runs.front()); });
   if (runs.size() > 1)
     joiner_.emplace(runs, settings.most_skew,
                     [this](size_t run, Exchange&& exchange) { report(run, std::move(exchange)); });

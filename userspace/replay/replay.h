@@ -72,6 +72,7 @@ class Replay {
   Time ticked_at_{};
   Summary summary_;
   uint64_t left_out_ = 0;
+  bool has_several_nodes_ = false;
   Time end_{};
   std::vector<Error> errors_;
   std::vector<std::string> warnings_;

@@ -77,6 +77,11 @@ void Survey::on_progress(const recording::Progress& progress) {
     gaps_.back().second = progress.now;
     unsure_ = std::max(unsure_ - 1, 0);
   }
+  if (progress.on_standby) {
+    const Time from = last_gap_ ? covered_.second : progress.now;
+    if (standby_.empty() || from > standby_.back().second) standby_.emplace_back(from, from);
+    standby_.back().second = progress.now;
+  }
   last_gap_ = progress.last_gap;
   covered_ = {std::min(covered_.first, progress.now), progress.now};
 }

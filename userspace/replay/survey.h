@@ -19,6 +19,10 @@ class Survey final : RunListener {
 
   // Why it may have missed a query to that port that came between those times; empty if it cannot have.
   std::string doubt_about(uint16_t port, Time from, Time until) const;
+  // Then it has no sign of a query that was answered, and saw nothing that was still encrypted.
+  bool was_on_standby(Time from, Time until) const {
+    return any_of(standby_, [&](const Span& span) { return span.first <= until && from <= span.second; });
+  }
   bool covers(Time time) const { return covered_.first <= time && time <= covered_.second; }
   // Whether the node, or one of its pods, had the address all that while.
   bool had(const Address& address, Time from, Time until) const;
@@ -50,6 +54,7 @@ class Survey final : RunListener {
   std::string node_;
   Span covered_{Time::max(), Time::min()};
   std::vector<Span> gaps_;
+  std::vector<Span> standby_;
   std::optional<Time> last_gap_;
   int unsure_ = 0;  // how many more progress records end a gap
   std::multimap<Address, Span> addresses_;

@@ -18,12 +18,14 @@ Result<AttachedNode> AttachedNode::start(const Settings& settings, LiveNode& nod
 
 void AttachedNode::go_live(Pipeline& sink) {
   pipeline = &sink;
+  stands_by = tracer->state() != Tracer::State::awake;
   if (narrow) view = std::make_unique<ViewFilter>(node, sink);
   tracer->go_live(view ? static_cast<EventSink&>(*view) : sink);
 }
 
 bool AttachedNode::poll(Time now) {
   update_devices(now);
+  changes.set_relaxed(tracer->state() == Tracer::State::standing_by);
   for (const NodeChange& change : changes.poll(now)) pipeline->on_change(change);
   return tracer->poll();
 }
@@ -46,6 +48,8 @@ std::vector<std::string> AttachedNode::blind_spots() const {
   std::vector<std::string> all;
   for (const auto& spots : {tracer->blind_spots(), pipeline->blind_spots(), node.blind_spots()})
     all.insert(all.end(), spots.begin(), spots.end());
+  for (std::string& spot : stands_by ? Tracer::standby_blind_spots() : std::vector<std::string>())
+    all.push_back(std::move(spot));
   return all;
 }
 
@@ -53,7 +57,9 @@ void AttachedNode::update_devices(Time now) {
   const Topology& topology = node.topology(now);
   node.pods().watch(now, topology.read_at);
   // With no change, a device that was too new for tc may have come of age.
-  if (topology.read_at == devices_read_at && now - devices_updated_at < 1s) return;
+  if (topology.read_at == devices_read_at &&
+      now - devices_updated_at < (tracer->state() == Tracer::State::standing_by ? 10s : 1s))
+    return;
   devices_read_at = topology.read_at;
   devices_updated_at = now;
   std::vector<Link> links = topology.traced_links();

@@ -36,6 +36,7 @@ struct AttachedNode {
   Time devices_read_at = Time::min();
   Time devices_updated_at{};
   bool has_encryption = false;
+  bool stands_by = false;  // at times
 };
 
 }  // namespace dnstrace

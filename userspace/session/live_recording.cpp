@@ -11,6 +11,13 @@ namespace dnstrace {
 
 using recording::Recorder;
 
+namespace {
+
+// Each flush takes some room, and a tracer on standby runs for months.
+constexpr Duration kStandbyFlushInterval = 2s;
+
+}  // namespace
+
 Result<std::unique_ptr<LiveRecording>> LiveRecording::start(const Settings& settings, AttachedNode& attached,
                                                             ConsultedState& state) {
   std::random_device random;
@@ -47,8 +54,12 @@ LiveRecording::LiveRecording(const Settings& settings, AttachedNode& attached, C
 }
 
 recording::Progress LiveRecording::progress(Time now) const {
-  const Pipeline& pipeline = *attached_.pipeline;
-  return {now, wall_clock_offset(), std::max(pipeline.last_gap(), Time()), pipeline.lost_events()};
+  Pipeline& pipeline = *attached_.pipeline;
+  return {.now = now,
+          .wall_offset = wall_clock_offset(),
+          .last_gap = std::max(pipeline.last_gap(), Time()),
+          .lost_events = pipeline.lost_events(),
+          .on_standby = pipeline.was_on_standby(now - kStandbyFlushInterval * 2, now)};
 }
 
 void LiveRecording::take_inventory(Time now) {
@@ -85,7 +96,8 @@ void LiveRecording::add_open(Time until) {
 }
 
 void LiveRecording::tick(Time seen) {
-  if (seen - flushed_at_ < Recorder::kFlushInterval) return;
+  const bool is_standing_by = attached_.tracer->state() == Tracer::State::standing_by;
+  if (seen - flushed_at_ < (is_standing_by ? kStandbyFlushInterval : Recorder::kFlushInterval)) return;
   flushed_at_ = seen;
   // A pod gets its address and its name a little after its veth.
   const bool may_have_changed = topology_at_ != attached_.devices_read_at || seen - topology_at_ < 10s;

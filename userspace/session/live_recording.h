@@ -14,6 +14,7 @@ class LiveRecording {
                                                       ConsultedState& state);
 
   void add(const Exchange& exchange, bool ends_incident);
+  void add(const HealthyTotals& totals) { recorder_.add(totals); }
   void add(const NodeChange& change) { recorder_.add_other(change); }
   void add(const Recovery& recovery) { recorder_.add_other(recovery); }
   void add(const EncryptedDrops& drops) { recorder_.add_other(drops); }

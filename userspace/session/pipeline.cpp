@@ -29,7 +29,10 @@ Pipeline::Pipeline(VerdictSettings settings, NodeState& node, Output output)
           [this](uint64_t question, NetnsId netns) {
             return correlator_.forwarding().open_query(question, netns).has_value();
           },
-          [this](Exchange&& exchange) { report(std::move(exchange)); }) {}
+          [this](Exchange&& exchange) {
+            if (exchange.failed()) output_.failure_seen(exchange);
+            first_tries_.add(std::move(exchange));
+          }) {}
 
 // By the time of the verdict, a process on the host's network may be gone with its whole pod.
 void Pipeline::note_sender(const Process& process, Time time) {
@@ -49,6 +52,24 @@ void Pipeline::track(const PacketEvent& event) {
   note_sender(event.process, event.hop.time);
   if (settings_.keeps_bytes && !event.payload.empty()) details_.add_payload(event);
   correlator_.on_packet(event, event.tcp.syn() && is_probe_target(settings_, event.hop.tuple.dst));
+}
+
+void Pipeline::on_paired_query(const PairedQuery& query) {
+  if (!query.request.empty()) note_sender(query.process, query.request.front().time);
+  correlator_.on_paired_query(query);
+}
+
+void Pipeline::on_tally(const AnswerTally& tally) {
+  CountedAnswers answers{.totals = {.backend = tally.server,
+                                    .pod = node_.pod_in(tally.server_netns, tally.time),
+                                    .latencies = tally.latencies,
+                                    .rcode = tally.rcode,
+                                    .from_other_nodes = tally.client_netns == 0},
+                         .time = tally.time,
+                         .client_pod = node_.pod_in(tally.client_netns, tally.time),
+                         .total_latency = tally.total_latency};
+  for (const LatencyBucket& bucket : tally.latencies) answers.totals.count += bucket.count;
+  output_.answers(answers);
 }
 
 void Pipeline::on_icmp(const IcmpEvent& event) {
@@ -114,7 +135,8 @@ void Pipeline::on_failed_call(SocketEvent event) {
   const bool is_send = event.action == SocketEvent::Action::send_failed;
   if (is_send && event.error == EPERM) {
     // A rule that drops the packet gives this error too, and its exchange then takes the call.
-    if (!correlator_.was_aimed(event)) return;
+    // On standby, the hook that shows a program at work is detached, and no drop rules out the rule.
+    if (!correlator_.was_aimed(event) && !correlator_.gaps().was_on_standby(event.time, event.time)) return;
     event.action = SocketEvent::Action::send_refused;
   }
   if (correlator_.absorb_failed_call(event)) return;
@@ -156,6 +178,7 @@ void Pipeline::report(Exchange&& exchange) {
 
 void Pipeline::release_held(Time now, bool last_call) {
   related_.on_tick(now, last_call);
+  first_tries_.on_tick(now, last_call);
   knowledge_.encrypted_drops.close_groups(last_call ? Time::max() : now - 1s, [this](EncryptedDrops&& drops) {
     if (output_.encrypted_drops) output_.encrypted_drops(std::move(drops));
   });
@@ -183,7 +206,8 @@ void Pipeline::finish(Time now) {
 }
 
 bool Pipeline::has_pending_before(Time time) const {
-  return correlator_.has_pending_before(time) || related_.holds_any_before(time);
+  return correlator_.has_pending_before(time) || related_.holds_any_before(time) ||
+         first_tries_.holds_any_before(time);
 }
 
 std::vector<Exchange> Pipeline::open_exchanges(Time from, Time until) {

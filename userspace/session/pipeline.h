@@ -8,7 +8,9 @@
 #include "correlate/correlator.h"
 #include "correlate/details.h"
 #include "diagnose/diagnosis.h"
+#include "model/summary.h"
 #include "relate/advice.h"
+#include "relate/first_tries.h"
 #include "relate/name_advice.h"
 #include "relate/related.h"
 #include "relate/timeline.h"
@@ -23,6 +25,9 @@ class Pipeline final : public EventSink {
     std::function<void(const Recovery&)> recovery;
     std::function<void(EncryptedDrops&&)> encrypted_drops;  // may be empty
     DnsServers::Announce dns_pod = [](NetnsId, bool) {};
+    // At once, since on standby the failure itself is held for a retry.
+    std::function<void(const Exchange&)> failure_seen = [](const Exchange&) {};
+    std::function<void(const CountedAnswers&)> answers = [](const CountedAnswers&) {};
   };
 
   Pipeline(VerdictSettings settings, NodeState& node, Output output);
@@ -40,6 +45,11 @@ class Pipeline final : public EventSink {
     correlator_.gaps().note_skip(role, from, until);
   }
   void on_coverage(Coverage coverage) override { correlator_.gaps().set_coverage(coverage); }
+  void on_paired_query(const PairedQuery& query) override;
+  void on_tally(const AnswerTally& tally) override;
+  void on_path_hooked(bool hooked, Time since) override {
+    correlator_.gaps().note_path_hooked(hooked, since);
+  }
   void on_tick(Time now) override;
   // For a pod that is known to serve DNS before any query shows it.
   void add_dns_pod(NetnsId netns, Time now) { dns_servers_.add(netns, now); }
@@ -47,6 +57,8 @@ class Pipeline final : public EventSink {
   void finish(Time now);
 
   bool has_pending_before(Time time) const;
+  bool was_on_standby(Time from, Time until) { return correlator_.gaps().was_on_standby(from, until); }
+  bool has_overdue(Time time) { return correlator_.has_overdue(time); }
   // What is known so far of the exchanges that began after `from`, up to `until`, and are not yet reported.
   std::vector<Exchange> open_exchanges(Time from, Time until);
   // The latest time at which a packet may have come and left no exchange.
@@ -73,6 +85,7 @@ class Pipeline final : public EventSink {
   Knowledge knowledge_{settings_, node_};
   Correlator correlator_;
   RelatedExchanges related_;
+  FirstTries first_tries_{settings_.timeout, [this](Exchange&& exchange) { report(std::move(exchange)); }};
   Timeline timeline_{settings_.timeout};
   Advisor advisor_;
   NameAdvisor name_advisor_{knowledge_};

@@ -38,7 +38,14 @@ Session::Session(Settings settings, LiveNode& node)
                      listener_.recovery(recovery);
                  },
                  encrypted_drop_recorder(),
-                 [this](NetnsId netns, bool serves) { tracer().follow_handshakes(netns, serves); }}) {
+                 [this](NetnsId netns, bool serves) { tracer().follow_handshakes(netns, serves); },
+                 [this](const Exchange& failure) {
+                   if (!failure.ignored && settings_.selection.includes(failure))
+                     note_trouble(failure.outcome == Outcome::dropped    ? "a drop"
+                                  : failure.outcome == Outcome::not_sent ? "a failed send"
+                                                                         : "a failure");
+                 },
+                 [this](const CountedAnswers& answers) { report(answers); }}) {
   summary_.expect(settings_.selection.expected);
 }
 
@@ -108,6 +115,34 @@ void Session::report(Exchange&& exchange) {
   if (listener_.exchange) listener_.exchange(exchange);
 }
 
+void Session::report(const CountedAnswers& answers) {
+  summary_.add(answers.totals);
+  if (recording_) recording_->add(answers.totals);
+  if (server_) metrics_.add(answers);
+}
+
+void Session::note_trouble(std::string_view what) {
+  if (!settings_.capture.standby) return;
+  const Time now = monotonic_now();
+  if (!wakefulness_.wants_awake(now)) woken_by_ = what;
+  wakefulness_.note_trouble(now);
+}
+
+void Session::wake_or_sleep(Time now) {
+  if (pipeline_.has_overdue(pipeline_.now() - settings_.capture.overdue)) note_trouble("an overdue answer");
+  tracer().want_awake(wakefulness_.wants_awake(now));
+  const Tracer::State state = tracer().state();
+  if (state != (is_awake_ ? Tracer::State::standing_by : Tracer::State::awake)) return;
+  is_awake_ = !is_awake_;
+  const Time time = monotonic_now();
+  pipeline_.on_change(
+      {.time = time,
+       .earliest = time,
+       .object = kStandbyObject,
+       .action = is_awake_ ? "awake" : "standing-by",
+       .detail = is_awake_ ? woken_by_ : format_duration(wakefulness_.stay()) + " without a failure"});
+}
+
 void Session::report_incidents(bool last_call) {
   for (const Incident& incident : incidents_.take_news(pipeline_.now(), last_call)) {
     metrics_.add(incident);
@@ -118,12 +153,13 @@ void Session::report_incidents(bool last_call) {
 void Session::publish_metrics(Time now) {
   if (!server_ || now - published_at_ < kMetricsInterval) return;
   published_at_ = now;
-  server_->publish(metrics_.page(
-      {pipeline_.lost_events(), recording_ ? recording_->unrecorded() : 0, tracer().blind_spots().size()}));
+  server_->publish(metrics_.page({pipeline_.lost_events(), recording_ ? recording_->unrecorded() : 0,
+                                  tracer().blind_spots().size(), !is_awake_}));
 }
 
 bool Session::poll(Time now) {
   const bool more = attached_->poll(now);
+  if (settings_.capture.standby) wake_or_sleep(now);
   summary_.elapsed = now - started_;
   summary_.lost_events = pipeline_.lost_events();
   report_incidents(false);
@@ -135,7 +171,8 @@ bool Session::poll(Time now) {
 void Session::run_while(const std::function<bool(const Round&)>& is_wanted) {
   Round round;
   do {
-    if (!round.is_behind) std::this_thread::sleep_for(kPollInterval);
+    if (!round.is_behind && !tracer().is_changing())
+      std::this_thread::sleep_for(is_awake_ ? kPollInterval : kStandbyPollInterval);
     round.now = monotonic_now();
     round.is_behind = poll(round.now);
   } while (is_wanted(round));

@@ -6,12 +6,14 @@
 #include "metrics/server.h"
 #include "relate/incidents.h"
 #include "session/live_recording.h"
+#include "session/wakefulness.h"
 
 namespace dnstrace {
 
 class Session {
  public:
   static constexpr Duration kPollInterval = 50ms;
+  static constexpr Duration kStandbyPollInterval = 250ms;
 
   // One pass over the events that were waiting.
   struct Round {
@@ -36,7 +38,9 @@ class Session {
   // Settles what is open. The error is the recording's; the summary is whole all the same.
   Status finish(std::optional<int> command_status);
 
-  bool has_pending_before(Time time) const { return pipeline_.has_pending_before(time); }
+  bool has_pending_before(Time time) const {
+    return pipeline_.has_pending_before(time) || tracer().has_pending_before(time);
+  }
   // It has no incidents until finish().
   const Summary& summary() const { return summary_; }
   const Incidents& incidents() const { return incidents_; }
@@ -49,6 +53,9 @@ class Session {
 
   std::function<void(EncryptedDrops&&)> encrypted_drop_recorder();
   void report(Exchange&& exchange);
+  void report(const CountedAnswers& answers);
+  void note_trouble(std::string_view what);
+  void wake_or_sleep(Time now);
   void report_incidents(bool last_call);
   void publish_metrics(Time now);
 
@@ -61,6 +68,9 @@ class Session {
   std::unique_ptr<LiveRecording> recording_;
   std::unique_ptr<MetricsServer> server_;
   Incidents incidents_{settings_.verdicts.timeout};
+  Wakefulness wakefulness_{settings_.awake_for};
+  bool is_awake_ = !settings_.capture.standby;  // as it was last reported
+  std::string woken_by_;
   Metrics metrics_;
   Summary summary_;
   Time started_{};

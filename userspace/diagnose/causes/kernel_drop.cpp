@@ -37,7 +37,9 @@ Finding observed_drop(const Case& facts, const Fate& fate) {
     finding.confirm = facts.command_in(drop.netns, hint->confirm);
     finding.fix = hint->fix;
   } else if (fate.filter || drop.drop_kind == DropKind::netfilter) {
-    finding.explanation += ": netfilter dropped it, and the rule could not be told";
+    finding.explanation += facts.visibility.on_standby
+                               ? ": netfilter dropped it, and standby does not see rules"
+                               : ": netfilter dropped it, and the rule could not be told";
     finding.confirm = facts.command_in(drop.netns, "nft -a list ruleset");
     finding.fix =
         "look for a rule or policy whose counter rises, in iptables-legacy too, and at 'conntrack -S'";
@@ -99,6 +101,7 @@ Cause kernel_drop() {
           .usual_fix = "Look up that function and reason, and watch the namespace's counters.",
           .test = find_kernel_drop,
           .judges_untraced = true,
+          .judges_standby = true,
           .follows_rule_changes = true,
           .culprit = Culprit::drop_site};
 }

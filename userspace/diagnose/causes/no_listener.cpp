@@ -60,6 +60,7 @@ Cause no_listener() {
           .usual_fix = "Start the server, or make it bind the pod's address.",
           .test = find_no_listener,
           .judges_untraced = true,
+          .judges_standby = true,
           .follows_restarts = true,
           .culprit = Culprit::server};
 }

@@ -13,6 +13,11 @@ std::optional<Finding> find_reply_not_translated(const Case& facts) {
   Finding finding{.explanation =
                       fmt::format("{} came from {}, but the client asked {} and will not take it",
                                   facts.packet_name(), source.to_string(), journey.asked.dst.to_string())};
+  if (facts.visibility.on_standby) {
+    finding.confirm = repeat_traced(facts);
+    finding.fix = "send it again while dnstrace is awake, to see where it misses reverse NAT";
+    return finding;
+  }
   if (auto rewrite = journey.request ? rewrite_by_program(facts, *journey.request) : std::nullopt) {
     finding.explanation += fmt::format(": {}, and nothing changed the reply back", rewrite->words);
     finding.confirm = std::move(rewrite->confirm);
@@ -61,7 +66,8 @@ Cause reply_not_translated() {
               "take it.",
           .names = "the bridge and the sysctl, or the program that translated the request",
           .usual_fix = "Load br_netfilter and set net.bridge.bridge-nf-call-iptables=1.",
-          .test = find_reply_not_translated};
+          .test = find_reply_not_translated,
+          .judges_standby = true};
 }
 
 }  // namespace dnstrace::causes

@@ -37,6 +37,7 @@ Cause server_error() {
           .usual_fix = "Read the server's log, and check its way to its upstream servers.",
           .test = find_server_error,
           .judges_untraced = true,
+          .judges_standby = true,
           .follows_restarts = true,
           .culprit = Culprit::server};
 }

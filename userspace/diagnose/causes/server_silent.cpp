@@ -53,6 +53,7 @@ Cause server_silent() {
           .usual_fix = "Check whether the server is overloaded, throttled or waiting for its upstream.",
           .test = find_server_silent,
           .judges_untraced = true,
+          .judges_standby = true,
           .follows_restarts = true,
           .culprit = Culprit::server};
 }

@@ -6,8 +6,10 @@
 namespace dnstrace::causes {
 namespace {
 
-std::string where_time_went(const Journey& journey, Duration total) {
+std::string where_time_went(const Case& facts, Duration total) {
+  const Journey& journey = facts.journey;
   if (!journey.request || !journey.reply) return "";
+  if (facts.visibility.on_standby && journey.request->end != Fate::End::delivered) return "";
   const Fate& request = *journey.request;
   const Fate& reply = *journey.reply;
   const Duration away = reply.path.front().time - request.last().time;
@@ -31,7 +33,7 @@ std::optional<Finding> find_slow_answer(const Case& facts) {
   return blame_server(
       facts,
       fmt::format("{} answered after {}{}{}", facts.server_name(), format_duration(*latency),
-                  where_time_went(facts.journey, *latency),
+                  where_time_went(facts, *latency),
                   facts.outcome == Outcome::dropped ? "; the client had given up" : ""),
       "look where the time went: for a server, at its CPU limit, its load and what it waits for");
 }
@@ -46,6 +48,7 @@ Cause slow_answer() {
           .usual_fix = "Look where the time went: for a server, at its CPU limit and what it waits for.",
           .test = find_slow_answer,
           .judges_untraced = true,
+          .judges_standby = true,
           .culprit = Culprit::server};
 }
 

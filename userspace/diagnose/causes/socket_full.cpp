@@ -41,6 +41,7 @@ Cause socket_full() {
           .names = "the process and the limit",
           .usual_fix = "Give the server more CPU, more replicas, or a larger buffer or backlog.",
           .test = find_socket_full,
+          .judges_standby = true,
           .culprit = Culprit::server};
 }
 

@@ -1,0 +1,181 @@
+"""--standby counts every query, misses no lone failure, and wakes and sleeps without harm."""
+
+import signal
+import socket
+import threading
+import time
+
+from .. import messages
+from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, SERVICE, SERVICE6
+from ..expect import PRESENT, Expectation, answered, between, check, check_record, drop_reason, failed, has, netns
+from ..faults import Fault, behaves, dnsmasq_dead, dnsmasq_frozen, iptables, nft, route, without_route
+from ..node_state import Snapshot
+from ..scenario import Lab, scripted
+from ..servers import NAME, OUTSIDE_NAME, UPSTREAM
+from ..system import STATE, kernel_has_tcx, netns_path, run, wait_for
+from ..tracer import METRICS_ADDRESS, Record, Tracer, scrape_metrics, start_of
+from ..traffic import Traffic, getaddrinfo, impatient, in_turn, open_socket, probe, query, tcp_queries
+from .load import PATIENT, dnsperf
+
+NODE1, NODE2 = (("--node-netns", netns_path(name)) for name in ("node1", "node2"))
+DROP = iptables("node1", "-A FORWARD -p udp --dport 53 -j DROP")
+CUT = nft("router", "bridge cut", "chain cut { type filter hook forward priority 0; ether type ip drop; }")
+
+
+def of_type(tracer: Tracer, kind: str) -> list[Record]:
+    tracer.read()
+    return [each for each in tracer.unclaimed if each["type"] == kind]
+
+
+def attached_links(tracer: Tracer) -> int:
+    return run(None, f"ls -l /proc/{tracer.process.pid}/fd").count("bpf_link")
+
+
+@scripted("on standby, healthy queries and probes of every kind are counted at both nodes, and wake nothing", core=True)
+def standby_healthy(lab: Lab) -> None:
+    with lab.standby(*NODE1, "--metrics", METRICS_ADDRESS) as near, lab.standby(*NODE2) as far:
+        for _ in range(5):
+            assert in_turn(query(), query(server=SERVICE6), query(server=LOCAL_SERVICE), query(name="nobody.cluster.local"),
+                           query(server=UPSTREAM, name=OUTSIDE_NAME), getaddrinfo(), tcp_queries([NAME]), probe())()
+        wait_for(lambda: 'dnstrace_answers_total{rcode="NXDOMAIN"} 5\n' in scrape_metrics(), "the metrics")
+        time.sleep(2.5)
+        assert "dnstrace_standing_by 1\n" in scrape_metrics()
+        own, other = near.summary(), far.summary()
+    assert not near.unclaimed and not far.unclaimed, (near.unclaimed, far.unclaimed)
+    check_record(own, {"outcomes": {"answered": 45}, "rcodes": {"NOERROR": 35, "NXDOMAIN": 5}, "inconclusive": False,
+                       "backends__address": DNS1.address, "backends__exchanges": 5, "backends__p50_us": between(10, 500000),
+                       "blind_spots": has("on standby, the way between the sockets")})
+    check_record(other, {"outcomes": {"answered": 30}, "rcodes": {"NOERROR": 25, "NXDOMAIN": 5}})
+
+
+@scripted("on standby, 100,000 queries from dnsperf give exact totals and no finding")
+def standby_exact_totals(lab: Lab) -> None:
+    with lab.standby(*PATIENT) as tracer:
+        assert dnsperf(100_000) == (100_000, 0)
+        summary = tracer.summary()
+    check_record(summary, {"outcomes": {"answered": 100_000}, "failed": 0, "lost_events": 0, "backends__exchanges": 100_000})
+    assert sum(summary["rcodes"].values()) == 100_000, summary
+
+
+@scripted("queries that do not fit the kernel's table, since they share one id, are counted all the same")
+def standby_table_full(lab: Lab) -> None:
+    with lab.standby(*PATIENT) as tracer, behaves("upstream", "unhurried")():
+        clients = [open_socket("client", UPSTREAM, socket.SOCK_DGRAM, 20) for _ in range(12)]
+        for client in clients:
+            client.sendto(messages.question(OUTSIDE_NAME, 7), (UPSTREAM, 53))
+        for client in clients:
+            with client:
+                client.recv(4096)
+        check_record(tracer.summary(), {"outcomes": {"answered": 12}, "failed": 0})
+
+
+def lone(name: str, about: str, fault: Fault, traffic: Traffic, expected: Expectation, view: tuple[str, ...] = NODE1,
+         core: bool = False) -> None:
+    @scripted(f"on standby, {about}, once, and gets what its evidence supports", name=f"standby-lone-{name}", core=core)
+    def run_it(lab: Lab) -> None:
+        with lab.standby(*view) as tracer:
+            assert traffic() and traffic()
+            since = time.time()
+            with fault(), impatient(False):
+                traffic()
+                time.sleep(2.2)
+            check(tracer.exchanges(1, since, 20), [expected])
+            tracer.record(since, type="standby", state="awake")
+            check_record(tracer.summary(), {"exchanges": 3, "failed": 1})
+
+
+lone("drop", "a rule drops a query", DROP, query(), core=True,
+     expected=failed("dropped", "kernel-drop", standby=True, where__reason=drop_reason("NETFILTER_DROP"), dns__name=NAME,
+                     explanation=has("standby does not see rules"), client__netns=netns("client"), client__process=PRESENT,
+                     target__address=SERVICE, backend__address=DNS2.address))
+lone("lost", "a query is lost beyond the node", CUT, query(), core=True,
+     expected=failed("lost", "no-answer", standby=True, target__address=SERVICE, dns__name=NAME))
+lone("answer-dropped", "a rule drops a masqueraded answer",
+     nft("node1", "ip early", "chain in { type filter hook prerouting priority -300; udp sport 53 drop; }"),
+     query(server=UPSTREAM, name=OUTSIDE_NAME), failed("dropped", "kernel-drop", where__leg="reply", client__address=CLIENT.address))
+lone("not-sent", "a send fails", without_route("client", "default via 169.254.1.1"), query(), failed("not-sent", "no-route"))
+lone("silent", "a server on the node stays silent", dnsmasq_frozen(DNS1.name), query(server=LOCAL_SERVICE),
+     failed("unanswered", "server-silent", backend__address=DNS1.address))
+lone("error", "a server answers SERVFAIL", behaves("upstream", "servfail"), query(server=UPSTREAM, name=OUTSIDE_NAME),
+     failed("answered", "server-error", dns__rcode="SERVFAIL"))
+lone("slow", "an answer is slow", behaves("upstream", "slow"), query(server=UPSTREAM, name=OUTSIDE_NAME, patience=3),
+     failed("answered", "slow-answer", latency_us=between(1.2e6, 2e6)))
+lone("probe", "a probe gets an error", behaves("web", "503"), probe(), failed("answered", "server-error", probe__status=503))
+lone("visitor", "another node's query finds no server", dnsmasq_dead(DNS2.name), query(), view=NODE2,
+     expected=failed("dropped", "no-listener", client__netns=None, client__address=CLIENT.address))
+lone("visitors-answer", "the answer to another node's query is dropped", route("node2", f"blackhole {CLIENT.address}"), query(),
+     view=NODE2, expected=failed("dropped", "kernel-drop", where__leg="reply"))
+lone("visitors-syn", "another node's SYN is dropped", iptables("node2", "-A FORWARD -p tcp --dport 53 -j DROP"),
+     tcp_queries([NAME], patience=0.5), view=NODE2, expected=failed("dropped", "kernel-drop", dns__transport="tcp"))
+
+
+@scripted("a path between two nodes on standby is cut, and their recordings give one incident there")
+def standby_two_nodes(lab: Lab) -> None:
+    files = [STATE / f"standby{number}.gz" for number in (1, 2)]
+    with lab.standby(*NODE1, "-w", str(files[0])) as near, lab.standby(*NODE2, "-w", str(files[1])) as far:
+        assert query()() and query()()
+        since = time.time()
+        with CUT():
+            assert not query(patience=5)() and not query()()
+        near.exchanges(2, since)
+        assert query()()
+        near.record(since, type="incident", state="resolved")
+        near.stop(), far.stop()
+    assert not of_type(far, "standby"), far.unclaimed
+    summary = lab.report(*files)[-1]
+    check_record(summary, {"exchanges": 5, "failed": 2})
+    [incident] = summary["incidents"]
+    check_record(incident, {"cause": "lost-between-nodes", "state": "resolved", "exchanges": 2, "evidence__leg": None,
+                            "explanation": has("on standby, neither dropped it")})
+
+
+@scripted("waking and sleeping under load lose no query, raise no false finding, and take the path's hooks out again")
+def standby_cycles(lab: Lab) -> None:
+    sent, done = [0, 0], threading.Event()
+
+    def keep_asking() -> None:
+        while not done.is_set():
+            for traffic in (query(patience=20), query(server=LOCAL_SERVICE, patience=20), tcp_queries([NAME], patience=20)):
+                sent[traffic()] += 1
+    with lab.standby(*NODE1, *PATIENT, "--awake-for", "1s") as tracer, dnsmasq_dead("alt")():
+        at_rest = attached_links(tracer)
+        clients = threading.Thread(target=keep_asking)
+        clients.start()
+        try:
+            for _ in range(2):
+                since = time.time()
+                assert not query("web", server="10.244.1.11")()
+                tracer.record(since, type="standby", state="awake")
+                assert attached_links(tracer) > at_rest
+                wait_for(lambda: any(each["state"] == "standing-by" and start_of(each) > since
+                                     for each in of_type(tracer, "standby")), "sleep", 90)
+                wait_for(lambda: attached_links(tracer) == at_rest, "the tc hooks to go")
+        finally:
+            done.set()
+            clients.join()
+        time.sleep(0.5)
+        summary = tracer.summary()
+    assert sent[False] == 0, sent
+    check_record(summary, {"outcomes": {"answered": sent[True], "dropped": 2}, "causes": {"no-listener": 2}, "lost_events": 0})
+
+
+@scripted("a tracer that is killed as it wakes leaves nothing behind")
+def standby_killed(lab: Lab) -> None:
+    before = Snapshot()
+    with lab.standby(*NODE1) as tracer:
+        at_rest = attached_links(tracer)
+        with DROP():
+            assert not query(patience=0.1)()
+        wait_for(lambda: attached_links(tracer) > at_rest, "the waking")
+        tracer.stop(signal.SIGKILL)
+    assert query()()
+    if not kernel_has_tcx():
+        run("node1", f"{lab.binary} doctor --tc off")
+    before.assert_restored()
+
+
+@scripted("with --all, standby lists each query, as its sockets saw it")
+def standby_all(lab: Lab) -> None:
+    with lab.standby("--all") as tracer:
+        [record] = lab.observe(query(), [answered(standby=True, backend__address=DNS2.address)], True, tracer)
+    assert [each["step"] for each in record["hops"]] == ["send", "deliver"] * 2, record

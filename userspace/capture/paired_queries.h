@@ -1,0 +1,59 @@
+// Reads the tables in which the kernel pairs and counts queries on standby.
+#pragma once
+
+#include <memory>
+
+#include "capture/bpf_object.h"
+#include "dnstrace/standby.h"
+#include "model/settings.h"
+
+namespace dnstrace {
+
+// It refers to `query`'s bytes.
+PairedQuery decode_paired_query(const dt_query& query);
+
+class PairedQueries {
+ public:
+  static Result<PairedQueries> map(const BpfObject& object, const CaptureSettings& settings);
+
+  // Passes on the queries that have become overdue, and forgets those that have timed out.
+  void pass_on_overdue(Time now, EventSink& sink) { pass_on_older(now - overdue_ - kMargin, now, sink); }
+  // For when the hooks have stopped.
+  void pass_on_all(Time now, EventSink& sink) { pass_on_older(now, now, sink); }
+  void pass_on_tallies(Time now, EventSink& sink);
+  bool has_any_before(Time time) const;
+
+ private:
+  // For the two sides' readings of the clock.
+  static constexpr Duration kMargin = 10ms;
+
+  struct Unmap {
+    size_t size;
+    void operator()(void* memory) const;
+  };
+  using Sets = std::array<dt_query_set, 1 << DT_QUERY_SET_BITS>;
+  using Tallies = std::array<dt_tally, 1 << DT_TALLY_BITS>;
+  template <typename T>
+  using Mapped = std::unique_ptr<T, Unmap>;
+
+  PairedQueries(Mapped<Sets> sets, Mapped<Tallies> tallies, const CaptureSettings& settings)
+      : sets_(std::move(sets)),
+        tallies_(std::move(tallies)),
+        overdue_(settings.overdue),
+        timeout_(settings.timeout) {}
+
+  template <typename T>
+  static Mapped<T> map_table(int fd);
+  void pass_on_older(Time than, Time now, EventSink& sink);
+  void retire_tallies(Time now);
+
+  Mapped<Sets> sets_;
+  Mapped<Tallies> tallies_;
+  Duration overdue_;
+  Duration timeout_;
+  Time passed_until_{};
+  Time retired_at_{};
+  size_t next_to_retire_ = 0;
+};
+
+}  // namespace dnstrace

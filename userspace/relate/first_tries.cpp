@@ -1,0 +1,85 @@
+#include "relate/first_tries.h"
+
+namespace dnstrace {
+namespace {
+
+constexpr size_t kMostFirstTries = 4096;
+constexpr size_t kMostRetries = 64;
+// glibc and Go try again after five seconds.
+constexpr Duration kRetryWithin = 6s;
+
+// These name only the last thing that happened, and a path may show what led to it.
+bool awaits_retry(const Exchange& failure) {
+  constexpr auto kCauses =
+      std::to_array<std::string_view>({"kernel-drop", "no-answer", "no-listener", "reply-not-translated"});
+  return failure.on_standby && !failure.ignored && holds(kCauses, failure.cause());
+}
+
+// All that was seen of the first try must be true of the other.
+bool has_failed_alike(const Exchange& first, const Exchange& retry) {
+  if (retry.start < first.start || retry.start - first.start > kRetryWithin * 2 || retry.kind != first.kind ||
+      retry.protocol != first.protocol || retry.client.netns != first.client.netns ||
+      retry.client.endpoint.address != first.client.endpoint.address ||
+      any_of(retry.changes, [&](const NodeChange& change) { return change.earliest > first.start; }))
+    return false;
+  const Hop &seen = first.where, &again = retry.where;
+  if (first.outcome == Outcome::lost) {
+    return retry.target.endpoint == first.target.endpoint && again.leg == seen.leg &&
+           !ends_path(again.step) && retry.outcome != Outcome::not_sent;
+  }
+  // Another node's client may have been seen only after NAT.
+  return (retry.target.endpoint == first.target.endpoint || first.client.netns == 0) &&
+         retry.backend.endpoint == first.backend.endpoint && again.step == seen.step &&
+         again.leg == seen.leg && again.netns == seen.netns && again.function == seen.function &&
+         again.reason == seen.reason;
+}
+
+void take_verdict_of(const Exchange& retry, Exchange& first) {
+  if (!retry.finding) return;
+  const bool is_news = retry.cause() != first.cause();
+  first.finding = retry.finding;
+  first.outcome = retry.outcome;
+  first.caused_by = {retry.id};
+  if (!is_news) return;
+  first.finding->confidence = Confidence::inferred;
+  first.finding->explanation += "; that is the verdict of a later try, since this one came on standby";
+}
+
+}  // namespace
+
+void FirstTries::add(Exchange&& exchange) {
+  if (!exchange.failed()) return output_(std::move(exchange));
+  if (!exchange.on_standby) return add_traced_failure(std::move(exchange));
+  if (!awaits_retry(exchange)) return output_(std::move(exchange));
+  const Exchange* retry =
+      first_of(retries_, [&](const Exchange& each) { return has_failed_alike(exchange, each); });
+  if (retry != nullptr) take_verdict_of(*retry, exchange);
+  if (retry != nullptr || held_.size() >= kMostFirstTries) return output_(std::move(exchange));
+  held_.push_back(std::move(exchange));
+}
+
+void FirstTries::add_traced_failure(Exchange&& failure) {
+  std::list<Exchange> explained;
+  for (auto next = held_.begin(); next != held_.end();) {
+    const auto first = next++;
+    if (!has_failed_alike(*first, failure)) continue;
+    take_verdict_of(failure, *first);
+    explained.splice(explained.end(), held_, first);
+  }
+  if (!explained.empty() && retries_.size() < kMostRetries) retries_.push_back(failure);
+  output_(std::move(failure));
+  for (Exchange& first : explained) output_(std::move(first));
+}
+
+void FirstTries::on_tick(Time now, bool last_call) {
+  const Time due = last_call ? Time::max() : now - kRetryWithin - timeout_ - kGrace;
+  std::erase_if(retries_, [&](const Exchange& retry) { return retry.start < due; });
+  for (auto next = held_.begin(); next != held_.end();) {
+    const auto first = next++;
+    if (first->start >= due) continue;
+    output_(std::move(*first));
+    held_.erase(first);
+  }
+}
+
+}  // namespace dnstrace

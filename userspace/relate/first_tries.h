@@ -1,0 +1,35 @@
+// Holds a failure from before the waking until a retry, whose whole path is seen, can give it its verdict.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <list>
+
+#include "model/exchange.h"
+
+namespace dnstrace {
+
+class FirstTries {
+ public:
+  using Output = std::function<void(Exchange&&)>;
+
+  FirstTries(Duration timeout, Output output) : timeout_(timeout), output_(std::move(output)) {}
+
+  // Any exchange. Most pass straight through.
+  void add(Exchange&& exchange);
+  void on_tick(Time now, bool last_call);
+  bool holds_any_before(Time time) const {
+    return any_of(held_, [&](const Exchange& held) { return held.start < time; });
+  }
+
+ private:
+  void add_traced_failure(Exchange&& failure);
+
+  Duration timeout_;
+  Output output_;
+  std::list<Exchange> held_;
+  // Those that have explained a first try. Others of the same moment may still have to time out.
+  std::deque<Exchange> retries_;
+};
+
+}  // namespace dnstrace
