@@ -1,4 +1,5 @@
-# Traces every Linux node, and logs each kind of failed query or probe as a line of JSON, and its repeats as counts.
+# Stands by on every Linux node. It logs failures and incidents as JSON, serves metrics on the node's port 9753, and keeps
+# a recording of recent incidents for `kubectl dnstrace incidents`.
 # Set `image` to where you put the one from tools/build-image.
 # Before Kubernetes 1.30, which does not know appArmorProfile, apply it with --validate=false.
 apiVersion: apps/v1
@@ -13,8 +14,11 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: dnstrace, app.kubernetes.io/instance: daemon}
-      # appArmorProfile below, as Kubernetes before 1.30 takes it.
-      annotations: {container.apparmor.security.beta.kubernetes.io/dnstrace: unconfined}
+      annotations:
+        # appArmorProfile below, as Kubernetes before 1.30 takes it.
+        container.apparmor.security.beta.kubernetes.io/dnstrace: unconfined
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9753"
     spec:
       nodeSelector: {kubernetes.io/os: linux}
       # A full node, or one under disk pressure, takes it only with `priorityClassName: system-node-critical`.
@@ -22,15 +26,22 @@ spec:
       # It has to start where the pod network and the cluster's DNS are broken.
       hostNetwork: true
       dnsPolicy: Default
-      # Pods are found by their processes, and the node's files under /proc/1/root, so it mounts nothing.
+      # Pods are found by their processes, and the node's files under /proc/1/root, so it mounts none of those.
       hostPID: true
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # It outlasts a restart of the container. Use a hostPath to have it outlast the pod too.
+      volumes: [{name: history, emptyDir: {}}]
       containers:
         - name: dnstrace
           image: localhost/dnstrace:latest
           imagePullPolicy: IfNotPresent
-          args: [trace, --output, json, --fold]
+          args: [trace, --standby, --output=json, --fold, --node-name=$(NODE_NAME), "--metrics=:9753",
+                 --history=/var/lib/dnstrace, --max-size=64M]
+          env: [{name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
+          volumeMounts: [{name: history, mountPath: /var/lib/dnstrace}]
+          ports: [{name: metrics, containerPort: 9753}]
+          readinessProbe: {httpGet: {host: 127.0.0.1, port: metrics, path: /ready}, timeoutSeconds: 5}
           resources:
             requests: {cpu: 20m, memory: 64Mi}
             limits: {memory: 512Mi}

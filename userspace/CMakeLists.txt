@@ -44,8 +44,8 @@ add_folder(session USES base model kernel capture dataplane node annotate correl
 add_folder(check USES base model kernel dataplane node diagnose relate session LIBRARIES PkgConfig::CARES)
 add_folder(top USES base model output LIBRARIES PkgConfig::NCURSES)
 add_folder(options USES base model kernel capture diagnose metrics LIBRARIES nlohmann_json::nlohmann_json)
-add_folder(api USES base model dataplane output replay session check options)
-add_folder(app USES base model kernel capture dataplane node diagnose output replay check session top options api LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_folder(api USES base model dataplane output recording replay session check options)
+add_folder(app USES base model kernel capture dataplane node diagnose output recording replay check session top options api LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # GCC 13 wrongly sees a copy out of bounds in fmt 9's own code, of which these hold a copy.
 set_source_files_properties(base/log.cpp static_fmt.cpp PROPERTIES

@@ -146,6 +146,8 @@ def use_proxy_mode(mode: str) -> None:
 
 def start_scheduling() -> None:
     """Only the DaemonSet needs these two."""
+    if "kube-scheduler" in daemons:
+        return
     common = f"--kubeconfig={KUBECONFIG} --leader-elect=false --secure-port=0"
     start("kube-controller-manager", f"{common} --controllers=daemonset-controller")
     start("kube-scheduler", common)

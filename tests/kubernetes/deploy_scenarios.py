@@ -4,14 +4,17 @@ import json
 import os
 import signal
 import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
-from ..lab.expect import PRESENT, failed
+from ..lab.expect import PRESENT, check_record, failed
 from ..lab.faults import nft
 from ..lab.report import Report
 from ..lab.system import STATE, run, wait_for
-from . import api
+from . import api, second_node
 from . import cluster as machine
 from .api import NODE_NAME, Object
 from .cluster import KUBECONFIG, PATIENCE, PROGRAMS
@@ -19,6 +22,7 @@ from .scenario import LENIENT, Cluster, scenario
 from .workloads import API_NAME, Pod
 
 ENVIRONMENT = {"PATH": f"{Path('deploy').resolve()}:{PROGRAMS}:/usr/bin:/bin", "KUBECONFIG": str(KUBECONFIG), "HOME": str(STATE)}
+DAEMON_SETS = "/apis/apps/v1/namespaces/kube-system/daemonsets"
 FAR = "10.244.7.7"
 IN_CART = "chain out { type filter hook output priority 0; th dport 53 reject; }"
 
@@ -42,7 +46,8 @@ def own_pods() -> list[Object]:
 def privileges_of(pod: Object) -> Object:
     spec = pod["spec"]
     [container] = spec["containers"]
-    fields = ("hostPID", "hostNetwork", "hostIPC", "volumes", "automountServiceAccountToken")
+    fields = ("hostPID", "hostNetwork", "hostIPC", "automountServiceAccountToken")
+    assert not any("hostPath" in each for each in spec.get("volumes", [])), spec
     return {**container["securityContext"], **{name: spec.get(name) for name in fields},
             "apparmor": pod["metadata"]["annotations"]["container.apparmor.security.beta.kubernetes.io/dnstrace"]}
 
@@ -105,24 +110,82 @@ def plugin_many_nodes(cluster: Cluster) -> None:
     assert "default/web" in run(None, f"{cluster.lab.binary} report {STATE}/recordings/{NODE_NAME}.dnstrace.gz")
 
 
-@scenario("the DaemonSet's pod, which mounts nothing, names pods and rules in its log")
-def daemon_set(cluster: Cluster) -> None:
-    machine.start_scheduling()
-    finish(start_kubectl("create", "-f", "deploy/daemonset.yaml", "--validate=false"), 0)
-    try:
-        wait_for(lambda: machine.assert_daemons_run() and own_pods(), "the DaemonSet's pod", PATIENCE, 1)
-        path = api.path_of("pods", f"kube-system/{own_pods()[0]['metadata']['name']}") + "/log"
-        wait_for(lambda: "Tracing" in api.request("GET", path)[1], "the trace", PATIENCE, 1)
-        client = cluster.pods.client
+def daemon_log(pod: Object) -> str:
+    return api.request("GET", api.path_of("pods", f"kube-system/{pod['metadata']['name']}") + "/log")[1]
 
-        def verdicts() -> list[Object]:
-            records = [json.loads(line) for line in api.request("GET", path)[1].splitlines() if line.startswith("{")]
-            return [each for each in records if each["type"] == "exchange"]
-        with nft(netns_of(client), "ip mesh", IN_CART)():
-            assert not client.execute("glibc-lookup", API_NAME + ".")
-            wait_for(verdicts, "a verdict", 60, 1)
-            cluster.expect(verdicts(), failed("dropped", "firewall-rule", client__pod=client.name, client__process="glibc-lookup",
-                                              evidence__table="mesh", where__function=PRESENT))
-        assert "cannot see" not in api.request("GET", path)[1], api.request("GET", path)[1]
+
+def ready_daemons(count: int, restarts: int = 0) -> list[Object]:
+    def ready() -> list[Object]:
+        return [pod for pod in own_pods() for each in pod["status"].get("containerStatuses", [])
+                if each["ready"] and each["restartCount"] == restarts]
+    wait_for(lambda: machine.assert_daemons_run() and len(ready()) == count, "the DaemonSet's pods", PATIENCE, 1)
+    return ready()
+
+
+@contextmanager
+def daemons_running(count: int, *options: str) -> Iterator[list[Object]]:
+    machine.start_scheduling()
+    manifest = json.loads(finish(start_kubectl("create", "--dry-run=client", "--validate=false", "-o", "json",
+                                               "-f", "deploy/daemonset.yaml"), 0)[0])
+    manifest["spec"]["template"]["spec"]["containers"][0]["args"] += options
+    api.call("POST", DAEMON_SETS, manifest)
+    try:
+        yield ready_daemons(count)
     finally:
-        api.call("DELETE", "/apis/apps/v1/namespaces/kube-system/daemonsets/dnstrace")
+        api.call("DELETE", f"{DAEMON_SETS}/dnstrace")
+        for pod in own_pods():
+            api.call("DELETE", api.path_of("pods", f"kube-system/{pod['metadata']['name']}") + "?gracePeriodSeconds=0")
+
+
+def incidents() -> list[Object]:
+    """As the plugin gives them, but for the probes that a busy emulator makes late."""
+    output, log = finish(start_kubectl("dnstrace", "incidents", "-o", "json", "--kind", "dns"), 0)
+    assert not log, log
+    return list(json.loads(output.splitlines()[-1])["incidents"])
+
+
+@scenario("the DaemonSet names pods and rules in its log, and has the incident for the plugin after its container is killed")
+def daemon_set(cluster: Cluster) -> None:
+    client = cluster.pods.client
+    with daemons_running(1, *LENIENT) as [pod]:
+        def named_rule() -> list[Object]:
+            assert not client.execute("glibc-lookup", API_NAME + ".")
+            records = [json.loads(line) for line in daemon_log(pod).splitlines() if line.startswith("{")]
+            return [each for each in records if each["type"] == "exchange" and each["cause"] == "firewall-rule"]
+        with nft(netns_of(client), "ip mesh", IN_CART)():
+            wait_for(named_rule, "a verdict", 60, 2)
+            cluster.expect(named_rule(), failed("dropped", "firewall-rule", client__pod=client.name, evidence__table="mesh",
+                                                client__process="glibc-lookup", where__function=PRESENT))
+        assert "on standby" in daemon_log(pod) and "cannot see" not in daemon_log(pod), daemon_log(pod)
+        assert 'dnstrace_incidents_total{cause="firewall-rule"} 1' in run(None, "busybox wget -qO- 127.0.0.1:9753/metrics")
+        time.sleep(3)
+        os.kill(Pod("", status=pod["status"]).pid, signal.SIGKILL)
+        ready_daemons(1, restarts=1)
+        found = incidents()
+        assert [each["evidence"][0]["table"] for each in found] == ["mesh"], found
+
+
+@scenario("the path between two real nodes is cut for ten seconds, and the plugin then finds one incident there", stress=True)
+def two_nodes(cluster: Cluster) -> None:
+    client = Pod("shop/visitor", spec={"nodeName": second_node.NAME, "dnsConfig": {"options": [{"name": "attempts", "value": "2"}]}})
+    # The two nodes share a kernel.
+    with second_node.running(), daemons_running(2, "--node-netns=/proc/self/ns/net", *LENIENT):
+        client.create()
+        client.wait_until_ready()
+
+        def look_up() -> subprocess.Popen[str]:
+            return start_kubectl("exec", "-n", "shop", "visitor", "--", "glibc-lookup", API_NAME + ".")
+        finish(look_up(), 0)
+        with nft("router", "ip cut", "chain cut { type filter hook forward priority 0; udp dport 53 counter drop; }")():
+            lookup = look_up()
+            wait_for(lambda: "packets 0 " not in run("router", "nft list table ip cut"), "the first query", PATIENCE)
+            time.sleep(10)
+        lookup.communicate(timeout=PATIENCE)
+        finish(look_up(), 0)
+        time.sleep(15)
+        found = incidents()
+        client.delete()
+    assert len(found) == 1, found
+    check_record(found[0], {"cause": "lost-between-nodes", "state": "resolved", "evidence__from": second_node.NAME,
+                            "evidence__to": NODE_NAME, "clients__pod": client.name})
+    cluster.lab.causes.add("lost-between-nodes")

@@ -21,7 +21,7 @@ RETRY_SECONDS = 5
 # What standby may say of a failure whose path it did not see, if no retry says more.
 GENERAL_CAUSES = ("kernel-drop", "no-answer", "no-listener", "server-silent", "server-error", "slow-answer")
 # The others' retries on standby are stress tests.
-RETRIED_ALWAYS = ("firewall-rule", "lost-outside", "probe-syn-dropped", "no-endpoints-iptables")
+RETRIED_ALWAYS = ("firewall-rule", "lost-outside", "probe-syn-dropped")
 
 
 @dataclass(frozen=True)

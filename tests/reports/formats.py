@@ -1,5 +1,6 @@
 """HTML in Chromium, pcapng in tshark, JUnit in an XML parser, and the alert rules in promtool."""
 
+import json
 import re
 import shutil
 from html.parser import HTMLParser
@@ -86,6 +87,17 @@ def test_text_cannot_drive_a_terminal(folder: Path) -> None:
 def test_alert_rules(folder: Path) -> None:
     run("promtool", "check", "rules", "deploy/alerts.yaml")
     run("promtool", "test", "rules", Path(__file__).with_name("alerts_test.yaml"))
+
+
+def test_dashboard(folder: Path) -> None:
+    panels = json.loads(Path("deploy/dashboard.json").read_text())["panels"]
+    queries = [each["expr"].replace("$__rate_interval", "5m").replace("$node", ".*") for panel in panels for each in panel["targets"]]
+    rules = [{"record": f"panel:{number}", "expr": each} for number, each in enumerate(queries)]
+    (folder / "rules.yaml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
+    assert f"SUCCESS: {len(queries)} rules".encode() in run("promtool", "check", "rules", folder / "rules.yaml")
+    documented = Path("docs/metrics.md").read_text()
+    for name in re.findall(r"dnstrace_\w+", " ".join(queries)):
+        assert f"`{name.removesuffix('_bucket')}`" in documented, name
 
 
 def test_help_is_wrapped_to_the_terminal(folder: Path) -> None:

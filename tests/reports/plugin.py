@@ -4,12 +4,12 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from ..functions import run
-from .samples import BINARY, NODE1, NODE2, report
+from .samples import BINARY, NODE1, NODE2, records_in, report
 
 
-def plugin(folder: Path, *arguments: str | Path, status: int = 0) -> bytes:
+def plugin(folder: Path, *arguments: str | Path, status: int = 0, silent_nodes: str = "") -> bytes:
     return run("env", f"PATH={Path(__file__).parent}:/usr/bin:/bin", f"LOG={folder}/log", f"BINARY={BINARY}",
-               f"TMPDIR={folder}", "deploy/kubectl-dnstrace", *arguments, status=status)
+               f"TMPDIR={folder}", f"SILENT_NODES={silent_nodes}", "deploy/kubectl-dnstrace", *arguments, status=status)
 
 
 def test_plugin_joins_recordings(folder: Path) -> None:
@@ -45,3 +45,21 @@ def test_plugin_takes_values_as_dnstrace_does(folder: Path) -> None:
 def test_plugin_keeps_the_recordings_if_their_report_is_refused(folder: Path) -> None:
     plugin(folder, "trace", "--all-nodes", "--ignore", "firewal-rule", status=2)
     assert [each.read_bytes() for each in sorted(folder.glob("*/*.dnstrace.gz"))] == [NODE1.read_bytes(), NODE2.read_bytes()]
+
+
+def test_plugin_reports_the_incidents_of_all_nodes(folder: Path) -> None:
+    since = ("--since", "2026-12-25")
+    for form in ("text", "json", "html"):
+        assert plugin(folder, "incidents", "-o", form, *since) == report(NODE1, NODE2, "-o", form, *since), form
+    assert 'image: "example.test/dnstrace:1"' in (folder / "log").read_text()
+    plugin(folder, "incidents", "--fail", *since, status=1)
+    plugin(folder, "incidents", "--since", "last night", status=2)
+    plugin(folder, "incidents", "--standby", status=2)
+
+
+def test_plugin_names_the_nodes_that_did_not_answer(folder: Path) -> None:
+    output = plugin(folder, "incidents", "-o", "json", "--since", "2026-12-25", "--start-timeout", "3s", status=3,
+                    silent_nodes="absent down hung")
+    summary = records_in(output)[-1]
+    assert [each.split(":")[0] for each in summary["blind_spots"][-3:]] == ["node absent", "node down", "node hung"], summary
+    assert summary["inconclusive"] and summary["incidents"], summary

@@ -19,7 +19,7 @@ TEST(Metrics, LabelsAreBoundedAndIdleOnesMakeRoom) {
   Metrics metrics;
   for (uint16_t i = 0; i < 5000; i++) metrics.add(from(std::to_string(i) + "/pod", i));
   const std::string page = metrics.page({});
-  EXPECT_LT(std::count(page.begin(), page.end(), '\n'), 2 * Metrics::kMostValues + 60);
+  EXPECT_LT(std::count(page.begin(), page.end(), '\n'), 2 * Metrics::kMostValues + 70);
   EXPECT_THAT(page, HasSubstr(R"x(namespace="(other)",outcome="answered"} 4900)x"));
   metrics.add(from("late/pod", 53, Time(3h)));
   EXPECT_THAT(metrics.page({}), HasSubstr(R"(namespace="late")"));

@@ -2,6 +2,7 @@
 #include "api/command_settings.h"
 #include "api/public_forms.h"
 #include "model/names.h"
+#include "recording/history_folder.h"
 
 namespace dnstrace {
 
@@ -29,8 +30,8 @@ Conclusion read_recordings(const std::vector<std::string>& paths, const ReportOp
   constexpr auto kBadInput = TraceError::Kind::bad_option;
   if (paths.empty()) throw TraceError(kBadInput, "no recording was named");
   std::vector<recording::Input> inputs;
-  inputs.reserve(paths.size());
-  for (const std::string& path : paths) inputs.push_back(take(recording::Input::open(path), kBadInput));
+  for (const std::string& path : take(recording::files_at(paths), kBadInput))
+    inputs.push_back(take(recording::Input::open(path), kBadInput));
   const Gathered gathered = take(gather_runs(inputs), kBadInput);
   const ReplaySettings settings = take(settings_for_report(options, gathered.runs), kBadInput);
 

@@ -46,8 +46,7 @@ struct Trace::State {
 
   void deliver(const NodeChange& change) {
     if (output) output->print(change);
-    if (observer != nullptr && change.object != kStandbyObject)
-      call([&] { observer->on_change(forms.of(change)); });
+    if (observer != nullptr) call([&] { observer->on_change(forms.of(change)); });
   }
 
   void deliver(const Incident& incident) {

@@ -10,6 +10,7 @@ ExitStatus run_trace(const Options& options);
 ExitStatus run_top(const Options& options, const Settings& settings);
 ExitStatus print_check(const Options& options);
 ExitStatus print_report(const Options& options);
+ExitStatus export_history(const Options& options);
 ExitStatus run_pods(const Options& options, const Settings& settings);
 ExitStatus run_doctor(const Options& options, const Settings& settings);
 

@@ -37,6 +37,8 @@ int main(int argc, char** argv) try {
       return with_settings(run_pods);
     case Options::Command::doctor:
       return with_settings(run_doctor);
+    case Options::Command::export_history:
+      return export_history(*options);
     case Options::Command::idle:
       StopSignals().wait();
       break;

@@ -62,6 +62,10 @@ class Parser {
     completion_ = add_small_command("completion", "Print a shell's completion script");
     completion_->add_option("bash|zsh|fish", subject_, "The shell")->required();
     manual_ = add_small_command("manual", "Print the man page, for 'man -l -'");
+    export_ = add_small_command("export", "Print a --history folder, for the kubectl plugin");
+    export_->add_option("FOLDER", options_.recordings, "Its files follow a line with their sizes")
+        ->required();
+    add(*export_, "--since", "WHEN", "Leave out the files that ended before then", given_.since);
     idle_ = add_small_command("idle", "Wait for a signal, to keep a pod for 'kubectl exec'");
   }
 
@@ -129,6 +133,7 @@ class Parser {
                                       {report_, report},
                                       {pods_, pods},
                                       {doctor_, doctor},
+                                      {export_, export_history},
                                       {idle_, idle}}) {
       if (!command->parsed()) continue;
       if (!options_.child.empty()) return Error{command->get_name() + " runs no command"};
@@ -312,7 +317,9 @@ class Parser {
   void add_recording_options(CLI::App& command) {
     group_ = "Recording and metrics";
     add(command, "-w,--write", "FILE", "Record for 'dnstrace report'; - is standard output", given_.write);
-    add(command, "--max-size", "SIZE", "Of FILE and the older FILE.1 to FILE.3 together (1G)",
+    add(command, "--history", "FOLDER", "Record there, after what earlier traces left, and drop the oldest",
+        given_.history);
+    add(command, "--max-size", "SIZE", "Of FOLDER, or of FILE and the older FILE.1 to FILE.3 (1G)",
         given_.max_size);
     add_flag(command, "--failures-only", given_.failures_only, "Record only totals of what is healthy");
     add(command, "--metrics", "HOST:PORT", "Serve Prometheus metrics at /metrics", given_.metrics);
@@ -323,7 +330,10 @@ class Parser {
     report_->footer(
         "Exit status: 0 done, 1 failures found (--fail), 2 bad usage or a bad file, 4 inconclusive "
         "(--fail).");
-    report_->add_option("FILE", options_.recordings, "From 'dnstrace -w'; - is standard input")->required();
+    report_
+        ->add_option("FILE", options_.recordings,
+                     "From 'dnstrace -w', or a --history folder; - is standard input")
+        ->required();
     add_output_options(*report_);
     add_flag(*report_, "--state", options_.state, "Print the node's state that was kept with failures");
     add_filter_options(*report_);
@@ -331,6 +341,8 @@ class Parser {
     add_cluster_option(*report_);
     add(*report_, "--max-skew", "TIME", "How far apart clocks may be where no exchange shows it (10s)",
         duration_into(given_.max_skew));
+    add(*report_, "--missing-node", "NAME", "A node whose recording could not be had",
+        options_.missing_nodes);
     add(*report_, "--part", "BYTES", "Standard input holds several recordings, and the next is this long",
         parsed([](const std::string& text) { return parse_size(text); }, append_to(options_.sizes_in_input),
                "a number of bytes"));
@@ -358,6 +370,7 @@ class Parser {
   CLI::App* top_ = nullptr;
   CLI::App* report_ = nullptr;
   CLI::App* pods_ = nullptr;
+  CLI::App* export_ = nullptr;
   CLI::App* idle_ = nullptr;
   CLI::App* doctor_ = nullptr;
   CLI::App* explain_ = nullptr;

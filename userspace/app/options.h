@@ -8,7 +8,7 @@ namespace dnstrace {
 
 // The command line. What it shares with the library stays as text in `given`, for settings_from() to check.
 struct Options {
-  enum class Command : uint8_t { trace, top, check, report, pods, doctor, idle, print, help };
+  enum class Command : uint8_t { trace, top, check, report, pods, doctor, export_history, idle, print, help };
   enum class Format : uint8_t { text, json, junit, html, pcapng };
 
   Command command = Command::trace;
@@ -22,6 +22,7 @@ struct Options {
   std::vector<std::string> recordings;
 
   std::vector<uint64_t> sizes_in_input;
+  std::vector<std::string> missing_nodes;
 
   bool state = false;
 

@@ -13,6 +13,7 @@
 #include "output/junit.h"
 #include "output/live_output.h"
 #include "output/pcapng_printer.h"
+#include "recording/history_folder.h"
 #include "replay/replay.h"
 #include "session/pod_filters.h"
 
@@ -27,7 +28,9 @@ constexpr size_t kMostHeldBack = 4 << 20;
 
 Result<std::vector<Input>> open_inputs(const Options& options) {
   std::vector<Input> inputs;
-  for (const std::string& path : options.recordings) {
+  const auto paths = recording::files_at(options.recordings);
+  if (!paths) return paths.error();
+  for (const std::string& path : *paths) {
     const bool is_split = path == "-" && !options.sizes_in_input.empty();
     for (const uint64_t size : is_split ? options.sizes_in_input : std::vector<uint64_t>{UINT64_MAX}) {
       const std::string name = is_split ? "recording " + std::to_string(inputs.size() + 1) : "standard input";
@@ -146,7 +149,9 @@ ExitStatus play(const Options& options, const ReplaySettings& settings, const Ga
   if (const Status status = explain_gaps(options, settings, replay); !status)
     return fail(status.error(), kBadUsage);
   Summary summary = replay.summary();
-  summary.is_partial |= !gathered.unread.empty();
+  summary.is_partial |= !gathered.unread.empty() || !options.missing_nodes.empty();
+  for (const std::string& node : options.missing_nodes)
+    summary.blind_spots.push_back("node " + node + ": its recording could not be had");
   for (const Error& error : gathered.unread)
     summary.blind_spots.push_back("one of the files: " + error.message);
   if (lead_at) text.insert(*lead_at, printer->lead(summary));

@@ -15,6 +15,8 @@ namespace {
 constexpr int kTimeoutSeconds = 5;
 constexpr size_t kLargestRequest = 8192;
 constexpr int kBacklog = 16;
+// Longer than any verdict takes.
+constexpr Duration kStaleAfter = 30s;
 // Each connection takes a descriptor, and the tracer needs its own.
 constexpr int kMostWaitingEvents = 128;
 constexpr timeval kTurn{0, 100000};
@@ -56,6 +58,7 @@ Result<std::unique_ptr<MetricsServer>> MetricsServer::start(const Endpoint& addr
   evhttp_set_max_body_size(http, kLargestRequest);
   evhttp_set_allowed_methods(http, EVHTTP_REQ_GET);
   evhttp_set_cb(http, "/metrics", answer, server.get());
+  evhttp_set_cb(http, "/ready", answer_readiness, server.get());
   server->thread_ = background_thread([loop, listener, &stopping = server->stopping_] {
     while (!stopping) {
       const bool is_full = event_base_get_num_events(loop, EVENT_BASE_COUNT_ADDED) > kMostWaitingEvents;
@@ -79,6 +82,14 @@ MetricsServer::~MetricsServer() {
 void MetricsServer::publish(std::string page) {
   const std::lock_guard lock(mutex_);
   page_.swap(page);
+  published_at_ = monotonic_now();
+}
+
+void MetricsServer::answer_readiness(evhttp_request* request, void* self) {
+  const bool is_ready =
+      static_cast<MetricsServer*>(self)->published_at_.load() > monotonic_now() - kStaleAfter;
+  evhttp_add_header(evhttp_request_get_output_headers(request), "Connection", "close");
+  evhttp_send_reply(request, is_ready ? HTTP_OK : HTTP_SERVUNAVAIL, is_ready ? "OK" : "Not tracing", nullptr);
 }
 
 void MetricsServer::answer(evhttp_request* request, void* self) {

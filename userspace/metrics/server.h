@@ -1,4 +1,4 @@
-// Serves one page at /metrics, from a thread of its own.
+// Serves one page at /metrics, and at /ready whether that page is fresh, from a thread of its own.
 #pragma once
 
 #include <atomic>
@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/result.h"
+#include "base/time.h"
 #include "model/address.h"
 
 struct event_base;
@@ -30,10 +31,12 @@ class MetricsServer {
   MetricsServer();
 
   static void answer(evhttp_request* request, void* self);
+  static void answer_readiness(evhttp_request* request, void* self);
 
   std::unique_ptr<event_base, void (*)(event_base*)> loop_;
   std::unique_ptr<evhttp, void (*)(evhttp*)> http_;
   std::atomic<bool> stopping_ = false;
+  std::atomic<Time> published_at_ = Time::min();
   std::mutex mutex_;
   std::string page_;
   std::thread thread_;

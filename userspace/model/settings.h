@@ -56,6 +56,9 @@ struct RecordingSettings {
   std::string path;  // empty for none
   uint64_t most_bytes = 1 << 30;
   bool failures_only = false;
+  bool is_history = false;  // the path is a folder
+
+  std::string option() const { return is_history ? "--history" : "--write"; }
 };
 
 struct CheckSettings {

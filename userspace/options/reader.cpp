@@ -198,7 +198,10 @@ Status check_together(const RunOptions& options) {
   if (!holds(std::array<std::string_view, 4>{"", "text", "json", "folded-json"}, lower_case(options.output)))
     return Error{fmt::format("--output: '{}' is not one of text, json, folded-json", options.output)};
   if (!options.standby && !options.awake_for.empty()) return Error{"--awake-for is for --standby"};
-  if (options.write.empty() && (options.failures_only || !options.max_size.empty()))
+  if (!options.write.empty() && !options.history.empty())
+    return Error{"give --write or --history, and not both"};
+  if (options.write.empty() && options.history.empty() &&
+      (options.failures_only || !options.max_size.empty()))
     return Error{"--failures-only and --max-size are for a recording; name one with -w"};
   if (!options.output_file.empty() && !options.write.empty() &&
       is_same_file(options.output_file, options.write))
@@ -263,7 +266,9 @@ Result<Settings> settings_from(const RunOptions& options) {
   Settings settings{
       .capture = {.dns_ports = options.ports, .stacks = options.stack, .standby = options.standby},
       .verdicts = {options.timeout, options.slow, options.all, options.hops},
-      .recording = {.path = options.write, .failures_only = options.failures_only},
+      .recording = {.path = options.write + options.history,
+                    .failures_only = options.failures_only,
+                    .is_history = !options.history.empty()},
       .node_name = options.node_name};
   OptionReader read;
   read_filters(read, options, settings.selection);

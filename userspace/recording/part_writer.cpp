@@ -18,6 +18,7 @@ constexpr mode_t kPrivate = 0600;
 // The last of zlib's fast levels. It is quicker to read back than the first.
 constexpr int kLevel = 3;
 constexpr int kMemoryLevel = 8;
+constexpr Duration kTryAgainAfter = 5s;
 
 void end_deflating(z_stream* stream) {
   deflateEnd(stream);
@@ -38,9 +39,7 @@ PartWriter::PartWriter(std::string path, Header header)
 
 Result<PartWriter> PartWriter::open(const std::string& path, uint64_t most_bytes, Header header) {
   PartWriter writer(path, std::move(header));
-  if (deflateInit2(writer.stream_.get(), kLevel, Z_DEFLATED, kGzipWindow, kMemoryLevel, Z_DEFAULT_STRATEGY) !=
-      Z_OK)
-    return system_error(path, ENOMEM);
+  if (const Status status = writer.start_compressing(); !status) return status.error();
   if (const Status status = writer.start_part(); !status) return status.error();
   // Renaming /dev/stdout or another link would do harm, and would not move the file.
   if (struct stat status{}; path != "-" && lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode))
@@ -48,10 +47,30 @@ Result<PartWriter> PartWriter::open(const std::string& path, uint64_t most_bytes
   return writer;
 }
 
+Result<PartWriter> PartWriter::open_history(const std::string& folder, uint64_t most_bytes, Header header) {
+  PartWriter writer(folder, std::move(header));
+  auto history = HistoryFolder::open(folder, most_bytes);
+  if (!history) return history.error();
+  writer.part_size_ = history->file_size();
+  writer.history_ = std::move(*history);
+  if (const Status status = writer.start_compressing(); !status) return status.error();
+  if (const Status status = writer.write_to_history({}, {});
+      !status && status.error().code != ENOSPC && status.error().code != EDQUOT)
+    return status.error();
+  return writer;
+}
+
+Status PartWriter::start_compressing() {
+  const int result =
+      deflateInit2(stream_.get(), kLevel, Z_DEFLATED, kGzipWindow, kMemoryLevel, Z_DEFAULT_STRATEGY);
+  return result == Z_OK ? Status() : system_error(path_, ENOMEM);
+}
+
 Status PartWriter::start_part() {
   if (path_ != "-" && is_being_written(path_)) return Error{path_ + " is being written by another tracer"};
-  auto file =
-      path_ == "-" ? UniqueFd(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) : create_file(path_, kPrivate);
+  auto file = history_       ? history_->add_file()
+              : path_ == "-" ? UniqueFd(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0))
+                             : create_file(path_, kPrivate);
   if (!file) return file.error();
   file_ = std::move(*file);
   if (isatty(file_.get()) != 0) return Error{"a recording cannot go to a terminal"};
@@ -95,9 +114,30 @@ Status PartWriter::compress(std::string_view bytes, int flush) {
   return error == 0 ? Status() : system_error(path_, error);
 }
 
-Status PartWriter::write(std::string_view block, std::string_view opening) {
+bool PartWriter::has_room_for(std::string_view block) const {
   constexpr size_t kTrailer = 128;
-  if (written_ + deflateBound(stream_.get(), block.size()) + kTrailer > part_size_) {
+  return written_ + deflateBound(stream_.get(), block.size()) + kTrailer <= part_size_;
+}
+
+Status PartWriter::write_to_history(std::string_view block, std::string_view opening) {
+  if (monotonic_now() - kTryAgainAfter < failed_at_) return failure_;
+  Status status = file_ && !has_room_for(block) ? close() : Status();
+  if (status && !file_) {
+    status = start_part();
+    // A reader would take a file without its header for damage.
+    if (!status) unlink(history_->newest().c_str());
+    if (status && !opening.empty()) status = compress(opening, Z_SYNC_FLUSH);
+  }
+  if (status && !block.empty()) status = compress(block, Z_SYNC_FLUSH);
+  if (status) return {};
+  file_ = {};
+  failed_at_ = monotonic_now();
+  return failure_ = status;
+}
+
+Status PartWriter::write(std::string_view block, std::string_view opening) {
+  if (history_) return write_to_history(block, opening);
+  if (!has_room_for(block)) {
     if (Status status = rotate(); !status) return status;
     if (Status status = compress(opening, Z_SYNC_FLUSH); !status) return status;
   }
@@ -105,6 +145,7 @@ Status PartWriter::write(std::string_view block, std::string_view opening) {
 }
 
 Status PartWriter::close() {
+  if (!file_) return failure_;
   Status status = compress({}, Z_FINISH);
   file_ = {};
   return status;

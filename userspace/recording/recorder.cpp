@@ -23,6 +23,7 @@ struct Recorder::Shared {
   struct Block {
     std::string bytes;
     std::shared_ptr<const std::string> opening;
+    uint64_t exchanges = 0;
   };
 
   PartWriter writer;
@@ -33,6 +34,9 @@ struct Recorder::Shared {
   bool closing = false;
   bool closed = false;
   Status status;
+  // Of a writer that resumes, since they were last taken.
+  uint64_t unwritten_exchanges = 0;
+  bool has_unwritten_blocks = false;
 
   void work() {
     std::unique_lock lock(mutex);
@@ -41,11 +45,17 @@ struct Recorder::Shared {
       const Block* block = blocks.empty() ? nullptr : &blocks.front();
       Status result = status;
       lock.unlock();
-      if (result) {
+      if (const bool was_writing = static_cast<bool>(result); was_writing || writer.resumes()) {
         result = block != nullptr ? writer.write(block->bytes, *block->opening) : writer.close();
-        if (!result && block != nullptr) log::warn("the recording has stopped: " + result.error().message);
+        if (was_writing && !result && block != nullptr)
+          log::warn("the recording has stopped: " + result.error().message);
+        if (!was_writing && result) log::info("the recording goes on");
       }
       lock.lock();
+      if (!result && block != nullptr && writer.resumes()) {
+        unwritten_exchanges += block->exchanges;
+        has_unwritten_blocks = true;
+      }
       status = std::move(result);
       closed = block == nullptr;
       if (block != nullptr) {
@@ -139,13 +149,16 @@ void Recorder::send(bool at_any_cost) {
   std::string bytes = block_.take();
   const uint64_t exchanges = std::exchange(exchanges_in_block_, 0);
   const std::lock_guard lock(shared_->mutex);
-  if (!shared_->status || (!at_any_cost && shared_->waiting + bytes.size() > kMostWaiting)) {
+  unrecorded_ += std::exchange(shared_->unwritten_exchanges, 0);
+  dropped_block_ |= std::exchange(shared_->has_unwritten_blocks, false);
+  if ((!shared_->status && !shared_->writer.resumes()) ||
+      (!at_any_cost && shared_->waiting + bytes.size() > kMostWaiting)) {
     unrecorded_ += exchanges;
     dropped_block_ = true;
     return;
   }
   shared_->waiting += bytes.size();
-  shared_->blocks.push_back({std::move(bytes), opening_});
+  shared_->blocks.push_back({std::move(bytes), opening_, exchanges});
   shared_->changed.notify_all();
 }
 

@@ -37,6 +37,7 @@ struct Header {
   std::vector<std::string> blind_spots;
   std::vector<IgnoredCause> ignored;
   bool keeps_ending_answers = false;  // with `failures_only`: those that show an incident to be over
+  bool is_history = false;            // made with --history, and so likely read while it is being written
 };
 
 // Written as the recording starts, and then with each flush. The counts run from the start.

@@ -73,7 +73,7 @@ inline constexpr auto kFields<Header> = std::tuple(&Header::run, &Header::part, 
                                                    &Header::wall_offset, &Header::timeout, &Header::dns_ports,
                                                    &Header::filtered, &Header::failures_only,
                                                    &Header::data_path, &Header::blind_spots, &Header::ignored,
-                                                   &Header::keeps_ending_answers);
+                                                   &Header::keeps_ending_answers, &Header::is_history);
 template <>
 inline constexpr auto kFields<IgnoredCause> = std::tuple(&IgnoredCause::cause, &IgnoredCause::pod_namespace);
 template <>

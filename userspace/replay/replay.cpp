@@ -249,6 +249,18 @@ bool Replay::step() {
   return true;
 }
 
+std::optional<Time> Replay::next_start_after(const Source& source) const {
+  const auto start_of = [](const Source& each) {
+    return each.reader.first_progress().now + each.wall_offset();
+  };
+  std::optional<Time> next;
+  for (const auto& other : sources_) {
+    if (other->run.is_same_node_as(source.run) && start_of(*other) > start_of(source))
+      next = std::min(next.value_or(Time::max()), start_of(*other));
+  }
+  return next;
+}
+
 void Replay::sum_up() {
   Time start = Time::max();
   for (const auto& source : sources_) {
@@ -263,21 +275,29 @@ void Replay::sum_up() {
     end_ = std::max(end_, ending.now + source->wall_offset());
     if (first.now != Time()) start = std::min(start, first.now + source->wall_offset());
     summary_.lost_events += last.lost_events - first.lost_events;
-    for (const std::string& spot : ending.blind_spots) not_seen(spot);
+    for (const std::string& spot : ending.blind_spots)
+      spot.starts_with("on standby") ? static_cast<void>(add_once(summary_.blind_spots, spot))
+                                     : not_seen(spot);
     for (const std::string& advice : ending.advice) add_once(summary_.advice, prefix + advice);
     if (summary_.command_status.value_or(0) == 0 && ending.command_status)
       summary_.command_status = ending.command_status;
 
     const uint64_t unrecorded = last.unrecorded - first.unrecorded;
     if (unrecorded > 0)
-      not_seen(counted(unrecorded, "exchange", "exchanges") + " that the disk was too slow for");
+      not_seen(counted(unrecorded, "exchange", "exchanges") + " that the disk was too slow or too full for");
     if (header.filtered) not_seen("what the filters of the recording left out");
     if (source->run.parts.begin()->first > 0) not_seen("the start of the recording, which is in older parts");
     if (reader.has_hole()) not_seen("some of the recording, between two of its parts");
-    if (!reader.ending()) not_seen("the end of the recording");
+    const bool lacks_end = !reader.ending() && !header.is_history;
+    if (lacks_end) not_seen("the end of the recording");
+    if (const auto resumed = next_start_after(*source); resumed && header.is_history) {
+      const Time stopped = ending.now + source->wall_offset();
+      if (*resumed >= settings_.window.since && stopped <= settings_.window.until)
+        not_seen(
+            fmt::format("from {} to {}, when dnstrace did not run", rfc3339(stopped), rfc3339(*resumed)));
+    }
     for (const Error& error : reader.errors()) not_seen("the rest of a file: " + error.message);
-    summary_.is_partial |=
-        unrecorded > 0 || reader.has_hole() || !reader.ending() || !reader.errors().empty();
+    summary_.is_partial |= unrecorded > 0 || reader.has_hole() || lacks_end || !reader.errors().empty();
     errors_.insert(errors_.end(), reader.errors().begin(), reader.errors().end());
     warnings_.insert(warnings_.end(), reader.warnings().begin(), reader.warnings().end());
   }

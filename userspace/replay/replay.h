@@ -59,6 +59,8 @@ class Replay {
   void at(Time due, size_t size, std::function<void()> action);
   void catch_up(Time now);
   void tick(Time now);
+  // Of another recording of its node, by the wall clock.
+  std::optional<Time> next_start_after(const Source& source) const;
   void sum_up();
 
   const ReplaySettings& settings_;

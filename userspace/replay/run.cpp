@@ -70,7 +70,7 @@ void name_nodes(std::vector<Run>& runs) {
     if (has_namesake(&Header::netns) && !own.netns.empty()) {
       const bool is_named = contains(own.netns, "/netns/");
       run.name += "/" + own.netns.substr(is_named ? own.netns.rfind('/') + 1 : 0);
-    } else if (has_namesake(&Header::boot)) {
+    } else if (has_namesake(&Header::boot) && !own.is_history) {
       run.name += "/" + own.boot.substr(0, own.boot.find('-'));
     }
   }
@@ -136,7 +136,7 @@ void RunReader::read_block() {
 
 void RunReader::end() {
   ended_ = true;
-  if (reader_ && reader_->was_cut_off() && !ending_) {
+  if (reader_ && reader_->was_cut_off() && !ending_ && !run_.header.is_history) {
     warnings_.push_back(
         fmt::format("{} ends abruptly after {}: its tracer was killed or still runs, the disk was full, or "
                     "the copy is not whole",

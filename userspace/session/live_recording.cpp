@@ -22,22 +22,25 @@ Result<std::unique_ptr<LiveRecording>> LiveRecording::start(const Settings& sett
                                                             ConsultedState& state) {
   std::random_device random;
   const Time now = monotonic_now();
-  auto writer = recording::PartWriter::open(settings.recording.path, settings.recording.most_bytes,
-                                            {.run = uint64_t{random()} << 32 | random(),
-                                             .node = settings.node_name,
-                                             .netns = settings.node_netns,
-                                             .boot = boot_id(),
-                                             .kernel = kernel_release(),
-                                             .program = program_version(),
-                                             .wall_offset = wall_clock_offset(),
-                                             .timeout = settings.verdicts.timeout,
-                                             .dns_ports = settings.capture.dns_ports,
-                                             .filtered = settings.selection.has_filters(),
-                                             .failures_only = settings.recording.failures_only,
-                                             .data_path = detect_data_path(attached.node, now),
-                                             .blind_spots = attached.blind_spots(),
-                                             .ignored = settings.selection.ignored,
-                                             .keeps_ending_answers = true});
+  const auto open =
+      settings.recording.is_history ? recording::PartWriter::open_history : recording::PartWriter::open;
+  auto writer = open(settings.recording.path, settings.recording.most_bytes,
+                     {.run = uint64_t{random()} << 32 | random(),
+                      .node = settings.node_name,
+                      .netns = settings.node_netns,
+                      .boot = boot_id(),
+                      .kernel = kernel_release(),
+                      .program = program_version(),
+                      .wall_offset = wall_clock_offset(),
+                      .timeout = settings.verdicts.timeout,
+                      .dns_ports = settings.capture.dns_ports,
+                      .filtered = settings.selection.has_filters(),
+                      .failures_only = settings.recording.failures_only,
+                      .data_path = detect_data_path(attached.node, now),
+                      .blind_spots = attached.blind_spots(),
+                      .ignored = settings.selection.ignored,
+                      .keeps_ending_answers = true,
+                      .is_history = settings.recording.is_history});
   if (!writer) return writer.error();
   return std::unique_ptr<LiveRecording>(
       new LiveRecording(settings, attached, state, std::move(*writer), now));

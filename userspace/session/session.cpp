@@ -60,7 +60,8 @@ std::function<void(EncryptedDrops&&)> Session::encrypted_drop_recorder() {
 Result<std::unique_ptr<Session>> Session::attach(Settings settings, LiveNode& node) {
   // The file itself is made last, so that a trace that cannot start leaves an earlier one as it was.
   if (const std::string& path = settings.recording.path;
-      contains(path, "/") && access(path.substr(0, path.rfind('/') + 1).c_str(), X_OK) != 0)
+      !settings.recording.is_history && contains(path, "/") &&
+      access(path.substr(0, path.rfind('/') + 1).c_str(), X_OK) != 0)
     return callers_error("--write: ", system_error(path, errno));
   // Without root no pod can be found, and that is the better complaint.
   if (settings.verdicts.filters_by_pod && may_load_tracing_programs()) {
@@ -93,7 +94,7 @@ Status Session::go_live(Listener listener) {
   publish_metrics(started_);
   if (settings_.recording.path.empty()) return {};
   auto recording = LiveRecording::start(settings_, *attached_, consulted_);
-  if (!recording) return callers_error("--write: ", recording.error());
+  if (!recording) return callers_error(settings_.recording.option() + ": ", recording.error());
   recording_ = std::move(*recording);
   return {};
 }

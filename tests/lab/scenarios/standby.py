@@ -48,7 +48,7 @@ def standby_healthy(lab: Lab) -> None:
     check_record(other, {"outcomes": {"answered": 30}, "rcodes": {"NOERROR": 25, "NXDOMAIN": 5}})
 
 
-@scripted("on standby, 100,000 queries from dnsperf give exact totals and no finding")
+@scripted("on standby, 100,000 queries from dnsperf give exact totals and no finding", stress=True)
 def standby_exact_totals(lab: Lab) -> None:
     with lab.standby(*PATIENT) as tracer:
         assert dnsperf(100_000) == (100_000, 0)
@@ -71,7 +71,8 @@ def standby_table_full(lab: Lab) -> None:
 
 def lone(name: str, about: str, fault: Fault, traffic: Traffic, expected: Expectation, view: tuple[str, ...] = NODE1,
          core: bool = False) -> None:
-    @scripted(f"on standby, {about}, once, and gets what its evidence supports", name=f"standby-lone-{name}", core=core)
+    @scripted(f"on standby, {about}, once, and gets what its evidence supports", name=f"standby-lone-{name}", core=core,
+              verdicts=True, stress=not core and name not in ("visitors-answer", "slow"))
     def run_it(lab: Lab) -> None:
         with lab.standby(*view) as tracer:
             assert traffic() and traffic()
@@ -80,6 +81,7 @@ def lone(name: str, about: str, fault: Fault, traffic: Traffic, expected: Expect
                 traffic()
                 time.sleep(2.2)
             check(tracer.exchanges(1, since, 20), [expected])
+            lab.causes.add(str(expected["cause"]))
             tracer.record(since, type="standby", state="awake")
             check_record(tracer.summary(), {"exchanges": 3, "failed": 1})
 

@@ -1,0 +1,105 @@
+#include "pipeline_fixture.h"
+#include "session/wakefulness.h"
+
+namespace dnstrace {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class Standby : public PipelineFixture {
+ protected:
+  Standby() { pipeline.on_path_hooked(false, Time::min()); }
+
+  // As the kernel hands it over, some time after it was sent.
+  PairedQuery sent(Duration ago = 0s) {
+    return {.packet = 1000,
+            .request = {{.time = now - ago, .netns = kClientPod, .tuple = asked, .packet = 1000}},
+            .question = question_};
+  }
+
+  void drop_first_try(std::string_view reason, std::string_view function, bool other_host = false) {
+    pipeline.on_paired_query(sent());
+    PacketEvent event = packet(translated, Leg::request, {});
+    event.packet = 1000;
+    event.hop.notes = other_host ? static_cast<uint8_t>(Note::other_host) : 0;
+    drop(event, kNode, reason, function);
+  }
+
+  void wake() {
+    wait(1s);
+    pipeline.on_path_hooked(true, now);
+    wait(4s);
+  }
+
+  std::vector<std::string> late_verdicts() {
+    wait(5s);
+    return verdicts();
+  }
+
+ private:
+  std::vector<uint8_t> question_ = dns_query(1, "web.shop");
+};
+
+TEST_F(Standby, AQueryThatNothingMoreIsSeenOfIsLostAndNoPlaceIsBlamed) {
+  pipeline.on_paired_query(sent(1s));
+  EXPECT_TRUE(pipeline.has_overdue(now - 900ms));
+  EXPECT_THAT(late_verdicts(), ElementsAre("lost no-answer"));
+}
+
+TEST_F(Standby, AQueryThatIsHandedOverTwiceIsOneExchange) {
+  PairedQuery query = sent(1500ms);
+  pipeline.on_paired_query(query);
+  query.reply = {{.time = now,
+                  .step = Step::deliver,
+                  .leg = Leg::reply,
+                  .netns = kClientPod,
+                  .tuple = asked.reversed(),
+                  .packet = 1001}};
+  pipeline.on_paired_query(query);
+  EXPECT_THAT(late_verdicts(), ElementsAre("answered slow-answer"));
+  pipeline.on_paired_query(query);
+  EXPECT_EQ(late_verdicts().size(), 1U);
+}
+
+TEST_F(Standby, AFloodedCopysDropIsNotTheQuerys) {
+  drop_first_try("OTHERHOST", "ip_rcv_core", true);
+  EXPECT_THAT(late_verdicts(), ElementsAre("lost no-answer"));
+}
+
+TEST_F(Standby, AFirstTryTakesTheVerdictOfARetryThatEndsAlike) {
+  drop_first_try("QDISC_DROP", "__dev_queue_xmit");
+  wake();
+  PacketEvent retry = query_on_node(2);
+  drop(retry, kNode, "QDISC_DROP", "__dev_queue_xmit");
+  ASSERT_THAT(late_verdicts(), ElementsAre("dropped queue-drop", "dropped queue-drop"));
+  const Finding first = exchanges[1].finding.value_or(Finding());
+  EXPECT_EQ(first.confidence, Confidence::inferred);
+  EXPECT_THAT(first.explanation, HasSubstr("a later try"));
+  EXPECT_THAT(exchanges[1].caused_by, ElementsAre(exchanges[0].id));
+}
+
+TEST_F(Standby, AFirstTryKeepsItsOwnVerdictIfTheRetryEndsElsewhere) {
+  drop_first_try("NETFILTER_DROP", "nft_do_chain");
+  wake();
+  PacketEvent retry = query_on_node(2);
+  drop(retry, kNode, "QDISC_DROP", "__dev_queue_xmit");
+  EXPECT_THAT(late_verdicts(), ElementsAre("dropped queue-drop", "dropped kernel-drop"));
+}
+
+TEST(Wakefulness, ATrickleOfFailuresEndsUpKeepingItAwake) {
+  Wakefulness wakefulness(30s);
+  Time now{1h};
+  int wakings = 0;
+  for (; now < Time(25h); now += 5min) {
+    wakings += wakefulness.wants_awake(now) ? 0 : 1;
+    wakefulness.note_trouble(now);
+  }
+  EXPECT_EQ(wakings, 5);
+  wakefulness.note_trouble(now += 1h);
+  EXPECT_TRUE(wakefulness.wants_awake(now + 29s));
+  EXPECT_FALSE(wakefulness.wants_awake(now + 30s));
+}
+
+}  // namespace
+}  // namespace dnstrace
