@@ -36,32 +36,50 @@ static __always_inline bool is_same_server(const struct dt_socket_view* one,
   return one->server_port == other->server_port && is_same_address(&one->server, &other->server);
 }
 
-// Zero if the datagram is not of the query in that way, which has its id. The highest fits best.
+// These ranks are zero if the datagram is not of that query, which has its id. The highest fits best. One
+// socket may ask several servers with one id, and ask again with it.
+static __always_inline __u32 rank_at_drop(const struct datagram* seen, const struct dt_query* query,
+                                          bool is_open) {
+  const struct dt_socket_view* view = &seen->view;
+  const bool is_same_skb = seen->skb == (seen->is_reply ? query->reply_skb : query->request_skb);
+  const bool is_from_client = query->asked.netns && is_same_client(view, &query->asked);
+  const bool is_as_asked = is_from_client && is_same_server(view, &query->asked);
+  // A way keeps its last query until it is used again, and that one's packets may yet be dropped.
+  if (!is_open) return !seen->has_slot && (is_same_skb || (is_as_asked && seen->is_reply)) ? 5 : 0;
+  if (seen->has_slot && !seen->is_reply) return 0;
+  if (is_same_skb) return 7;
+  if (is_as_asked) return 6;
+  if (is_from_client || (query->served.netns && is_same_client(view, &query->served))) return 4;
+  // Masquerading leaves a reply from another node nothing else to be known by.
+  return seen->is_reply && !query->served.netns && (use_of_port(view->server_port) & DT_PORT_DNS);
+}
+
+static __always_inline __u32 rank_at_server(const struct datagram* seen, const struct dt_query* query) {
+  const struct dt_socket_view* view = &seen->view;
+  const bool was_here = query->served.netns == view->netns && is_same_client(view, &query->served);
+  if (seen->is_reply) return was_here ? 1 + !query->replied_at + 2 * is_same_server(view, &query->served) : 0;
+  if (query->delivered_at) return was_here && is_same_server(view, &query->served);
+  return seen->skb == query->request_skb ? 3 : 2 * is_same_client(view, &query->asked);
+}
+
+static __always_inline __u32 rank_at_client(const struct datagram* seen, const struct dt_query* query) {
+  const struct dt_socket_view* view = &seen->view;
+  if (query->asked.netns != view->netns || query->asked.client_port != view->client_port) return 0;
+  if (is_same_server(view, &query->asked)) return 2;
+  // It has missed reverse NAT.
+  return seen->is_reply && seen->skb == query->reply_skb;
+}
+
 __noinline __u32 rank_way(__u32 site, __u32 way) {
   const struct datagram* seen = datagram_at(site);
   const struct dt_query_set* set = seen ? set_for(seen) : NULL;
   if (!set) return 0;
   const __u64 index = bounded(way, DT_QUERY_WAYS);
   const struct dt_query* query = &set->queries[index];
-  const struct dt_socket_view* view = &seen->view;
-  const bool is_same_skb = seen->skb == (seen->is_reply ? query->reply_skb : query->request_skb);
-  // A way keeps its last query until it is used again, and that one's packets may yet be dropped.
-  if (!set->open_since[index]) return site == DT_SITE_DROP && is_same_skb;
-
-  const bool is_from_client = query->asked.netns && is_same_client(view, &query->asked);
-  const bool is_at_server = query->served.netns && is_same_client(view, &query->served);
-  if (site == DT_SITE_DROP) {
-    if (is_from_client || is_at_server) return 4 + is_same_skb;
-    // Masquerading leaves a reply from another node nothing else to be known by.
-    return is_same_skb ? 3 : (seen->is_reply && !query->served.netns) * 2;
-  }
-  if (seen->is_reply && site != DT_SITE_DELIVER)
-    return is_at_server && query->served.netns == view->netns ? 1 + !query->replied_at : 0;
-  if (!seen->is_reply && site == DT_SITE_DELIVER)
-    return query->delivered_at ? 0 : is_same_skb * 2 + is_from_client;
-  if (query->asked.netns != view->netns || query->asked.client_port != view->client_port) return 0;
-  // One socket may ask several servers with one id. An answer from none of them has missed reverse NAT.
-  return is_same_server(view, &query->asked) ? 2 : seen->is_reply;
+  if (site == DT_SITE_DROP) return rank_at_drop(seen, query, set->open_since[index]);
+  if (!set->open_since[index]) return 0;
+  return seen->is_reply == (site == DT_SITE_DELIVER) ? rank_at_client(seen, query)
+                                                     : rank_at_server(seen, query);
 }
 
 __noinline __u32 find_way(__u32 site) {
@@ -262,7 +280,9 @@ __noinline __u64 pair_datagram(__u32 site) {
   const __u64 packet = query->packet + seen->is_reply;
 
   if (site == DT_SITE_DROP) {
-    if (!set->open_since[way] && !query->handed_over) {
+    if (!set->open_since[way]) {
+      // Another answer than the one that was counted, which may be a retry's.
+      if (seen->is_reply && seen->skb != query->reply_skb) return UNPAIRED;
       // A server may close its socket with the query unread, long after user space has judged that.
       if (!seen->is_reply || !query->tally) return PAIRED;
       take_back(query);
@@ -270,7 +290,7 @@ __noinline __u64 pair_datagram(__u32 site) {
     hand_over(query);
     return packet;
   }
-  if (!seen->is_reply && site != DT_SITE_DELIVER) {
+  if (!seen->is_reply && (site != DT_SITE_DELIVER || query->delivered_at)) {
     // A retry that looks the same. User space tells such tries apart.
     hand_over(query);
     set->open_since[way] = 0;

@@ -4,6 +4,9 @@ enum { NS_PER_TICK = 1000000000 };
 
 // A packet that outstays the timeout has had its verdict, and was likely freed where no hook saw it.
 static __always_inline bool is_needed(const struct dt_packet_slot* slot, __u64 time) {
+  // On standby, no hook sees a packet leave.
+  if (settings.may_stand_by && !control.path_is_hooked && time - slot->seen_at > MAX_LINK_CROSSING_NS)
+    return false;
   return slot->skb && slot->in_stack &&
          (__s64)(time - slot->seen_at) < (__s64)settings.flow_ticks * NS_PER_TICK;
 }

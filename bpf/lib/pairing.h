@@ -93,7 +93,7 @@ static __noinline bool note_datagram(const struct sk_buff* skb, const struct par
     seen->payload = find_payload(skb, parsed, seen->size);
   }
   const struct dt_packet_slot* slot = slot_for(skb);
-  seen->has_slot = site > DT_SITE_SEND6 && slot->skb == skb && !slot->ended &&
+  seen->has_slot = site > DT_SITE_SEND6 && slot->skb == skb && (!slot->ended || site == DT_SITE_DROP) &&
                    slot->fingerprint == fingerprint_of(headers);
   seen->skb = address_of(skb);
   seen->ipv6 = headers->flags & DT_IPV6;

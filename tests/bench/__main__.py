@@ -15,7 +15,7 @@ from .tracers import Figures, Tool, dnstrace, measure, pwru, tcpdump
 from .workloads import WORKLOADS, cost
 
 MOST_RATIOS = {"on standby": {"dns": 1.10, "other": 1.03, "bulk": 1.03}, "dnstrace": {"dns": 1.5, "other": 1.15},
-               "folding": {"failing": 5}, "with kprobes": {"dns": 2.0, "other": 1.35}}
+               "folding": {"failing": 5.0}, "with kprobes": {"dns": 2.0, "other": 1.35}}
 MOST_STANDBY_MIB = 32
 MOST_START_SECONDS = 1.7
 MOST_START_SECONDS_WITH_PODS = 4
@@ -29,7 +29,8 @@ def print_table(untraced: dict[str, float], results: dict[str, Figures]) -> None
               *(f"{each.costs[workload] / base:.3f}x" if workload in each.costs else "" for each in results.values())]
              for workload, base in untraced.items()]
     rows += [["Start to ready", "", *(f"{each.start_seconds:.2f} s" for each in results.values())],
-             ["Resident once started + maps", "", *(f"{each.started_mib:.1f} + {each.maps_mib:.1f} MiB" for each in results.values())],
+             ["Resident once started + maps", "",
+              *(f"{each.started_mib:.1f} + {each.maps_mib:.1f} MiB" for each in results.values())],
              ["Peak resident", "", *(f"{each.resident_mib:.1f} MiB" for each in results.values())]]
     print("\n".join(f"| {' | '.join(row)} |" for row in rows), flush=True)
 

@@ -167,7 +167,7 @@ def daemon_set(cluster: Cluster) -> None:
 
 @scenario("the path between two real nodes is cut for ten seconds, and the plugin then finds one incident there", stress=True)
 def two_nodes(cluster: Cluster) -> None:
-    client = Pod("shop/visitor", spec={"nodeName": second_node.NAME, "dnsConfig": {"options": [{"name": "attempts", "value": "2"}]}})
+    client = Pod("shop/visitor", spec={"nodeName": second_node.NAME})
     # The two nodes share a kernel.
     with second_node.running(), daemons_running(2, "--node-netns=/proc/self/ns/net", *LENIENT):
         client.create()

@@ -95,8 +95,9 @@ class Lab:
         """Without --all, which would have the kernel count nothing."""
         return Tracer(self.command("--standby", "-o", "json", "--hops", *options), self.node)
 
-    def report(self, *files: Path) -> list[Record]:
-        return list(map(json.loads, subprocess.check_output([self.binary, "report", "-o", "json", *files]).splitlines()))
+    def report(self, *arguments: Path | str) -> list[Record]:
+        output = subprocess.check_output([self.binary, "report", "-o", "json", *arguments])
+        return list(map(json.loads, output.splitlines()))
 
     def observe(self, traffic: Traffic, expected: list[Expectation], works: bool,
                 tracer: Tracer | None = None) -> list[Record]:

@@ -91,7 +91,8 @@ def test_alert_rules(folder: Path) -> None:
 
 def test_dashboard(folder: Path) -> None:
     panels = json.loads(Path("deploy/dashboard.json").read_text())["panels"]
-    queries = [each["expr"].replace("$__rate_interval", "5m").replace("$node", ".*") for panel in panels for each in panel["targets"]]
+    queries = [each["expr"].replace("$__rate_interval", "5m").replace("$node", ".*")
+               for panel in panels for each in panel["targets"]]
     rules = [{"record": f"panel:{number}", "expr": each} for number, each in enumerate(queries)]
     (folder / "rules.yaml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
     assert f"SUCCESS: {len(queries)} rules".encode() in run("promtool", "check", "rules", folder / "rules.yaml")

@@ -84,8 +84,7 @@ void ViewFilter::on_paired_query(const PairedQuery& query) {
 void ViewFilter::on_tally(const AnswerTally& tally) {
   AnswerTally visible = tally;
   for (NetnsId* netns : {&visible.client_netns, &visible.server_netns}) {
-    // A pod may have gone since its answers came.
-    if (*netns != 0 && !node_.in_view(*netns, tally.time - 2s)) *netns = 0;
+    if (*netns != 0 && !node_.in_view(*netns, tally.since)) *netns = 0;
   }
   if (visible.client_netns != 0 || visible.server_netns != 0) next_.on_tally(visible);
 }

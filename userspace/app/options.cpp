@@ -361,7 +361,8 @@ class Parser {
     add(command, "--tc", "auto|tcx|clsact|off", "How devices are hooked", given_.tc);
     add(command, "--btf", "FILE", "Type information, for a kernel that has none", given_.btf);
     add(command, "--without", "HOOK", "Leave out a hook that doctor lists", given_.without);
-    add(command, "--ring-size", "KIB", "Size of the event buffer (4096)", given_.ring_size);
+    add(command, "--ring-size", "KIB", "Size of the event buffer (4096; 1024 with --standby)",
+        given_.ring_size);
     add_flag(command, "-v,--verbose", options_.verbose, "Log details, the verifier's too");
   }
 

@@ -75,6 +75,13 @@ bool HookSet::detach_path(Time deadline) {
   return true;
 }
 
+void HookSet::give_up_path(const std::string& problem) {
+  for (HookStatus& status : statuses_) {
+    if (path_.objects.empty() && is_on_path(status) && status.state == State::awaiting_module)
+      status = {status.hook, State::missing, problem};
+  }
+}
+
 void HookSet::attach(HookStatus& status, const BpfObject& object) {
   Group& group = is_on_path(status) ? path_ : lasting_;
   for (const std::string& program : programs_of(*status.hook, status.state)) {

@@ -47,6 +47,8 @@ class HookSet {
   // been detached are due to be loaded again, since before Linux 5.13 a program can be attached only once.
   bool attach_path(Time deadline);
   bool detach_path(Time deadline);
+  // For when they cannot be loaded again. They then count as missing.
+  void give_up_path(const std::string& problem);
 
   const std::vector<HookStatus>& statuses() const { return statuses_; }
   Coverage coverage() const;

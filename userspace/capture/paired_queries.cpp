@@ -109,12 +109,16 @@ bool PairedQueries::has_any_before(Time time) const {
   });
 }
 
-void PairedQueries::pass_on_tallies(Time now, EventSink& sink) {
+void PairedQueries::pass_on_tallies(Time since, Time now, EventSink& sink) {
   for (dt_tally& tally : *tallies_) {
     if (tally.touched == 0 && tally.tag != DT_TALLY_RETIRED) continue;
     std::atomic_ref(tally.touched).store(0);
-    AnswerTally news{now, tally.client_netns, tally.server_netns,
-                     endpoint_of(tally.server, tally.server_port, tally.ipv6 != 0), tally.rcode};
+    AnswerTally news{since,
+                     now,
+                     tally.client_netns,
+                     tally.server_netns,
+                     endpoint_of(tally.server, tally.server_port, tally.ipv6 != 0),
+                     tally.rcode};
     for (size_t bucket = 0; bucket < DT_TALLY_BUCKETS; bucket++) {
       if (const uint64_t count = take_count(tally.buckets[bucket]))
         news.latencies.push_back({LatencyHistogram::middle_of(bucket), count});

@@ -20,7 +20,7 @@ class PairedQueries {
   void pass_on_overdue(Time now, EventSink& sink) { pass_on_older(now - overdue_ - kMargin, now, sink); }
   // For when the hooks have stopped.
   void pass_on_all(Time now, EventSink& sink) { pass_on_older(now, now, sink); }
-  void pass_on_tallies(Time now, EventSink& sink);
+  void pass_on_tallies(Time since, Time now, EventSink& sink);
   bool has_any_before(Time time) const;
 
  private:

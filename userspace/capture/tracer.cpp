@@ -276,8 +276,7 @@ void Tracer::read_paired_queries(Time now) {
   if (!paired_) return;
   is_paused_ ? paired_->pass_on_all(now, *sink_) : paired_->pass_on_overdue(now, *sink_);
   if (!is_paused_ && now - tallies_read_at_ < kTallyInterval) return;
-  tallies_read_at_ = now;
-  paired_->pass_on_tallies(now, *sink_);
+  paired_->pass_on_tallies(std::exchange(tallies_read_at_, now), now, *sink_);
 }
 
 void Tracer::go_live(EventSink& sink) {
@@ -285,7 +284,7 @@ void Tracer::go_live(EventSink& sink) {
   decoder_.refresh_symbols = [this] { refresh_symbols(loaded_modules()); };
   sink.on_coverage(hooks_.coverage());
   hooks_.take_skipped();
-  next_tick_ = skips_read_at_ = monotonic_now();
+  next_tick_ = tallies_read_at_ = skips_read_at_ = monotonic_now();
   if (settings_.standby) {
     sink.on_path_hooked(false, Time::min());
     std::atomic_ref(maps_.control().standing_by).store(1);
@@ -336,6 +335,7 @@ void Tracer::attach_due_hooks() {
   auto types = KernelTypes::load(settings_.btf_file);
   if (!types) {
     log::warn(types.error().message);
+    hooks_.give_up_path(types.error().message);
     return;
   }
   hooks_.attach_available(std::make_unique<KernelTypes>(std::move(*types)), decoder_.symbols(), modules_);
@@ -414,6 +414,8 @@ std::vector<std::string> Tracer::blind_spots() const {
     spots.push_back(fmt::format("{} on every device ({})", without_tc, tc_problem_));
     return spots;
   }
+  if (!reads_pages() && settings_.standby)
+    spots.emplace_back("TCP payloads while it stands by, and so the rcodes and statuses in them");
   if (!reads_pages()) {
     spots.emplace_back(
         "TCP payloads that cross no device with a tc hook, as on loopback, and datagrams that a card leaves "

@@ -13,6 +13,8 @@ class History {
  public:
   void add(const Journey& journey, const Address& next_hop);
   void add(const NodeChange& change);
+  // On standby, a Service's address stands for its backends on other nodes.
+  void note_answer(const Address& server, Time time) { note(Fact::backend_answered, server.hash(), time); }
   void forget_old(Time now);
 
   // When an answer last came from there, or from behind there.

@@ -24,6 +24,16 @@ bool is_first_hop(const PacketEvent& event) {
   return event.first_sight && (event.hop.step == Step::send || event.hop.step == Step::receive);
 }
 
+// Returns whether the server's call was for that query.
+bool take_failed_reply(Query& query, const SocketEvent& call) {
+  const Hop& arrival = query.request.latest();
+  if (query.journey.failed_call || !query.reply.empty() || arrival.step != Step::deliver ||
+      arrival.netns != call.netns || arrival.tuple.src != call.tuple.dst)
+    return false;
+  query.journey.failed_call = call;
+  return true;
+}
+
 // ipvlan in its L3 modes takes a pod's packet and sends it anew from the node's namespace.
 bool is_sent_on(const Query& query, const Hop& send) {
   if (query.request.empty()) return false;
@@ -90,6 +100,9 @@ void UdpTracker::on_paired_query(const PairedQuery& paired) {
         add_hop(query, hop.leg, {.packet = hop.packet, .hop = hop});
     }
   }
+  std::erase_if(failed_replies_, [&](const SocketEvent& call) {
+    return call.time > first.time && take_failed_reply(query, call);
+  });
 }
 
 bool UdpTracker::was_on_standby(const Query& query) const {
@@ -288,13 +301,13 @@ bool UdpTracker::absorb_failed_call(const SocketEvent& event) {
                   (query.journey.rejection || query.request.every_copy_dropped());
       return;
     }
-    const Hop& arrival = query.request.latest();
-    if (absorbed || query.journey.failed_call || !query.reply.empty() || arrival.step != Step::deliver)
-      return;
-    if (arrival.netns != event.netns || arrival.tuple.src != event.tuple.dst) return;
-    query.journey.failed_call = event;
-    absorbed = true;
+    absorbed = absorbed || take_failed_reply(query, event);
   });
+  // Its query may still be in the kernel's table.
+  if (!absorbed && event.leg == Leg::reply && context_.was_on_standby(event.time, event.time)) {
+    if (failed_replies_.size() >= kMostRecent) failed_replies_.pop_front();
+    failed_replies_.push_back(event);
+  }
   return absorbed;
 }
 

@@ -66,6 +66,7 @@ class UdpTracker {
   DnsMessage message_;  // kept for the room in its name
   UnreadDatagrams unread_;
   std::deque<OpenQuery::Check> checks_;
+  std::deque<SocketEvent> failed_replies_;
   RetryLinker retries_;
   Forwarding forwarding_;
   Time ticked_at_ = Time::min();

@@ -22,6 +22,8 @@ struct Visibility {
   bool trace_ended = false;
   bool on_standby = false;  // only its sockets and any drop were in view
   bool traced = true;       // false for a check that no hook saw
+
+  bool operator==(const Visibility&) const = default;
 };
 
 class Gaps {

@@ -97,6 +97,8 @@ bool Case::found_no_socket(const Fate& fate) const {
   if (drop.has_reason) return false;
   // Before drop reasons, TCP and UDP also dropped bad checksums, but without telling the sender.
   if (drop.drop_kind == DropKind::tcp_input) return journey.reset;
+  // Standby does not see the ICMP error. UDP drops little else there, since it checks sums at the socket.
+  if (visibility.on_standby) return drop.drop_kind == DropKind::udp_input;
   const Hop* reject = fate.find_last(Step::reject);
   return drop.drop_kind == DropKind::udp_input && reject != nullptr &&
          reject->rejection.is_port_unreachable();

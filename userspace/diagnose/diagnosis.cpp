@@ -167,8 +167,12 @@ Exchange diagnose(Journey& journey, Visibility visibility, Knowledge& knowledge)
                     .outcome = facts.outcome,
                     .doubt = ending.doubt,
                     .on_standby = visibility.on_standby};
-  if (facts.outcome != Outcome::unknown && facts.outcome != Outcome::abandoned)
+  if (facts.outcome == Outcome::dropped)
+    exchange.finding = knowledge.recent_verdicts.find(journey, visibility);
+  if (!exchange.finding && facts.outcome != Outcome::unknown && facts.outcome != Outcome::abandoned) {
     exchange.finding = find_cause(facts);
+    if (exchange.finding) knowledge.recent_verdicts.add(journey, visibility, *exchange.finding);
+  }
   name_the_ends(facts, exchange);
   if (journey.request && !visibility.on_standby)
     exchange.next_hop = next_hop_of(*journey.request, knowledge.node.node_netns());

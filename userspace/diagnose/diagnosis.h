@@ -5,6 +5,7 @@
 #include "correlate/history.h"
 #include "correlate/visibility.h"
 #include "dataplane/services.h"
+#include "diagnose/recent_verdicts.h"
 #include "model/settings.h"
 
 namespace dnstrace {
@@ -16,6 +17,7 @@ struct Knowledge {
   Services services{node};
   History history;
   EncryptedDropLog encrypted_drops;
+  RecentVerdicts recent_verdicts;
 
   // The namespaces that have a Service of that name, by the node's rules and the cluster file.
   std::vector<std::string> namespaces_with_service(std::string_view name, Time since);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <cstring>
 
 #include "base/text.h"
@@ -48,10 +49,15 @@ unsigned Address::shared_bits(const Address& other) const {
 }
 
 std::string Address::to_string() const {
-  // inet_ntop() takes the slow way through printf.
-  if (!ipv6_) return fmt::format("{}", fmt::join(bytes(), "."));
   std::array<char, INET6_ADDRSTRLEN> text{};
-  return inet_ntop(AF_INET6, words_.data(), text.data(), text.size());
+  if (ipv6_) return inet_ntop(AF_INET6, words_.data(), text.data(), text.size());
+  // inet_ntop() takes the slow way through printf, and every failure prints several.
+  char* end = text.data();
+  for (const uint8_t byte : bytes()) {
+    end = std::to_chars(end, end + 3, byte).ptr;
+    *end++ = '.';
+  }
+  return {text.data(), end - 1};
 }
 
 std::optional<Prefix> Prefix::parse(std::string_view text) {

@@ -52,7 +52,8 @@ void ClusterNames::name_ends(Exchange& exchange) const {
 
 void ClusterNames::name(Exchange& exchange) const {
   name_ends(exchange);
-  if (auto& finding = exchange.finding)
+  const bool has_names = !entries_.empty() || !exchange.client.pod.empty() || !exchange.backend.pod.empty();
+  if (auto& finding = exchange.finding; finding && has_names)
     finding->explanation = with_names(finding->explanation, {&exchange.client, &exchange.backend});
 }
 

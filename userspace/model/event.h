@@ -280,6 +280,7 @@ struct LatencyBucket {
 
 // Good answers that the kernel has counted on standby, since the last of these.
 struct AnswerTally {
+  Time since{};
   Time time{};
   NetnsId client_netns = 0;  // each is zero for another node
   NetnsId server_netns = 0;

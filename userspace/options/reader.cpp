@@ -270,6 +270,8 @@ Result<Settings> settings_from(const RunOptions& options) {
                     .failures_only = options.failures_only,
                     .is_history = !options.history.empty()},
       .node_name = options.node_name};
+  // The ring is most of a tracer's memory, and little goes through it on standby.
+  if (options.standby) settings.capture.ring_bytes = 1 << 20;
   OptionReader read;
   read_filters(read, options, settings.selection);
   read_addresses(read, options, settings.verdicts);

@@ -249,16 +249,30 @@ bool Replay::step() {
   return true;
 }
 
-std::optional<Time> Replay::next_start_after(const Source& source) const {
+std::vector<std::string> Replay::times_without_tracer(const Source& source) const {
+  // A running tracer's latest records may still be on their way here.
+  constexpr Duration kStillRunning = 3min;
   const auto start_of = [](const Source& each) {
     return each.reader.first_progress().now + each.wall_offset();
   };
+  const Window& window = settings_.window;
+  const Time start = start_of(source);
+  const Time end = source.reader.progress().now + source.wall_offset();
+  bool is_first = true;
   std::optional<Time> next;
   for (const auto& other : sources_) {
-    if (other->run.is_same_node_as(source.run) && start_of(*other) > start_of(source))
-      next = std::min(next.value_or(Time::max()), start_of(*other));
+    if (!other->run.is_same_node_as(source.run)) continue;
+    is_first &= start_of(*other) >= start;
+    if (start_of(*other) > start) next = std::min(next.value_or(Time::max()), start_of(*other));
   }
-  return next;
+  std::vector<std::string> times;
+  if (is_first && window.since != Time::min() && window.since < start)
+    times.push_back(fmt::format("the time before {}, where its history begins", rfc3339(start)));
+  if (next && *next >= window.since && end <= window.until)
+    times.push_back(fmt::format("from {} to {}, when dnstrace did not run", rfc3339(end), rfc3339(*next)));
+  if (!next && end < window.until && end + kStillRunning < monotonic_now() + wall_clock_offset())
+    times.push_back(fmt::format("the time after {}, where its history ends", rfc3339(end)));
+  return times;
 }
 
 void Replay::sum_up() {
@@ -290,11 +304,8 @@ void Replay::sum_up() {
     if (reader.has_hole()) not_seen("some of the recording, between two of its parts");
     const bool lacks_end = !reader.ending() && !header.is_history;
     if (lacks_end) not_seen("the end of the recording");
-    if (const auto resumed = next_start_after(*source); resumed && header.is_history) {
-      const Time stopped = ending.now + source->wall_offset();
-      if (*resumed >= settings_.window.since && stopped <= settings_.window.until)
-        not_seen(
-            fmt::format("from {} to {}, when dnstrace did not run", rfc3339(stopped), rfc3339(*resumed)));
+    if (header.is_history) {
+      for (const std::string& words : times_without_tracer(*source)) not_seen(words);
     }
     for (const Error& error : reader.errors()) not_seen("the rest of a file: " + error.message);
     summary_.is_partial |= unrecorded > 0 || reader.has_hole() || lacks_end || !reader.errors().empty();

@@ -59,8 +59,8 @@ class Replay {
   void at(Time due, size_t size, std::function<void()> action);
   void catch_up(Time now);
   void tick(Time now);
-  // Of another recording of its node, by the wall clock.
-  std::optional<Time> next_start_after(const Source& source) const;
+  // Those of the window that lie just before and after one run of a history, in words.
+  std::vector<std::string> times_without_tracer(const Source& source) const;
   void sum_up();
 
   const ReplaySettings& settings_;

@@ -45,6 +45,7 @@ def history_survives(lab: Lab) -> None:
             FILLER.unlink()
             wait_for(lambda: "the recording goes on" in second.log.read_text(), "the recording to resume")
             fail_once(lab, second)
-            summary = lab.report(FOLDER)[-1]
+            summary = lab.report(FOLDER, "--since", "1h ago")[-1]
             assert second.stop() == 0, second.log.read_text()
     check_record(summary, {"failed": 2, "incidents__cause": "server-error", "blind_spots": has("when dnstrace did not run")})
+    check_record(summary, {"blind_spots": has("where its history begins")})

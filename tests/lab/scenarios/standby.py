@@ -15,6 +15,7 @@ from ..servers import NAME, OUTSIDE_NAME, UPSTREAM
 from ..system import STATE, kernel_has_tcx, netns_path, run, wait_for
 from ..tracer import METRICS_ADDRESS, Record, Tracer, scrape_metrics, start_of
 from ..traffic import Traffic, getaddrinfo, impatient, in_turn, open_socket, probe, query, tcp_queries
+from .client_habits import DELAYED
 from .load import PATIENT, dnsperf
 
 NODE1, NODE2 = (("--node-netns", netns_path(name)) for name in ("node1", "node2"))
@@ -57,6 +58,32 @@ def standby_exact_totals(lab: Lab) -> None:
     assert sum(summary["rcodes"].values()) == 100_000, summary
 
 
+@scripted("on standby, a client that asks three servers with one id and hangs up at the first answer wakes nothing", core=True)
+def standby_several_servers(lab: Lab) -> None:
+    with lab.standby(*NODE1) as tracer, behaves("upstream", "unhurried")(), DELAYED():
+        with open_socket("client", SERVICE, socket.SOCK_DGRAM, 5) as client:
+            for server in (UPSTREAM, SERVICE, LOCAL_SERVICE):
+                client.sendto(messages.question(NAME, 7), (server, 53))
+            client.recv(4096)
+        time.sleep(2.5)
+        summary = tracer.summary()
+    assert not tracer.unclaimed and summary["outcomes"]["abandoned"], (summary, tracer.unclaimed)
+    check_record(summary, {"exchanges": 3, "failed": 0})
+
+
+@scripted("on standby, tries from one socket with one id all get the rule that the later ones show", core=True)
+def standby_same_id(lab: Lab) -> None:
+    with lab.standby(*NODE1) as tracer, DROP(), open_socket("client", SERVICE, socket.SOCK_DGRAM, 5) as client:
+        since = time.time()
+        for _ in range(4):
+            client.sendto(messages.question(NAME, 7), (SERVICE, 53))
+            tracer.record(since, type="standby", state="awake")
+            time.sleep(0.2)
+        records = lab.expect(since, [failed("dropped", "firewall-rule", confidence="inferred", standby=True),
+                                     *[failed("dropped", "firewall-rule", confidence="observed")] * 3], tracer)
+        tracer.incident_of(records)
+
+
 @scripted("queries that do not fit the kernel's table, since they share one id, are counted all the same")
 def standby_table_full(lab: Lab) -> None:
     with lab.standby(*PATIENT) as tracer, behaves("upstream", "unhurried")():
@@ -94,10 +121,13 @@ lone("lost", "a query is lost beyond the node", CUT, query(), core=True,
      expected=failed("lost", "no-answer", standby=True, target__address=SERVICE, dns__name=NAME))
 lone("answer-dropped", "a rule drops a masqueraded answer",
      nft("node1", "ip early", "chain in { type filter hook prerouting priority -300; udp sport 53 drop; }"),
-     query(server=UPSTREAM, name=OUTSIDE_NAME), failed("dropped", "kernel-drop", where__leg="reply", client__address=CLIENT.address))
+     query(server=UPSTREAM, name=OUTSIDE_NAME),
+     failed("dropped", "kernel-drop", where__leg="reply", client__address=CLIENT.address))
 lone("not-sent", "a send fails", without_route("client", "default via 169.254.1.1"), query(), failed("not-sent", "no-route"))
 lone("silent", "a server on the node stays silent", dnsmasq_frozen(DNS1.name), query(server=LOCAL_SERVICE),
      failed("unanswered", "server-silent", backend__address=DNS1.address))
+lone("no-way-back", "a server on the node cannot send its answer", route(DNS1.name, f"unreachable {CLIENT.address}"),
+     query(server=LOCAL_SERVICE), failed("unanswered", "kernel-drop", explanation=has("EHOSTUNREACH")))
 lone("error", "a server answers SERVFAIL", behaves("upstream", "servfail"), query(server=UPSTREAM, name=OUTSIDE_NAME),
      failed("answered", "server-error", dns__rcode="SERVFAIL"))
 lone("slow", "an answer is slow", behaves("upstream", "slow"), query(server=UPSTREAM, name=OUTSIDE_NAME, patience=3),

@@ -15,6 +15,7 @@ std::optional<Finding> find_no_listener(const Case& facts) {
   if (fate == nullptr || facts.journey.reply || !facts.found_no_socket(*fate)) return std::nullopt;
   const Hop& drop = fate->last();
   Finding finding{.confirm = list_sockets(facts, drop.netns)};
+  if (facts.visibility.on_standby) finding.confidence = confidence_in(drop);
 
   const auto known = facts.node.listeners(drop.netns, facts.journey.protocol, drop.time);
   std::vector<Listener> listeners = items(known);
