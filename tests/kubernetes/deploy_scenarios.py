@@ -110,14 +110,16 @@ def plugin_many_nodes(cluster: Cluster) -> None:
     assert "default/web" in run(None, f"{cluster.lab.binary} report {STATE}/recordings/{NODE_NAME}.dnstrace.gz")
 
 
-def daemon_log(pod: Object) -> str:
-    return api.request("GET", api.path_of("pods", f"kube-system/{pod['metadata']['name']}") + "/log")[1]
+def daemon_log(pod: Object, query: str = "") -> str:
+    return api.request("GET", api.path_of("pods", f"kube-system/{pod['metadata']['name']}") + "/log" + query)[1]
 
 
 def ready_daemons(count: int, restarts: int = 0) -> list[Object]:
     def ready() -> list[Object]:
-        return [pod for pod in own_pods() for each in pod["status"].get("containerStatuses", [])
-                if each["ready"] and each["restartCount"] == restarts]
+        statuses = [(pod, each) for pod in own_pods() for each in pod["status"].get("containerStatuses", [])]
+        for pod, each in statuses:
+            assert each["restartCount"] <= restarts, (each["lastState"], daemon_log(pod, "?previous=true"))
+        return [pod for pod, each in statuses if each["ready"] and each["restartCount"] == restarts]
     wait_for(lambda: machine.assert_daemons_run() and len(ready()) == count, "the DaemonSet's pods", PATIENCE, 1)
     return ready()
 
@@ -134,7 +136,9 @@ def daemons_running(count: int, *options: str) -> Iterator[list[Object]]:
     finally:
         api.call("DELETE", f"{DAEMON_SETS}/dnstrace")
         for pod in own_pods():
-            api.call("DELETE", api.path_of("pods", f"kube-system/{pod['metadata']['name']}") + "?gracePeriodSeconds=0")
+            api.request("DELETE", api.path_of("pods", f"kube-system/{pod['metadata']['name']}") + "?gracePeriodSeconds=1")
+        # The next one needs its port.
+        wait_for(lambda: not own_pods(), "the DaemonSet's pods to end", PATIENCE, 1)
 
 
 def incidents() -> list[Object]:
@@ -144,25 +148,36 @@ def incidents() -> list[Object]:
     return list(json.loads(output.splitlines()[-1])["incidents"])
 
 
-@scenario("the DaemonSet names pods and rules in its log, and has the incident for the plugin after its container is killed")
-def daemon_set(cluster: Cluster) -> None:
+def make_incident(cluster: Cluster, daemon: Object) -> None:
     client = cluster.pods.client
+
+    def named_rule() -> list[Object]:
+        assert not client.execute("glibc-lookup", API_NAME + ".")
+        records = [json.loads(line) for line in daemon_log(daemon).splitlines() if line.startswith("{")]
+        return [each for each in records if each["type"] == "exchange" and each["cause"] == "firewall-rule"]
+    with nft(netns_of(client), "ip mesh", IN_CART)():
+        wait_for(named_rule, "a verdict", PATIENCE, 2)
+        cluster.expect(named_rule(), failed("dropped", "firewall-rule", client__pod=client.name, evidence__table="mesh",
+                                            client__process="glibc-lookup", where__function=PRESENT))
+
+
+@scenario("the DaemonSet's pod gets ready on standby, wakes, and names pods and rules in its log and its metrics")
+def daemon_set(cluster: Cluster) -> None:
     with daemons_running(1, *LENIENT) as [pod]:
-        def named_rule() -> list[Object]:
-            assert not client.execute("glibc-lookup", API_NAME + ".")
-            records = [json.loads(line) for line in daemon_log(pod).splitlines() if line.startswith("{")]
-            return [each for each in records if each["type"] == "exchange" and each["cause"] == "firewall-rule"]
-        with nft(netns_of(client), "ip mesh", IN_CART)():
-            wait_for(named_rule, "a verdict", 60, 2)
-            cluster.expect(named_rule(), failed("dropped", "firewall-rule", client__pod=client.name, evidence__table="mesh",
-                                                client__process="glibc-lookup", where__function=PRESENT))
+        make_incident(cluster, pod)
         assert "on standby" in daemon_log(pod) and "cannot see" not in daemon_log(pod), daemon_log(pod)
         assert 'dnstrace_incidents_total{cause="firewall-rule"} 1' in run(None, "busybox wget -qO- 127.0.0.1:9753/metrics")
+
+
+@scenario("the plugin finds an incident that the DaemonSet recorded before its container was killed", stress=True)
+def daemon_set_restarted(cluster: Cluster) -> None:
+    with daemons_running(1, *LENIENT) as [pod]:
+        make_incident(cluster, pod)
         time.sleep(3)
         os.kill(Pod("", status=pod["status"]).pid, signal.SIGKILL)
         ready_daemons(1, restarts=1)
         found = incidents()
-        assert [each["evidence"][0]["table"] for each in found] == ["mesh"], found
+    assert [each["cause"] for each in found] == ["firewall-rule"], found
 
 
 @scenario("the path between two real nodes is cut for ten seconds, and the plugin then finds one incident there", stress=True)

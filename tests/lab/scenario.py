@@ -12,8 +12,8 @@ from pathlib import Path
 from .cluster import Layout
 from .expect import Expectation, answered, check
 from .faults import NOTHING, Fault
-from .system import HOST_NETNS, STATE, inside, netns_path, wait_for
-from .tracer import Record, Tracer
+from .system import HOST_NETNS, STATE, Skip, inside, netns_path, wait_for
+from .tracer import Record, Tracer, start_of
 from .traffic import Traffic, impatient
 
 TIMEOUT_SECONDS = 2
@@ -186,21 +186,29 @@ def broken(name: str, about: str, fault: Fault, traffic: Traffic, expect: Expect
             with fault():
                 lab.observe(traffic, as_list(expect), works=still_works)
 
+    failures = [each for each in as_list(expect) if each.get("cause")]
+
     def retry_on_standby(lab: Lab) -> None:
-        failures = [each for each in as_list(expect) if each.get("cause")]
         with given(), lab.standby(*setup.options or ()) as tracer:
             assert traffic(), "the healthy control got no answer"
+            # Only a server that is known to have been asked counts when connect() fails.
+            time.sleep(0.6)
             with fault():
                 began = time.time()
-                traffic()
+                assert traffic() == still_works
                 time.sleep(max(began + RETRY_SECONDS - time.time(), 0))
-                lab.observe(traffic, failures, still_works, tracer)
+                retried = time.time()
+                has_healed = traffic() and not still_works
+                if not has_healed:
+                    lab.expect(retried, failures, tracer)
             tracer.summary()
-        causes = {each["cause"] for each in tracer.unclaimed if each["type"] == "exchange"}
-        assert causes and causes <= {*GENERAL_CAUSES, *lab.causes}, f"the first try got {causes}"
+        causes = {each["cause"] for each in tracer.unclaimed if each["type"] == "exchange" and start_of(each) < retried}
+        assert causes and causes <= {*GENERAL_CAUSES, *(each["cause"] for each in failures)}, f"the first try got {causes}"
+        if has_healed:
+            raise Skip("the first try was reported, and the kernel had mended the fault by the retry")
 
     REGISTRY.add(Scenario(name, about, run, setup, core))
-    if core:
+    if core and failures:
         REGISTRY.add(Scenario(f"standby-retry-{name}", f"on standby, a retry gets the full verdict: {about}", retry_on_standby,
                               replace(setup, options=None), stress=name not in RETRIED_ALWAYS))
 

@@ -1,4 +1,5 @@
 #include "pipeline_fixture.h"
+#include "relate/incidents.h"
 #include "session/wakefulness.h"
 
 namespace dnstrace {
@@ -85,6 +86,20 @@ TEST_F(Standby, AFirstTryKeepsItsOwnVerdictIfTheRetryEndsElsewhere) {
   PacketEvent retry = query_on_node(2);
   drop(retry, kNode, "QDISC_DROP", "__dev_queue_xmit");
   EXPECT_THAT(late_verdicts(), ElementsAre("dropped queue-drop", "dropped kernel-drop"));
+}
+
+TEST_F(Standby, AFirstTryJoinsTheIncidentOfARetryThatComesTooLateToExplainIt) {
+  drop_first_try("QDISC_DROP", "__dev_queue_xmit");
+  wake();
+  wait(20s);
+  PacketEvent retry = query_on_node(2);
+  drop(retry, kNode, "QDISC_DROP", "__dev_queue_xmit");
+  ASSERT_THAT(late_verdicts(), ElementsAre("dropped kernel-drop", "dropped queue-drop"));
+  Incidents incidents(5s);
+  for (Exchange& each : exchanges) incidents.add_failure(each, true);
+  ASSERT_EQ(incidents.all().size(), 1U);
+  EXPECT_EQ(incidents.all()[0]->root.cause(), "queue-drop");
+  EXPECT_EQ(incidents.all()[0]->exchanges, 2U);
 }
 
 TEST(Wakefulness, ATrickleOfFailuresEndsUpKeepingItAwake) {

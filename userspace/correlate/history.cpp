@@ -64,6 +64,18 @@ void History::add(const Journey& journey, const Address& next_hop) {
   });
 }
 
+void History::add_from_standby(const Journey& journey) {
+  if (!journey.request || !journey.dns.question) return;
+  const Address& target = journey.asked.dst.address;
+  const Address& backend = journey.request->last().tuple.dst.address;
+  note(Fact::asked, target.hash(), journey.start);
+  if (backend != target) {
+    note(Fact::translated, target.hash(), journey.start);
+    note(Fact::backend, backend.hash(), journey.start);
+  }
+  if (journey.answered_at && journey.client_netns != 0) note_standby_answer(backend, *journey.answered_at);
+}
+
 void History::add(const NodeChange& change) {
   if (change.object == "ruleset") rules_changed_at_ = change.time;
   if (change.object != "route" && change.object != "ip-rule") return;

@@ -13,13 +13,19 @@ class History {
  public:
   void add(const Journey& journey, const Address& next_hop);
   void add(const NodeChange& change);
-  // On standby, a Service's address stands for its backends on other nodes.
-  void note_answer(const Address& server, Time time) { note(Fact::backend_answered, server.hash(), time); }
+  // Standby does not see the way, nor whether NAT gave the query to another address.
+  void add_from_standby(const Journey& journey);
+  void note_standby_answer(const Address& server, Time time) {
+    note(Fact::standby_answer, server.hash(), time);
+  }
   void forget_old(Time now);
 
   // When an answer last came from there, or from behind there.
   std::optional<Time> backend_answered(const Address& backend) const {
     return find(Fact::backend_answered, backend.hash());
+  }
+  std::optional<Time> answered_on_standby(const Address& server) const {
+    return find(Fact::standby_answer, server.hash());
   }
   std::optional<Time> next_hop_answered(const Address& next_hop) const {
     return find(Fact::next_hop_answered, next_hop.hash());
@@ -52,7 +58,8 @@ class History {
     translated,
     backend,
     masqueraded,
-    served
+    served,
+    standby_answer
   };
 
   void note(Fact fact, uint64_t hash, Time time);

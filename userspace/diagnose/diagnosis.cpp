@@ -177,7 +177,8 @@ Exchange diagnose(Journey& journey, Visibility visibility, Knowledge& knowledge)
   if (journey.request && !visibility.on_standby)
     exchange.next_hop = next_hop_of(*journey.request, knowledge.node.node_netns());
   if (exchange.failed() || settings.all_exchanges) name_the_service(facts, exchange);
-  knowledge.history.add(journey, exchange.next_hop);
+  visibility.on_standby ? knowledge.history.add_from_standby(journey)
+                        : knowledge.history.add(journey, exchange.next_hop);
   exchange.dns = std::move(journey.dns);
   exchange.probe = std::move(journey.probe);
 

@@ -93,8 +93,19 @@ CulpritKey key_of_evidence(const Exchange& failure, const Evidence& evidence) {
 
 }  // namespace
 
+CulpritKey CulpritKey::seen_on_standby(const Exchange& failure) {
+  const Hop& end = failure.where;
+  if (end.step != Step::drop)
+    return {fmt::format("standby\n{}\n{}", failure.nodes.empty() ? "" : failure.nodes.front(),
+                        failure.target.endpoint.to_string())};
+  return {key_in(Scope::netns, failure, "standby", fmt::format("{} {}", end.function, end.reason))};
+}
+
 CulpritKey CulpritKey::of(const Exchange& failure) {
   const std::string_view cause = failure.cause();
+  if (failure.on_standby &&
+      (cause == "no-answer" || (cause == "kernel-drop" && failure.where.step == Step::drop)))
+    return seen_on_standby(failure);
   const Evidence* policy = failure.evidence("policy");
   const Party& target = failure.target;
   switch (cause_with_id(cause).culprit) {

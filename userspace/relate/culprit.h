@@ -12,6 +12,8 @@ struct CulpritKey {
   bool has_comment = false;
 
   static CulpritKey of(const Exchange& failure);
+  // All that would have told it apart, had its path not been in view.
+  static CulpritKey seen_on_standby(const Exchange& failure);
   // For a loss between two nodes: the culprit that one node's recording alone would have given.
   static std::optional<CulpritKey> seen_from_one_node(const Exchange& failure);
 

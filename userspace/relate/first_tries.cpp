@@ -15,6 +15,10 @@ bool awaits_retry(const Exchange& failure) {
   return failure.on_standby && !failure.ignored && holds(kCauses, failure.cause());
 }
 
+auto site_of(const Hop& hop) {
+  return std::tie(hop.step, hop.leg, hop.netns, hop.function, hop.reason);
+}
+
 // All that was seen of the first try must be true of the other.
 bool has_failed_alike(const Exchange& first, const Exchange& retry) {
   if (retry.start < first.start || retry.start - first.start > kRetryWithin * 2 || retry.kind != first.kind ||
@@ -29,9 +33,7 @@ bool has_failed_alike(const Exchange& first, const Exchange& retry) {
   }
   // Another node's client may have been seen only after NAT.
   return (retry.target.endpoint == first.target.endpoint || first.client.netns == 0) &&
-         retry.backend.endpoint == first.backend.endpoint && again.step == seen.step &&
-         again.leg == seen.leg && again.netns == seen.netns && again.function == seen.function &&
-         again.reason == seen.reason;
+         retry.backend.endpoint == first.backend.endpoint && site_of(again) == site_of(seen);
 }
 
 void take_verdict_of(const Exchange& retry, Exchange& first) {

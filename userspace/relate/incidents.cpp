@@ -191,6 +191,11 @@ void Incidents::add_failure(Exchange& failure, bool counts) {
     incident.began_after = failure.changes;
   if (const auto partial = CulpritKey::seen_from_one_node(failure))
     follow_from(*tracked, *partial, failure.start);
+  // A first try that no retry explained in time.
+  if (failure.on_standby) standby_failure_at_ = std::max(standby_failure_at_, failure.start);
+  if (!failure.on_standby && failure.start - kLinkLasts < standby_failure_at_ &&
+      (failure.where.step == Step::drop || failure.outcome == Outcome::left_node))
+    follow_from(*tracked, CulpritKey::seen_on_standby(failure), failure.start);
   Recent& recent = failure.kind == Kind::dns ? recent_queries_ : recent_others_;
   recent[failure.id % recent.size()] = {failure.id, tracked->handle};
   if (counts) {

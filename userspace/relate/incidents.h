@@ -73,6 +73,7 @@ class Incidents {
   Duration timeout_;
   ChangeLog changes_;
   Time rules_changed_at_ = Time::min();
+  Time standby_failure_at_ = Time::min();
   std::map<Handle, Tracked> tracked_;
   std::map<std::string, Handle> by_culprit_;
   std::map<std::string, Link> symptoms_;  // culprits whose failures were lately seen to follow from another

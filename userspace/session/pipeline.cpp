@@ -60,7 +60,7 @@ void Pipeline::on_paired_query(const PairedQuery& query) {
 }
 
 void Pipeline::on_tally(const AnswerTally& tally) {
-  if (tally.client_netns != 0) knowledge_.history.note_answer(tally.server.address, tally.since);
+  if (tally.client_netns != 0) knowledge_.history.note_standby_answer(tally.server.address, tally.since);
   CountedAnswers answers{.totals = {.backend = tally.server,
                                     .pod = node_.pod_in(tally.server_netns, tally.time),
                                     .latencies = tally.latencies,

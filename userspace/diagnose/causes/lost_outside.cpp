@@ -19,9 +19,10 @@ std::string how_others_fare(const Case& facts, const Departure& departure) {
   const Time start = facts.journey.start;
   if (const auto answered = history.backend_answered(facts.backend().address))
     return when_answered("that address", *answered, start);
-  // Only standby, which does not see the backend, notes an answer under a Service's address.
-  if (const auto answered = history.backend_answered(facts.journey.target().address))
-    return when_answered(facts.journey.target().address.to_string(), *answered, start);
+  for (const Address& server : {facts.backend().address, facts.journey.target().address}) {
+    if (const auto answered = history.answered_on_standby(server))
+      return when_answered(server.to_string(), *answered, start);
+  }
   if (departure.next_hop.is_unspecified()) return "no answer from that address was seen in this trace";
   const std::string behind = "behind " + departure.next_hop.to_string();
   if (const auto answered = history.next_hop_answered(departure.next_hop))
