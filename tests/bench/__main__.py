@@ -66,7 +66,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(allow_abbrev=False)
     for flag in ("--check", "--quick", "--scale"):
         parser.add_argument(flag, action="store_true")
-    parser.add_argument("--profile", choices=WORKLOADS)
+    parser.add_argument("--profile", choices=[*WORKLOADS, "start"])
     parser.add_argument("--pwru")
     wanted, options = parser.parse_known_args()
     require_lab()
