@@ -41,9 +41,8 @@ static __always_inline struct dt_packet_record* start_crossing_report(struct __s
 static __always_inline int on_crossing(struct __sk_buff* ctx, enum dt_site site) {
   // The context is the sk_buff.
   const struct sk_buff* skb = (void*)address_of(ctx);
-  struct dt_packet_slot* slot = slot_for(skb);
-  if (slot->skb != skb) return TC_CONTINUE;
-  struct dt_packet_record* record = start_fast_report(skb, slot, network_header_of(skb), site);
+  if (!is_followed(skb)) return TC_CONTINUE;
+  struct dt_packet_record* record = start_fast_report(skb, slot_for(skb), network_header_of(skb), site);
   if (!record) record = start_crossing_report(ctx, skb, site);
   if (!record) return TC_CONTINUE;
   record->netns = settings.node_netns;

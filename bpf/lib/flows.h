@@ -31,13 +31,17 @@ static __always_inline bool may_be_followed(const union packet_start* start, boo
   return settings.probe_target_count && protocol == IPPROTO_TCP && is_opening_syn(tcp_flags_of(start));
 }
 
-static __always_inline bool is_unwatched_transport(__u32 protocol, __u64 ports) {
-  if (protocol != IPPROTO_UDP && (protocol != IPPROTO_TCP || settings.probe_target_count)) return false;
+static __always_inline bool are_unwatched(__u64 ports) {
   // Keeps the compiler from loading the address three times.
   const struct dt_control* shared = &control;
   barrier_var(shared);
   return shared->watched_until[ports & 0xffff] <= shared->tick &&
          shared->watched_until[ports >> 16] <= shared->tick;
+}
+
+static __always_inline bool is_unwatched_transport(__u32 protocol, __u64 ports) {
+  return (protocol == IPPROTO_UDP || (protocol == IPPROTO_TCP && !settings.probe_target_count)) &&
+         are_unwatched(ports);
 }
 
 // The same test with no copy, where the kernel allows that. False if in doubt.

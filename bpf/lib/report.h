@@ -97,7 +97,8 @@ static __always_inline void place_on_device(struct dt_packet_record* record, con
 // For a pointer whose type the verifier does not know.
 static __always_inline void place_on_unknown_device(struct dt_packet_record* record,
                                                     const struct net_device* dev) {
-  record->netns = BPF_CORE_READ(dev, nd_net.net, ns.inum);
+  const struct net* net = FETCH(dev, nd_net.net);
+  record->netns = FETCH(net, ns.inum);
   record->ifindex = FETCH(dev, ifindex);
   FETCH_WORDS(&record->device, dev, name);
 }
@@ -108,12 +109,16 @@ static __always_inline void place_in_socket(struct dt_packet_record* record, con
   record->device[0] = 0;
 }
 
+// Each time the verifier meets a pointer that is loaded from a tracepoint's argument, it searches all of the
+// kernel's types four times. So code that can be reached in many ways does without types.
 static __always_inline void place_of_packet(struct dt_packet_record* record, const struct sk_buff* skb) {
-  const struct net_device* dev = READ(skb, dev);
+  const struct sk_buff* plain = (void*)address_of(skb);
+  const struct net_device* dev = FETCH(plain, dev);
   if (dev) {
-    place_on_device(record, dev);
+    place_on_unknown_device(record, dev);
   } else {
-    place_in_socket(record, READ(skb, sk));
+    place_in_socket(record, NULL);
+    record->netns = BPF_CORE_READ(plain, sk, __sk_common.skc_net.net, ns.inum);
   }
 }
 

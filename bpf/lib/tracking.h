@@ -12,7 +12,10 @@
 enum { MAX_LINK_CROSSING_NS = 100000000 };
 
 static __always_inline struct dt_packet_slot* slots_for(const void* skb) {
-  struct dt_packet_slot* pair = packet_slots[spread(address_of(skb), SLOT_PAIR_BITS)];
+  // Half of a pointer is a number to the verifier, and takes fewer instructions than address_of().
+  __u32 low_half;
+  asm("%0 = %1" : "=&w"(low_half) : "w"((__u32)(__u64)skb));
+  struct dt_packet_slot* pair = packet_slots[spread(low_half, SLOT_PAIR_BITS)];
   // Keeps the compiler from working it out again for each field.
   asm("" : "+r"(pair));
   return pair;

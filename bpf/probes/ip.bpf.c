@@ -38,7 +38,8 @@ static __noinline int on_send6(const struct net* net, const struct sk_buff* skb)
 }
 
 static __always_inline bool sends_other_traffic(const struct sk_buff* skb, __u16 ethertype) {
-  return !is_followed(skb) && is_plainly_not_followed(network_header_of(skb), bpf_htons(ethertype));
+  // Here the data begins with the IP header.
+  return !is_followed(skb) && is_plainly_not_followed((__u64)READ(skb, data), bpf_htons(ethertype));
 }
 
 ON_ENTRY(__ip_local_out) {
@@ -91,9 +92,9 @@ static __noinline int on_any_forward4(const struct sk_buff* skb) {
 
 ON_ENTRY(ip_forward) {
   const struct sk_buff* skb = ARG(1);
-  struct dt_packet_slot* slot = slot_for(skb);
-  if (slot->skb != skb) return 0;
-  struct dt_packet_record* record = start_fast_report(skb, slot, network_header_of(skb), DT_SITE_FORWARD4);
+  if (!is_followed(skb)) return 0;
+  struct dt_packet_record* record =
+      start_fast_report(skb, slot_for(skb), network_header_of(skb), DT_SITE_FORWARD4);
   return record ? report_forward(record, skb, false) : on_any_forward4(skb);
 }
 
@@ -183,19 +184,28 @@ static __noinline int on_any_delivery(const struct sock* sk, const struct sk_buf
   return 0;
 }
 
+static __noinline bool report_fast_delivery(const struct sock* sk, const struct sk_buff* skb) {
+  if (!takes_udp_or_tcp(sk)) return false;
+  struct dt_packet_record* record =
+      start_fast_report(skb, slot_for(skb), network_header_of(skb), DT_SITE_DELIVER);
+  if (!record) return false;
+  place_in_socket(record, sk);
+  record->details.limit = READ(sk, sk_rcvbuf);
+  submit_record(record);
+  return true;
+}
+
+// The data begins with the ports. Whatever a socket of another kind has there, it is of no interest.
+static __always_inline bool delivers_other_traffic(const struct sk_buff* skb) {
+  return bytes_type() && !settings.probe_target_count && are_unwatched(PEEK(__u32, READ(skb, data), 0));
+}
+
 // UDP and TCP, of both families, run the socket's filter once they have found the socket.
 ON_ENTRY(sk_filter_trim_cap) {
   const struct sock* sk = ARG(1);
   const struct sk_buff* skb = ARG(2);
-  struct dt_packet_slot* slot = slot_for(skb);
-  if (slot->skb != skb) return is_other_traffic(skb) ? 0 : on_any_delivery(sk, skb);
-  if (!takes_udp_or_tcp(sk)) return 0;
-  // It may be the answer to a query from before the waking.
-  if (settings.pairs_queries) return on_any_delivery(sk, skb);
-  struct dt_packet_record* record = start_fast_report(skb, slot, network_header_of(skb), DT_SITE_DELIVER);
-  if (!record) return on_any_delivery(sk, skb);
-  place_in_socket(record, sk);
-  record->details.limit = READ(sk, sk_rcvbuf);
-  submit_record(record);
-  return 0;
+  // The fast path cannot pair an answer with a query from before the waking.
+  const bool is_done = is_followed(skb) ? !settings.pairs_queries && report_fast_delivery(sk, skb)
+                                        : delivers_other_traffic(skb);
+  return is_done ? 0 : on_any_delivery(sk, skb);
 }

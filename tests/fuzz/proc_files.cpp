@@ -31,7 +31,7 @@ void proc_stat(std::string_view input) {
 
 void kallsyms(std::string_view input) {
   const UniqueFd file = file_holding(input);
-  const auto symbols = KernelSymbols::read({"ip_rcv"}, "/proc/self/fd/" + std::to_string(file.get()));
+  const SymbolTable symbols({"ip_rcv"}, "/proc/self/fd/" + std::to_string(file.get()));
   require(!symbols.has("ip_rcv") || contains(input, "ip_rcv"));
   for (const uint64_t address : {uint64_t{0}, symbols.address_of("ip_rcv") + 1, UINT64_MAX})
     require(contains(input, symbols.function_at(address)));

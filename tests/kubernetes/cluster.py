@@ -3,6 +3,8 @@
 import atexit
 import json
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..lab.cluster import MASQUERADE, MODULES, add_netns
@@ -144,13 +146,17 @@ def use_proxy_mode(mode: str) -> None:
     start("kube-proxy", f"--kubeconfig={KUBECONFIG} --proxy-mode={mode} --cluster-cidr=10.244.0.0/16 --conntrack-max-per-core=0")
 
 
-def start_scheduling() -> None:
-    """Only the DaemonSet needs these two."""
-    if "kube-scheduler" in daemons:
-        return
+@contextmanager
+def scheduling() -> Iterator[None]:
+    """Only the DaemonSet needs these two, and the emulated CPU has no time to spare."""
     common = f"--kubeconfig={KUBECONFIG} --leader-elect=false --secure-port=0"
     start("kube-controller-manager", f"{common} --controllers=daemonset-controller")
     start("kube-scheduler", common)
+    try:
+        yield
+    finally:
+        stop("kube-controller-manager")
+        stop("kube-scheduler")
 
 
 def start_control_plane(programs: str, images: list[str]) -> None:

@@ -33,8 +33,8 @@ def start_kubectl(*arguments: str) -> subprocess.Popen[str]:
                             stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
 
 
-def finish(process: subprocess.Popen[str], status: int) -> tuple[str, str]:
-    output, log = process.communicate(timeout=PATIENCE)
+def finish(process: subprocess.Popen[str], status: int, patience: int = PATIENCE) -> tuple[str, str]:
+    output, log = process.communicate(timeout=patience)
     assert process.returncode == status, (process.returncode, output, log)
     return output, log
 
@@ -126,12 +126,14 @@ def ready_daemons(count: int, restarts: int = 0) -> list[Object]:
 
 @contextmanager
 def daemons_running(count: int, *options: str) -> Iterator[list[Object]]:
-    machine.start_scheduling()
     manifest = json.loads(finish(start_kubectl("create", "--dry-run=client", "--validate=false", "-o", "json",
                                                "-f", "deploy/daemonset.yaml"), 0)[0])
     manifest["spec"]["template"]["spec"]["containers"][0]["args"] += options
     api.call("POST", DAEMON_SETS, manifest)
     try:
+        with machine.scheduling():
+            wait_for(lambda: machine.assert_daemons_run() and sum("nodeName" in each["spec"] for each in own_pods()) == count,
+                     "the DaemonSet's pods to be placed", PATIENCE, 1)
         yield ready_daemons(count)
     finally:
         api.call("DELETE", f"{DAEMON_SETS}/dnstrace")
@@ -143,7 +145,8 @@ def daemons_running(count: int, *options: str) -> Iterator[list[Object]]:
 
 def incidents() -> list[Object]:
     """As the plugin gives them, but for the probes that a busy emulator makes late."""
-    output, log = finish(start_kubectl("dnstrace", "incidents", "-o", "json", "--kind", "dns"), 0)
+    # It runs kubectl a dozen times, and each start takes many seconds beside two emulated nodes.
+    output, log = finish(start_kubectl("dnstrace", "incidents", "-o", "json", "--kind", "dns"), 0, 3 * PATIENCE)
     assert not log, log
     return list(json.loads(output.splitlines()[-1])["incidents"])
 

@@ -90,7 +90,7 @@ Decoder::Decoder(const std::map<uint32_t, std::string>& drop_reasons) {
     datagrams_[site].hop = {.step = kHopHooks[site].step, .function = kHopHooks[site].function()};
 }
 
-void Decoder::set_symbols(KernelSymbols symbols) {
+void Decoder::set_symbols(std::unique_ptr<KernelSymbols> symbols) {
   symbols_ = std::move(symbols);
   functions_.clear();
 }
@@ -98,7 +98,7 @@ void Decoder::set_symbols(KernelSymbols symbols) {
 std::string_view Decoder::function_at(uint64_t address) {
   if (const auto known = functions_.find(address); known != functions_.end()) return known->second;
   if (refresh_symbols) refresh_symbols();
-  return functions_[address] = intern(symbols_.function_at(address));
+  return functions_[address] = intern(symbols_->function_at(address));
 }
 
 // Subsystems add reasons of their own, which stay numbers.

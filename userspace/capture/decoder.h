@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <unordered_map>
 #include <utility>
 
@@ -17,8 +18,8 @@ class Decoder {
  public:
   explicit Decoder(const std::map<uint32_t, std::string>& drop_reasons);
 
-  void set_symbols(KernelSymbols symbols);
-  const KernelSymbols& symbols() const { return symbols_; }
+  void set_symbols(std::unique_ptr<KernelSymbols> symbols);
+  const KernelSymbols& symbols() const { return *symbols_; }
   void decode(Bytes bytes, EventSink& sink);
   // When the latest packet record was made.
   Time latest_time() const { return latest_time_; }
@@ -47,7 +48,7 @@ class Decoder {
   std::string_view function_at(uint64_t address);
   std::string_view reason_name(uint32_t reason);
 
-  KernelSymbols symbols_;
+  std::unique_ptr<KernelSymbols> symbols_ = std::make_unique<SymbolTable>();
   DropClassifier drops_;
   std::unordered_map<uint64_t, std::string_view> functions_;
   std::unordered_map<uint32_t, std::string_view> reasons_;

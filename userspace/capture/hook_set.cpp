@@ -109,11 +109,13 @@ bool HookSet::can_be_typed(const Hook& hook, const KernelTypes& types) {
          (hook.type == Hook::Type::entry || function->arity == hook.arity);
 }
 
-void HookSet::attach_all(std::span<HookStatus* const> hooks, State form) {
+// Each status has the form to load as its state.
+void HookSet::attach_all(std::span<HookStatus* const> hooks) {
   if (hooks.empty()) return;
   std::set<std::string> programs;
   for (const HookStatus* status : hooks) {
-    for (std::string& program : programs_of(*status->hook, form)) programs.insert(std::move(program));
+    for (std::string& program : programs_of(*status->hook, status->state))
+      programs.insert(std::move(program));
   }
   const Time started = monotonic_now();
   auto loaded = BpfObject::load(plan_, programs, &first_);
@@ -122,8 +124,8 @@ void HookSet::attach_all(std::span<HookStatus* const> hooks, State form) {
   if (!loaded) {
     // One program that the verifier refuses fails them all.
     if (hooks.size() > 1) {
-      attach_all(hooks.first(hooks.size() / 2), form);
-      attach_all(hooks.subspan(hooks.size() / 2), form);
+      attach_all(hooks.first(hooks.size() / 2));
+      attach_all(hooks.subspan(hooks.size() / 2));
     } else {
       *hooks[0] = {hooks[0]->hook, State::missing, loaded.error().message};
     }
@@ -132,34 +134,38 @@ void HookSet::attach_all(std::span<HookStatus* const> hooks, State form) {
 
   const bool on_path = is_on_path(*hooks[0]);
   const BpfObject& object = (on_path ? path_ : lasting_).objects.emplace_back(std::move(*loaded));
-  for (HookStatus* status : hooks) {
-    *status = {status->hook, form};
+  for (HookStatus* status : hooks)
     on_path ? static_cast<void>(detached_.emplace_back(status, &object)) : attach(*status, object);
-  }
 }
 
-void HookSet::attach_best(std::vector<HookStatus*> typed, std::vector<HookStatus*> plain) {
-  attach_all(typed, State::typed);
-  if (settings_.attach != AttachMode::fentry) {
-    std::copy_if(typed.begin(), typed.end(), std::back_inserter(plain),
-                 [](const HookStatus* status) { return status->state == State::missing; });
-  }
-  attach_all(plain, State::plain);
+void HookSet::attach_best(std::span<HookStatus* const> hooks) {
+  std::vector<HookStatus*> may_fall_back;
+  std::copy_if(hooks.begin(), hooks.end(), std::back_inserter(may_fall_back),
+               [this](const HookStatus* status) {
+                 return status->state == State::typed && settings_.attach != AttachMode::fentry;
+               });
+  attach_all(hooks);
+  std::erase_if(may_fall_back, [](const HookStatus* status) { return status->state != State::missing; });
+  for (HookStatus* status : may_fall_back) *status = {status->hook, State::plain};
+  attach_all(may_fall_back);
 }
 
 void HookSet::attach_available(std::unique_ptr<KernelTypes> types, const KernelSymbols& symbols,
                                const std::set<std::string>& modules) {
-  std::vector<HookStatus*> typed;
-  std::vector<HookStatus*> plain;
+  std::vector<HookStatus*> lasting;
+  std::vector<HookStatus*> on_path;
   for (HookStatus& status : statuses_) {
     const Hook& hook = *status.hook;
     if (status.state != State::awaiting_module) continue;
-    const bool is_due = hook.module.name.empty() || modules.contains(std::string(hook.module.name)) ||
-                        symbols.has(hook.module.symbol);
+    const auto is_due = [&] {
+      return hook.module.name.empty() || modules.contains(std::string(hook.module.name)) ||
+             symbols.has(hook.module.symbol);
+    };
     // Without a symbol table the only way to know is to try.
-    if (hook.type == Hook::Type::tracepoint || symbols.has(hook.name) || (!symbols.readable() && is_due)) {
-      (can_be_typed(hook, *types) ? typed : plain).push_back(&status);
-    } else if (is_due) {
+    if (hook.type == Hook::Type::tracepoint || symbols.has(hook.name) || (!symbols.readable() && is_due())) {
+      status.state = can_be_typed(hook, *types) ? State::typed : State::plain;
+      (is_on_path(status) ? on_path : lasting).push_back(&status);
+    } else if (is_due()) {
       status = {&hook, hook.optional ? State::not_needed : State::missing,
                 "this kernel has no such function"};
     }
@@ -167,26 +173,14 @@ void HookSet::attach_available(std::unique_ptr<KernelTypes> types, const KernelS
 
   // libbpf reads a copy of its own, and the two together would be the peak of memory.
   types.reset();
-  const auto split_off_path = [this](std::vector<HookStatus*>& hooks) {
-    const auto first = std::stable_partition(hooks.begin(), hooks.end(),
-                                             [this](const HookStatus* each) { return !is_on_path(*each); });
-    std::vector<HookStatus*> on_path(first, hooks.end());
-    hooks.erase(first, hooks.end());
-    return on_path;
-  };
-  std::vector<HookStatus*> typed_on_path = split_off_path(typed);
-  std::vector<HookStatus*> plain_on_path = split_off_path(plain);
-  attach_best(typed, plain);
+  attach_best(lasting);
   // Some kernels load fentry programs and then refuse to attach them, which must not show only at a waking.
   const bool takes_fentry = any_of(statuses_, [](const HookStatus& status) {
     return status.hook->on_standby && status.state == State::typed &&
            status.hook->type != Hook::Type::tracepoint;
   });
-  if (!takes_fentry) {
-    plain_on_path.insert(plain_on_path.end(), typed_on_path.begin(), typed_on_path.end());
-    typed_on_path.clear();
-  }
-  attach_best(typed_on_path, plain_on_path);
+  for (HookStatus* status : on_path) status->state = takes_fentry ? status->state : State::plain;
+  attach_best(on_path);
 }
 
 Status HookSet::attach_extra_hooks(const KernelTypes& types, const KernelSymbols& symbols) {

@@ -70,9 +70,9 @@ class HookSet {
 
   bool is_on_path(const HookStatus& status) const { return settings_.standby && !status.hook->on_standby; }
   void attach(HookStatus& status, const BpfObject& object);
-  void attach_best(std::vector<HookStatus*> typed, std::vector<HookStatus*> plain);
+  void attach_best(std::span<HookStatus* const> hooks);
   bool can_be_typed(const Hook& hook, const KernelTypes& types);
-  void attach_all(std::span<HookStatus* const> hooks, HookStatus::State form);
+  void attach_all(std::span<HookStatus* const> hooks);
 
   CaptureSettings settings_;
   BpfObject::Plan plan_;

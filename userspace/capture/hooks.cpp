@@ -38,7 +38,8 @@ std::span<const Hook> all_hooks() {
 }
 
 std::vector<std::string> removable_hooks() {
-  std::vector<std::string> names{std::string(kPageReading), std::string(kDirectReading)};
+  std::vector<std::string> names{std::string(kPageReading), std::string(kDirectReading),
+                                 std::string(kSymbolLookup)};
   for (const Hook& hook : all_hooks()) add_once(names, std::string(hook.name));
   return names;
 }

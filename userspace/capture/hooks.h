@@ -54,6 +54,8 @@ extern const std::array<Hook, DT_SITE_COUNT> kHopHooks;
 constexpr std::string_view kPageReading = "page-reading";
 // Nor is this: reading kernel memory without helper calls.
 constexpr std::string_view kDirectReading = "direct-reading";
+// Nor this: having the kernel look up symbols, in place of reading /proc/kallsyms.
+constexpr std::string_view kSymbolLookup = "symbol-lookup";
 
 // What --without takes.
 std::vector<std::string> removable_hooks();

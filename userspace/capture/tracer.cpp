@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "capture/symbol_lookup.h"
 #include "kernel/host.h"
 
 namespace dnstrace {
@@ -30,11 +31,19 @@ constexpr std::string_view kDirectMap = "page_offset_base";
 const std::string kTcIngress = "dnstrace_in";
 const std::string kTcEgress = "dnstrace_out";
 
-KernelSymbols read_symbols() {
+std::unique_ptr<KernelSymbols> read_symbol_table() {
   std::set<std::string_view> wanted{kPageArray, kDirectMap};
   for (const Hook& hook : all_hooks()) wanted.insert({hook.name, hook.module.symbol});
   wanted.erase("");
-  return KernelSymbols::read(wanted);
+  return std::make_unique<SymbolTable>(wanted);
+}
+
+std::future<std::unique_ptr<KernelSymbols>> find_symbols(const CaptureSettings& settings) {
+  auto lookup = settings.without.contains(std::string(kSymbolLookup)) ? nullptr : start_symbol_lookup();
+  // Reading the table takes as long as all that can be done without it.
+  if (!lookup) return std::async(read_symbol_table);
+  return std::async(std::launch::deferred,
+                    [ready = std::move(lookup)]() mutable { return std::move(ready); });
 }
 
 dt_config config_for(const CaptureSettings& settings, const KernelTypes& types) {
@@ -121,8 +130,7 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   route_libbpf_messages();
   if (const Status status = KernelTypes::are_present(settings.btf_file); !status) return status.error();
   std::set<std::string> modules = loaded_modules();
-  // It takes as long as all that can be done without it.
-  std::future<KernelSymbols> reading = std::async(read_symbols);
+  auto finding = find_symbols(settings);
   auto types = KernelTypes::load(settings.btf_file);
   if (!types) return types.error();
   if (!types->has_struct("bpf_ringbuf"))
@@ -140,8 +148,8 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   const Status tc_programs = maps ? Status() : maps.error();
   if (!maps) maps = BpfObject::load(plan, {}, nullptr);
   if (!maps) return Error{maps.error().message + " (--verbose shows why)"};
-  KernelSymbols symbols = reading.get();
-  if (!settings.without.contains(std::string(kPageReading))) allow_page_reading(symbols, plan.config);
+  std::unique_ptr<KernelSymbols> symbols = finding.get();
+  if (!settings.without.contains(std::string(kPageReading))) allow_page_reading(*symbols, plan.config);
   set_ports(maps->control(), settings.dns_ports);
 
   std::unique_ptr<Tracer> tracer(new Tracer(settings, plan, std::move(*maps), *types));
@@ -154,11 +162,11 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
     tracer->paired_ = std::move(*paired);
   }
 
-  if (const Status status = tracer->hooks_.attach_extra_hooks(*types, symbols); !status)
+  if (const Status status = tracer->hooks_.attach_extra_hooks(*types, *symbols); !status)
     return status.error();
   const bool has_tcx = types->has_struct("tcx_link");
   tracer->hooks_.notice_programs();
-  tracer->hooks_.attach_available(std::make_unique<KernelTypes>(std::move(*types)), symbols, modules);
+  tracer->hooks_.attach_available(std::make_unique<KernelTypes>(std::move(*types)), *symbols, modules);
   if (const Status status = tracer->check_hooks(); !status) {
     if (!tracer->reads_directly()) return status.error();
     // A verifier may allow tc programs what it refuses to hooks.
@@ -311,7 +319,8 @@ void Tracer::report_skipped_hooks() {
 
 // Modules that load later bring hooks, and places where packets are dropped.
 void Tracer::refresh_symbols(const std::set<std::string>& modules) {
-  if (std::exchange(modules_with_symbols_, modules) != modules) decoder_.set_symbols(read_symbols());
+  if (std::exchange(modules_with_symbols_, modules) != modules)
+    decoder_.set_symbols(find_symbols(settings_).get());
 }
 
 void Tracer::watch_kernel(Time now) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "base/file.h"
 
@@ -41,7 +42,11 @@ class KernelTypes {
  private:
   KernelTypes();
 
+  uint32_t find(const std::string& name, uint32_t kind) const;
+
   std::unique_ptr<btf, void (*)(btf*)> types_;
+  // Each of libbpf's searches goes through all the types. This has the hashes of their names, by id.
+  std::vector<uint32_t> name_hashes_;
 };
 
 }  // namespace dnstrace

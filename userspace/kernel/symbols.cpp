@@ -10,8 +10,7 @@
 
 namespace dnstrace {
 
-KernelSymbols KernelSymbols::read(const std::set<std::string_view>& wanted, const std::string& path) {
-  KernelSymbols symbols;
+SymbolTable::SymbolTable(const std::set<std::string_view>& wanted, const std::string& path) {
   std::ifstream file(path);
   // Each line is "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]".
   for (std::string text; std::getline(file, text);) {
@@ -22,31 +21,29 @@ KernelSymbols KernelSymbols::read(const std::set<std::string_view>& wanted, cons
     const std::string_view name = line.substr(space + 3, line.find('\t') - (space + 3));
     if (name.starts_with("__pfx_")) continue;
     const uint64_t address = parse_number<uint64_t>(line.substr(0, space), 16).value_or(0);
-    if (wanted.contains(name)) symbols.found_.emplace(name, address);
+    if (wanted.contains(name)) found_.emplace(name, address);
     if (type != 't' && type != 'T' && type != 'W') continue;
-    symbols.functions_.push_back({address, static_cast<uint32_t>(symbols.names_.size())});
-    symbols.names_.append(name.substr(0, name.find('.'))).push_back('\0');
+    functions_.push_back({address, static_cast<uint32_t>(names_.size())});
+    names_.append(name.substr(0, name.find('.'))).push_back('\0');
   }
 
   // The kernel's own come sorted, and only the modules' do not.
   const auto by_address = [](const Function& left, const Function& right) {
     return left.address < right.address;
   };
-  std::vector<Function>& functions = symbols.functions_;
-  const auto unsorted = std::is_sorted_until(functions.begin(), functions.end(), by_address);
-  std::sort(unsorted, functions.end(), by_address);
-  std::inplace_merge(functions.begin(), unsorted, functions.end(), by_address);
-  functions.shrink_to_fit();
-  symbols.names_.shrink_to_fit();
-  return symbols;
+  const auto unsorted = std::is_sorted_until(functions_.begin(), functions_.end(), by_address);
+  std::sort(unsorted, functions_.end(), by_address);
+  std::inplace_merge(functions_.begin(), unsorted, functions_.end(), by_address);
+  functions_.shrink_to_fit();
+  names_.shrink_to_fit();
 }
 
-uint64_t KernelSymbols::address_of(std::string_view name) const {
+uint64_t SymbolTable::address_of(std::string_view name) const {
   const auto found = found_.find(name);
   return found == found_.end() ? 0 : found->second;
 }
 
-std::string_view KernelSymbols::function_at(uint64_t address) const {
+std::string SymbolTable::function_at(uint64_t address) const {
   // Past this, the address is in code that was loaded after the table was read.
   constexpr uint64_t kLargestFunction = 65536;
   const auto after =
@@ -59,7 +56,7 @@ std::string_view KernelSymbols::function_at(uint64_t address) const {
 bool has_nf_tables() {
   if (access("/sys/module/nf_tables", F_OK) == 0) return true;
   // Built in, it has no folder there.
-  static const bool built_in = KernelSymbols::read({"nft_do_chain"}).has("nft_do_chain");
+  static const bool built_in = SymbolTable({"nft_do_chain"}).has("nft_do_chain");
   return built_in;
 }
 

@@ -1,4 +1,4 @@
-// The kernel's symbol table.
+// The kernel's symbols.
 #pragma once
 
 #include <cstdint>
@@ -11,18 +11,29 @@ namespace dnstrace {
 
 class KernelSymbols {
  public:
-  // Keeps every function's address, and looks for the names in `wanted`, of functions or of variables.
-  static KernelSymbols read(const std::set<std::string_view>& wanted,
-                            const std::string& path = "/proc/kallsyms");
+  virtual ~KernelSymbols() = default;
 
-  bool readable() const { return !functions_.empty(); }
+  virtual bool readable() const = 0;
   // False under kernel.kptr_restrict=2.
-  bool has_addresses() const { return readable() && functions_.back().address != 0; }
-  // These two know only the wanted names.
-  bool has(std::string_view name) const { return found_.contains(name); }
-  uint64_t address_of(std::string_view name) const;
+  virtual bool has_addresses() const = 0;
+  virtual bool has(std::string_view name) const = 0;
+  virtual uint64_t address_of(std::string_view name) const = 0;
   // Without the suffixes that compilers add, such as ".isra.0". Empty if unknown.
-  std::string_view function_at(uint64_t address) const;
+  virtual std::string function_at(uint64_t address) const = 0;
+};
+
+// A copy of /proc/kallsyms.
+class SymbolTable final : public KernelSymbols {
+ public:
+  SymbolTable() = default;
+  // Keeps every function's address. By name it knows only those in `wanted`, of functions or of variables.
+  explicit SymbolTable(const std::set<std::string_view>& wanted, const std::string& path = "/proc/kallsyms");
+
+  bool readable() const override { return !functions_.empty(); }
+  bool has_addresses() const override { return readable() && functions_.back().address != 0; }
+  bool has(std::string_view name) const override { return found_.contains(name); }
+  uint64_t address_of(std::string_view name) const override;
+  std::string function_at(uint64_t address) const override;
 
  private:
   struct Function {

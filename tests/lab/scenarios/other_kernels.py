@@ -29,7 +29,7 @@ def trace_with_symbols(lab: Lab, keeps: Callable[[str, str], bool], *options: st
     lines = Path("/proc/kallsyms").read_text().splitlines(keepends=True)
     symbols.write_text("".join(line for line in lines if keeps(line[17], line[19:-1])))
     return Tracer(["unshare", "-m", "sh", "-c", f'mount --bind {symbols} /proc/kallsyms && exec "$@"', "sh",
-                   *lab.command("-o", "json", "--all", *options)], "node1")
+                   *lab.command("-o", "json", "--all", "--without", "symbol-lookup", *options)], "node1")
 
 
 @scripted("without CONFIG_KALLSYMS_ALL and tcx, only what cannot be read is unknown", verdicts=True)
