@@ -86,11 +86,16 @@ static __always_inline void report_failure(const struct sock* sk, const void* na
   if (record.role) report_socket(sk, &record, action);
 }
 
+// Not inlined, so that a send that succeeds does not pay for its registers.
+static __noinline int on_failed_send(const struct sock* sk, const struct msghdr* message, int result,
+                                     bool ipv6) {
+  if (!(is_routing_error(result) || result == -ERROR_NOT_PERMITTED) || !control.live) return 0;
+  report_failure(sk, BPF_CORE_READ(message, msg_name), result, ipv6, IPPROTO_UDP, DT_SOCKET_SEND_FAILED);
+  return 0;
+}
+
 static __always_inline void after_send(const struct call* call, int result, bool ipv6) {
-  if (result >= 0 || !(is_routing_error(result) || result == -ERROR_NOT_PERMITTED) || !control.live) return;
-  const struct msghdr* message = call->args[1];
-  report_failure(call->args[0], BPF_CORE_READ(message, msg_name), result, ipv6, IPPROTO_UDP,
-                 DT_SOCKET_SEND_FAILED);
+  if (result < 0) on_failed_send(call->args[0], call->args[1], result, ipv6);
 }
 
 static __always_inline void after_connect(const struct call* call, int result, bool ipv6, __u8 protocol) {
