@@ -195,9 +195,10 @@ static __noinline bool report_fast_delivery(const struct sock* sk, const struct 
   return true;
 }
 
-// The data begins with the ports. Whatever a socket of another kind has there, it is of no interest.
 static __always_inline bool delivers_other_traffic(const struct sk_buff* skb) {
-  return bytes_type() && !settings.probe_target_count && are_unwatched(PEEK(__u32, READ(skb, data), 0));
+  if (settings.probe_target_count) return is_other_traffic(skb);
+  // The data begins with the ports. Whatever a socket of another kind has there, it is of no interest.
+  return bytes_type() && are_unwatched(PEEK(__u32, READ(skb, data), 0));
 }
 
 // UDP and TCP, of both families, run the socket's filter once they have found the socket.

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -152,6 +153,11 @@ Result<BpfObject> BpfObject::load(const Plan& plan, const std::set<std::string>&
   loading = nullptr;
   if (error != 0) return system_error("the kernel refused to load the BPF programs", -error);
   return object;
+}
+
+bool BpfObject::has_loaded(const std::set<std::string>& programs) const {
+  return std::all_of(programs.begin(), programs.end(),
+                     [this](const std::string& program) { return program_fd(program) >= 0; });
 }
 
 Result<Attachment> BpfObject::attach(const std::string& program) const {

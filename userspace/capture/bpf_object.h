@@ -38,6 +38,7 @@ class BpfObject {
   static Result<BpfObject> load(const Plan& plan, const std::set<std::string>& programs,
                                 const BpfObject* shared);
 
+  bool has_loaded(const std::set<std::string>& programs) const;
   Result<Attachment> attach(const std::string& program) const;
   Result<Attachment> attach_kprobe(const std::string& program, const std::string& function) const;
   int program_fd(const std::string& program) const;

@@ -25,6 +25,16 @@ std::vector<std::string> programs_of(const Hook& hook, State form) {
   return {"plain_" + name};
 }
 
+// Each status has the form to load as its state.
+std::set<std::string> programs_of(std::span<HookStatus* const> hooks) {
+  std::set<std::string> programs;
+  for (const HookStatus* status : hooks) {
+    for (std::string& program : programs_of(*status->hook, status->state))
+      programs.insert(std::move(program));
+  }
+  return programs;
+}
+
 }  // namespace
 
 std::string_view HookStatus::mechanism() const {
@@ -34,8 +44,7 @@ std::string_view HookStatus::mechanism() const {
   return state == State::typed ? "fentry" : "kprobe";
 }
 
-HookSet::HookSet(CaptureSettings settings, BpfObject::Plan plan, const BpfObject& first)
-    : settings_(std::move(settings)), plan_(std::move(plan)), first_(first) {
+HookSet::HookSet(CaptureSettings settings) : settings_(std::move(settings)) {
   for (const Hook& hook : all_hooks()) {
     HookStatus& status = statuses_.emplace_back(HookStatus{&hook});
     if (hook.awaits) status.state = State::awaiting_feature;
@@ -97,35 +106,33 @@ void HookSet::attach(HookStatus& status, const BpfObject& object) {
 }
 
 // Typed programs are checked against the kernel's own BTF, which a file cannot stand in for.
-bool HookSet::can_be_typed(const Hook& hook, const KernelTypes& types) {
+bool HookSet::can_be_typed(const Hook& hook, const KernelTypes& types, BpfObject::Plan& plan) const {
   if (settings_.attach == AttachMode::kprobe || !settings_.btf_file.empty()) return false;
   if (hook.type == Hook::Type::tracepoint) return types.tracepoint_arity(std::string(hook.name)).has_value();
   const auto function = types.function(std::string(hook.name), std::string(hook.module.name));
   if (!function) return false;
-  plan_.functions[std::string(hook.name)] = *function;
+  plan.functions[std::string(hook.name)] = *function;
   // Trampolines took only arguments in registers until Linux 6.6.
   constexpr unsigned kMostArguments = 6;
   return function->arity <= kMostArguments &&
          (hook.type == Hook::Type::entry || function->arity == hook.arity);
 }
 
-// Each status has the form to load as its state.
-void HookSet::attach_all(std::span<HookStatus* const> hooks) {
-  if (hooks.empty()) return;
-  std::set<std::string> programs;
-  for (const HookStatus* status : hooks) {
-    for (std::string& program : programs_of(*status->hook, status->state))
-      programs.insert(std::move(program));
+void HookSet::attach_all(const Loader& loader, std::span<HookStatus* const> hooks) {
+  const std::set<std::string> programs = programs_of(hooks);
+  if (loader.first.has_loaded(programs)) {
+    for (HookStatus* status : hooks) attach(*status, loader.first);
+    return;
   }
   const Time started = monotonic_now();
-  auto loaded = BpfObject::load(plan_, programs, &first_);
+  auto loaded = BpfObject::load(loader.plan, programs, &loader.first);
   log::debug(fmt::format("loading {} programs took {}", programs.size(),
                          format_duration(monotonic_now() - started)));
   if (!loaded) {
     // One program that the verifier refuses fails them all.
     if (hooks.size() > 1) {
-      attach_all(hooks.first(hooks.size() / 2));
-      attach_all(hooks.subspan(hooks.size() / 2));
+      attach_all(loader, hooks.first(hooks.size() / 2));
+      attach_all(loader, hooks.subspan(hooks.size() / 2));
     } else {
       *hooks[0] = {hooks[0]->hook, State::missing, loaded.error().message};
     }
@@ -138,52 +145,57 @@ void HookSet::attach_all(std::span<HookStatus* const> hooks) {
     on_path ? static_cast<void>(detached_.emplace_back(status, &object)) : attach(*status, object);
 }
 
-void HookSet::attach_best(std::span<HookStatus* const> hooks) {
+void HookSet::attach_best(const Loader& loader, std::span<HookStatus* const> hooks) {
   std::vector<HookStatus*> may_fall_back;
   std::copy_if(hooks.begin(), hooks.end(), std::back_inserter(may_fall_back),
                [this](const HookStatus* status) {
                  return status->state == State::typed && settings_.attach != AttachMode::fentry;
                });
-  attach_all(hooks);
+  attach_all(loader, hooks);
   std::erase_if(may_fall_back, [](const HookStatus* status) { return status->state != State::missing; });
   for (HookStatus* status : may_fall_back) *status = {status->hook, State::plain};
-  attach_all(may_fall_back);
+  attach_all(loader, may_fall_back);
 }
 
-void HookSet::attach_available(std::unique_ptr<KernelTypes> types, const KernelSymbols& symbols,
-                               const std::set<std::string>& modules) {
+std::set<std::string> HookSet::choose_forms(const KernelTypes& types, const KernelSymbols& symbols,
+                                            const std::set<std::string>& modules, BpfObject::Plan& plan) {
   std::vector<HookStatus*> lasting;
-  std::vector<HookStatus*> on_path;
   for (HookStatus& status : statuses_) {
     const Hook& hook = *status.hook;
     if (status.state != State::awaiting_module) continue;
-    const auto is_due = [&] {
-      return hook.module.name.empty() || modules.contains(std::string(hook.module.name)) ||
-             symbols.has(hook.module.symbol);
-    };
+    // This comes first, since a module may load between two questions.
+    const bool is_due = hook.module.name.empty() || modules.contains(std::string(hook.module.name)) ||
+                        symbols.has(hook.module.symbol);
     // Without a symbol table the only way to know is to try.
-    if (hook.type == Hook::Type::tracepoint || symbols.has(hook.name) || (!symbols.readable() && is_due())) {
-      status.state = can_be_typed(hook, *types) ? State::typed : State::plain;
-      (is_on_path(status) ? on_path : lasting).push_back(&status);
-    } else if (is_due()) {
+    if (hook.type == Hook::Type::tracepoint || symbols.has(hook.name) || (!symbols.readable() && is_due)) {
+      status.state = can_be_typed(hook, types, plan) ? State::typed : State::plain;
+      chosen_.push_back(&status);
+      if (!is_on_path(status)) lasting.push_back(&status);
+    } else if (is_due) {
       status = {&hook, hook.optional ? State::not_needed : State::missing,
                 "this kernel has no such function"};
     }
   }
+  return programs_of(lasting);
+}
 
-  // libbpf reads a copy of its own, and the two together would be the peak of memory.
-  types.reset();
-  attach_best(lasting);
+void HookSet::attach_chosen(const Loader& loader) {
+  std::vector<HookStatus*> lasting;
+  std::vector<HookStatus*> on_path;
+  for (HookStatus* status : std::exchange(chosen_, {}))
+    (is_on_path(*status) ? on_path : lasting).push_back(status);
+  attach_best(loader, lasting);
   // Some kernels load fentry programs and then refuse to attach them, which must not show only at a waking.
   const bool takes_fentry = any_of(statuses_, [](const HookStatus& status) {
     return status.hook->on_standby && status.state == State::typed &&
            status.hook->type != Hook::Type::tracepoint;
   });
   for (HookStatus* status : on_path) status->state = takes_fentry ? status->state : State::plain;
-  attach_best(on_path);
+  attach_best(loader, on_path);
 }
 
-Status HookSet::attach_extra_hooks(const KernelTypes& types, const KernelSymbols& symbols) {
+Status HookSet::attach_extra_hooks(const Loader& loader, const KernelTypes& types,
+                                   const KernelSymbols& symbols) {
   // The others are passed on the stack, or in a register that libbpf 1.1 has no name for.
   constexpr unsigned kMostArguments = 5;
   const auto refusal = [](const std::string& function, const std::string& why) {
@@ -201,7 +213,7 @@ Status HookSet::attach_extra_hooks(const KernelTypes& types, const KernelSymbols
     programs.insert(program_of[function] = fmt::format("extra_hook_{}", *argument));
   }
   if (programs.empty()) return {};
-  auto loaded = BpfObject::load(plan_, programs, &first_);
+  auto loaded = BpfObject::load(loader.plan, programs, &loader.first);
   if (!loaded) return loaded.error();
   const BpfObject& object = lasting_.objects.emplace_back(std::move(*loaded));
   for (const auto& [function, program] : program_of) {

@@ -25,15 +25,22 @@ struct HookStatus {
 
 class HookSet {
  public:
-  // `first` holds the maps.
-  HookSet(CaptureSettings settings, BpfObject::Plan plan, const BpfObject& first);
+  // What programs are loaded with. `first` holds the maps, and may hold the programs already.
+  struct Loader {
+    const BpfObject::Plan& plan;
+    const BpfObject& first;
+  };
 
-  // Attaches every hook that has not been tried and whose function is there. With --standby, those on the
-  // packets' path are only loaded.
-  void attach_available(std::unique_ptr<KernelTypes> types, const KernelSymbols& symbols,
-                        const std::set<std::string>& modules);
+  explicit HookSet(CaptureSettings settings);
+
+  // Chooses a form for every hook that has not been tried and whose function is there, and notes in `plan`
+  // where that is. Returns the programs of those that are to be attached at once.
+  std::set<std::string> choose_forms(const KernelTypes& types, const KernelSymbols& symbols,
+                                     const std::set<std::string>& modules, BpfObject::Plan& plan);
+  // Follows each call of that. With --standby, the hooks on the packets' path are only loaded.
+  void attach_chosen(const Loader& loader);
   // The functions that the user named.
-  Status attach_extra_hooks(const KernelTypes& types, const KernelSymbols& symbols);
+  Status attach_extra_hooks(const Loader& loader, const KernelTypes& types, const KernelSymbols& symbols);
   // True if any hooks awaited that, and are now due.
   bool notice(Feature feature);
   // The same for the kinds of program that have been loaded since the last call.
@@ -70,14 +77,13 @@ class HookSet {
 
   bool is_on_path(const HookStatus& status) const { return settings_.standby && !status.hook->on_standby; }
   void attach(HookStatus& status, const BpfObject& object);
-  void attach_best(std::span<HookStatus* const> hooks);
-  bool can_be_typed(const Hook& hook, const KernelTypes& types);
-  void attach_all(std::span<HookStatus* const> hooks);
+  void attach_best(const Loader& loader, std::span<HookStatus* const> hooks);
+  bool can_be_typed(const Hook& hook, const KernelTypes& types, BpfObject::Plan& plan) const;
+  void attach_all(const Loader& loader, std::span<HookStatus* const> hooks);
 
   CaptureSettings settings_;
-  BpfObject::Plan plan_;
-  const BpfObject& first_;
   std::vector<HookStatus> statuses_;
+  std::vector<HookStatus*> chosen_;
   Group lasting_;
   Group path_;
   std::vector<std::pair<HookStatus*, const BpfObject*>> detached_;  // loaded, and in `path_`

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
-#include <future>
 #include <utility>
 
 #include "base/log.h"
@@ -31,19 +30,13 @@ constexpr std::string_view kDirectMap = "page_offset_base";
 const std::string kTcIngress = "dnstrace_in";
 const std::string kTcEgress = "dnstrace_out";
 
-std::unique_ptr<KernelSymbols> read_symbol_table() {
+std::unique_ptr<KernelSymbols> find_symbols(const CaptureSettings& settings) {
+  if (auto lookup = settings.without.contains(std::string(kSymbolLookup)) ? nullptr : start_symbol_lookup())
+    return lookup;
   std::set<std::string_view> wanted{kPageArray, kDirectMap};
   for (const Hook& hook : all_hooks()) wanted.insert({hook.name, hook.module.symbol});
   wanted.erase("");
   return std::make_unique<SymbolTable>(wanted);
-}
-
-std::future<std::unique_ptr<KernelSymbols>> find_symbols(const CaptureSettings& settings) {
-  auto lookup = settings.without.contains(std::string(kSymbolLookup)) ? nullptr : start_symbol_lookup();
-  // Reading the table takes as long as all that can be done without it.
-  if (!lookup) return std::async(read_symbol_table);
-  return std::async(std::launch::deferred,
-                    [ready = std::move(lookup)]() mutable { return std::move(ready); });
 }
 
 dt_config config_for(const CaptureSettings& settings, const KernelTypes& types) {
@@ -76,20 +69,22 @@ void allow_page_reading(const KernelSymbols& symbols, dt_config& config) {
   config.page_offset_base_symbol = symbols.address_of(kDirectMap);
 }
 
-// Loads the tc programs with the maps, since each object costs a reading of the kernel's types. They show
-// whether this kernel lets memory be read directly.
-Result<BpfObject> load_first(const CaptureSettings& settings, const KernelTypes& types,
-                             BpfObject::Plan& plan) {
-  const bool may_cast = settings.btf_file.empty() && !settings.without.contains(std::string(kDirectReading));
-  if (const auto cast = may_cast ? types.function("bpf_rdonly_cast", "") : std::nullopt) {
-    BpfObject::Plan direct = plan;
-    direct.cast_function = cast->type_id;
-    direct.bytes_type = types.struct_id("new_utsname");
-    if (auto loaded = BpfObject::load(direct, {kTcIngress, kTcEgress}, nullptr)) {
-      plan = direct;
-      return loaded;
-    }
+void allow_direct_reading(const CaptureSettings& settings, const KernelTypes& types, BpfObject::Plan& plan) {
+  if (!settings.btf_file.empty() || settings.without.contains(std::string(kDirectReading))) return;
+  if (const auto cast = types.function("bpf_rdonly_cast", "")) {
+    plan.cast_function = cast->type_id;
+    plan.bytes_type = types.struct_id("new_utsname");
   }
+}
+
+// Loads the hooks' and the tc programs with the maps, since each object costs a reading of the kernel's
+// types. If that fails, the tc programs alone show whether this kernel lets memory be read directly.
+Result<BpfObject> load_first(BpfObject::Plan& plan, std::set<std::string> programs) {
+  programs.insert({kTcIngress, kTcEgress});
+  if (auto all = BpfObject::load(plan, programs, nullptr)) return all;
+  auto loaded = BpfObject::load(plan, {kTcIngress, kTcEgress}, nullptr);
+  if (loaded || plan.bytes_type == 0) return loaded;
+  plan.cast_function = plan.bytes_type = 0;
   return BpfObject::load(plan, {kTcIngress, kTcEgress}, nullptr);
 }
 
@@ -116,13 +111,13 @@ void set_ports(dt_control& control, const std::vector<uint16_t>& dns_ports) {
 
 }  // namespace
 
-Tracer::Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps,
+Tracer::Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps, HookSet hooks,
                const KernelTypes& types)
     : settings_(settings),
       plan_(std::move(plan)),
       maps_(std::move(maps)),
       decoder_(types.drop_reasons()),
-      hooks_(settings_, plan_, maps_),
+      hooks_(std::move(hooks)),
       state_(settings.standby ? State::standing_by : State::awake),
       wants_awake_(!settings.standby) {}
 
@@ -130,7 +125,6 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   route_libbpf_messages();
   if (const Status status = KernelTypes::are_present(settings.btf_file); !status) return status.error();
   std::set<std::string> modules = loaded_modules();
-  auto finding = find_symbols(settings);
   auto types = KernelTypes::load(settings.btf_file);
   if (!types) return types.error();
   if (!types->has_struct("bpf_ringbuf"))
@@ -144,15 +138,18 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   }
   BpfObject::Plan plan{config_for(settings, *types), settings.btf_file, settings.ring_bytes};
   plan.config.node_netns = node.inode();
-  auto maps = load_first(settings, *types, plan);
+  std::unique_ptr<KernelSymbols> symbols = find_symbols(settings);
+  if (!settings.without.contains(std::string(kPageReading))) allow_page_reading(*symbols, plan.config);
+  allow_direct_reading(settings, *types, plan);
+  HookSet hooks(settings);
+  hooks.notice_programs();
+  auto maps = load_first(plan, hooks.choose_forms(*types, *symbols, modules, plan));
   const Status tc_programs = maps ? Status() : maps.error();
   if (!maps) maps = BpfObject::load(plan, {}, nullptr);
   if (!maps) return Error{maps.error().message + " (--verbose shows why)"};
-  std::unique_ptr<KernelSymbols> symbols = finding.get();
-  if (!settings.without.contains(std::string(kPageReading))) allow_page_reading(*symbols, plan.config);
   set_ports(maps->control(), settings.dns_ports);
 
-  std::unique_ptr<Tracer> tracer(new Tracer(settings, plan, std::move(*maps), *types));
+  std::unique_ptr<Tracer> tracer(new Tracer(settings, plan, std::move(*maps), std::move(hooks), *types));
   auto drain = RingDrain::start(tracer->maps_.ring_fd(), tracer->maps_.control());
   if (!drain) return drain.error();
   tracer->drain_ = std::move(*drain);
@@ -162,11 +159,10 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
     tracer->paired_ = std::move(*paired);
   }
 
-  if (const Status status = tracer->hooks_.attach_extra_hooks(*types, *symbols); !status)
+  const HookSet::Loader loader{tracer->plan_, tracer->maps_};
+  if (const Status status = tracer->hooks_.attach_extra_hooks(loader, *types, *symbols); !status)
     return status.error();
-  const bool has_tcx = types->has_struct("tcx_link");
-  tracer->hooks_.notice_programs();
-  tracer->hooks_.attach_available(std::make_unique<KernelTypes>(std::move(*types)), *symbols, modules);
+  tracer->hooks_.attach_chosen(loader);
   if (const Status status = tracer->check_hooks(); !status) {
     if (!tracer->reads_directly()) return status.error();
     // A verifier may allow tc programs what it refuses to hooks.
@@ -175,7 +171,7 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
     indirect.without.emplace(kDirectReading);
     return start(indirect, node);
   }
-  if (const Status status = tracer->start_tc(node, has_tcx, tc_programs); !status) {
+  if (const Status status = tracer->start_tc(node, types->has_struct("tcx_link"), tc_programs); !status) {
     if (settings.tc != TcMode::automatic && settings.tc != TcMode::off) return status.error();
     tracer->tc_problem_ = status.error().message;
   }
@@ -319,8 +315,7 @@ void Tracer::report_skipped_hooks() {
 
 // Modules that load later bring hooks, and places where packets are dropped.
 void Tracer::refresh_symbols(const std::set<std::string>& modules) {
-  if (std::exchange(modules_with_symbols_, modules) != modules)
-    decoder_.set_symbols(find_symbols(settings_).get());
+  if (std::exchange(modules_with_symbols_, modules) != modules) decoder_.set_symbols(find_symbols(settings_));
 }
 
 void Tracer::watch_kernel(Time now) {
@@ -341,13 +336,15 @@ void Tracer::follow_encryption() {
 }
 
 void Tracer::attach_due_hooks() {
-  auto types = KernelTypes::load(settings_.btf_file);
-  if (!types) {
+  // The types go before the load. libbpf reads a copy of its own, and the two would be the peak of memory.
+  if (const auto types = KernelTypes::load(settings_.btf_file)) {
+    hooks_.choose_forms(*types, decoder_.symbols(), modules_, plan_);
+  } else {
     log::warn(types.error().message);
     hooks_.give_up_path(types.error().message);
     return;
   }
-  hooks_.attach_available(std::make_unique<KernelTypes>(std::move(*types)), decoder_.symbols(), modules_);
+  hooks_.attach_chosen({plan_, maps_});
   if (state_ == State::awake) hooks_.attach_path(Time::max());
   if (sink_ == nullptr) return;
   Coverage coverage = hooks_.coverage();

@@ -50,7 +50,8 @@ class Tracer {
   std::vector<std::string> blind_spots() const;
 
  private:
-  Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps, const KernelTypes& types);
+  Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps, HookSet hooks,
+         const KernelTypes& types);
 
   Status start_tc(const Netns& node, bool has_tcx, const Status& programs);
   Status check_hooks() const;
@@ -64,7 +65,7 @@ class Tracer {
 
   CaptureSettings settings_;
   BpfObject::Plan plan_;
-  BpfObject maps_;  // and the tc programs
+  BpfObject maps_;  // and the first programs
   Decoder decoder_;
   HookSet hooks_;
   std::unique_ptr<TcHooks> tc_;
