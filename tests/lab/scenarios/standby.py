@@ -29,7 +29,8 @@ def of_type(tracer: Tracer, kind: str) -> list[Record]:
 
 
 def attached_links(tracer: Tracer) -> int:
-    return run(None, f"ls -l /proc/{tracer.process.pid}/fd").count("bpf_link")
+    # ls fails if another file is closed as it lists them, and lists the rest all the same.
+    return run(None, f"ls -l /proc/{tracer.process.pid}/fd", check=False).count("bpf_link")
 
 
 @scripted("on standby, healthy queries and probes of every kind are counted at both nodes, and wake nothing", core=True)
