@@ -32,6 +32,13 @@ std::optional<Time> History::find(Fact fact, uint64_t hash) const {
   return found == times_.end() ? std::nullopt : std::optional(found->second);
 }
 
+void History::note_query(const Address& target, const Address& backend, Time time) {
+  note(Fact::asked, target.hash(), time);
+  if (backend == target) return;
+  note(Fact::translated, target.hash(), time);
+  note(Fact::backend, backend.hash(), time);
+}
+
 void History::add(const Journey& journey, const Address& next_hop) {
   if (!journey.request) return;
   const Address& target = journey.asked.dst.address;
@@ -43,11 +50,7 @@ void History::add(const Journey& journey, const Address& next_hop) {
   if (gist == last_noted_.first && journey.start - last_noted_.second < 10ms) return;
   last_noted_ = {gist, journey.start};
 
-  if (journey.dns.question) note(Fact::asked, target.hash(), journey.start);
-  if (journey.dns.question && backend != target) {
-    note(Fact::translated, target.hash(), journey.start);
-    note(Fact::backend, backend.hash(), journey.start);
-  }
+  if (journey.dns.question) note_query(target, backend, journey.start);
   if (!journey.answered_at || journey.client_netns == 0) return;
   note(Fact::backend_answered, backend.hash(), *journey.answered_at);
   if (journey.nat && journey.dns.rcode.value_or(0) == 0)
@@ -66,13 +69,8 @@ void History::add(const Journey& journey, const Address& next_hop) {
 
 void History::add_from_standby(const Journey& journey) {
   if (!journey.request || !journey.dns.question) return;
-  const Address& target = journey.asked.dst.address;
   const Address& backend = journey.request->last().tuple.dst.address;
-  note(Fact::asked, target.hash(), journey.start);
-  if (backend != target) {
-    note(Fact::translated, target.hash(), journey.start);
-    note(Fact::backend, backend.hash(), journey.start);
-  }
+  note_query(journey.asked.dst.address, backend, journey.start);
   if (journey.answered_at && journey.client_netns != 0) note_standby_answer(backend, *journey.answered_at);
 }
 

@@ -63,6 +63,7 @@ class History {
   };
 
   void note(Fact fact, uint64_t hash, Time time);
+  void note_query(const Address& target, const Address& backend, Time time);
   std::optional<Time> find(Fact fact, uint64_t hash) const;
 
   std::unordered_map<uint64_t, Time> times_;
