@@ -99,6 +99,7 @@ __noinline __u32 find_way(__u32 site) {
 static __always_inline void hand_over(struct dt_query* query) {
   if (query->handed_over) return;
   query->handed_over = true;
+  query->table_hops = table_hops();
   const bool filling = bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > settings.wake_bytes;
   if (bpf_ringbuf_output(&records, query, sizeof(*query), filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
     __sync_fetch_and_add(&control.lost_records, 1);

@@ -22,34 +22,38 @@ __noinline __u32 send_frame_bytes(struct __sk_buff* ctx, __u64 packet, __u32 sta
   return offset;
 }
 
-static __always_inline struct dt_packet_record* start_crossing_report(struct __sk_buff* ctx,
-                                                                      const struct sk_buff* skb,
-                                                                      enum dt_site site) {
-  const __u64 header = network_header_of(skb);
-  const __u16 ethertype = bpf_ntohs(ctx->protocol);
+static __always_inline void report_crossing(struct report report, const struct __sk_buff* ctx,
+                                            const struct sk_buff* skb) {
+  report.record->netns = settings.node_netns;
+  report.record->ifindex = ctx->ifindex;
+  const struct net_device* dev = FETCH(skb, dev);
+  FETCH_WORDS(&report.record->device, dev, name);
+  submit_hop(report);
+}
+
+static __noinline int on_any_crossing(struct __sk_buff* ctx, enum dt_site site) {
+  const struct sk_buff* skb = (void*)address_of(ctx);
   struct sighting seen;
-  if (!sight_any(skb, header, ethertype, &seen, site)) return NULL;
+  if (!sight_any(skb, network_header_of(skb), bpf_ntohs(ctx->protocol), &seen, site)) return TC_CONTINUE;
   struct dt_packet_slot* slot = slot_for(skb);
   if (slot->needs_bytes) {
     const __u32 wanted = bytes_wanted(&seen.parsed.headers, slot->role);
     const __u32 start = seen.parsed.payload - (__u64)READ(skb, data);
     slot->needs_bytes = send_frame_bytes(ctx, slot->packet, start, wanted) < wanted;
   }
-  return start_report(skb, &seen, site);
+  const struct report report = {.record = start_report(skb, &seen, site)};
+  if (report.record) report_crossing(report, ctx, skb);
+  return TC_CONTINUE;
 }
 
 static __always_inline int on_crossing(struct __sk_buff* ctx, enum dt_site site) {
   // The context is the sk_buff.
   const struct sk_buff* skb = (void*)address_of(ctx);
-  if (!is_followed(skb)) return TC_CONTINUE;
-  struct dt_packet_record* record = start_fast_report(skb, slot_for(skb), network_header_of(skb), site);
-  if (!record) record = start_crossing_report(ctx, skb, site);
-  if (!record) return TC_CONTINUE;
-  record->netns = settings.node_netns;
-  record->ifindex = ctx->ifindex;
-  const struct net_device* dev = FETCH(skb, dev);
-  FETCH_WORDS(&record->device, dev, name);
-  submit_record(record);
+  struct dt_packet_slot* slot = own_slot_of(skb);
+  if (!slot) return TC_CONTINUE;
+  const struct report report = start_fast_report(skb, slot, network_header_of(skb), site);
+  if (!report.record) return on_any_crossing(ctx, site);
+  report_crossing(report, ctx, skb);
   return TC_CONTINUE;
 }
 

@@ -6,26 +6,32 @@
 
 #include "lib/report.h"
 
-// `slot` holds the packet. Null for any other sighting, for which the caller takes the slow path.
-static __always_inline struct dt_packet_record* start_fast_report(const struct sk_buff* skb,
-                                                                  struct dt_packet_slot* slot, __u64 header,
-                                                                  enum dt_site site) {
-  if (!slot->shape || (slot->ended | slot->needs_bytes) || !control.live) return NULL;
+// `slot` holds the packet. There is no record for any other sighting, and the caller then takes the slow
+// path.
+static __always_inline struct report start_fast_report(const struct sk_buff* skb, struct dt_packet_slot* slot,
+                                                       __u64 header, enum dt_site site) {
+  const struct report none = {};
+  if (!slot->shape || (slot->ended | slot->needs_bytes) || !control.live) return none;
   union dt_datagram datagram;
   copy_words(&datagram, header, sizeof(datagram));
-  if (shape_of(datagram.words) != slot->shape) return NULL;
+  if (shape_of(datagram.words) != slot->shape) return none;
   const __u64 time = bpf_ktime_get_ns();
-  if (site == DT_SITE_RECEIVE && time - slot->seen_at >= MAX_LINK_CROSSING_NS) return NULL;
+  if (site == DT_SITE_RECEIVE && time - slot->seen_at >= MAX_LINK_CROSSING_NS) return none;
   // The slow path counts the loss.
-  struct dt_packet_record* record = bpf_ringbuf_reserve(&records, sizeof(*record), 0);
-  if (!record) return NULL;
+  const struct report report = reserve_hop();
+  struct dt_packet_record* record = report.record;
+  if (!record) return none;
 
   slot->seen_at = time;
   slot->in_stack = is_in_stack(site);
-  record->type = DT_RECORD_DATAGRAM;
-  if (!describe_packet(record, skb, slot, site)) return NULL;
-  if (site == DT_SITE_DELIVER) slot->ended = true;
   record->time = time;
   record->datagram = datagram;
-  return record;
+  if (!take_from_slot(record, skb, slot, site)) {
+    record->type = DT_RECORD_VOID;
+    submit_hop(report);
+    return none;
+  }
+  record->type = DT_RECORD_DATAGRAM;
+  if (site == DT_SITE_DELIVER) slot->ended = true;
+  return report;
 }

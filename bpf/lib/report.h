@@ -1,6 +1,7 @@
 // Writes a sighting to the ring buffer.
 #pragma once
 
+#include "lib/hop_table.h"
 #include "lib/payload.h"
 #include "lib/tracking.h"
 
@@ -34,9 +35,9 @@ static __always_inline __u8 conntrack_state_of(const struct sk_buff* skb) {
   return entry > CONNTRACK_INFO_MASK ? (entry & CONNTRACK_INFO_MASK) + 1 : 0;
 }
 
-// Discards the record if the slot has gone to another packet meanwhile.
-static __always_inline bool describe_packet(struct dt_packet_record* record, const struct sk_buff* skb,
-                                            struct dt_packet_slot* slot, enum dt_site site) {
+// False if the slot has gone to another packet meanwhile.
+static __always_inline bool take_from_slot(struct dt_packet_record* record, const struct sk_buff* skb,
+                                           struct dt_packet_slot* slot, enum dt_site site) {
   record->site = site;
   record->role = slot->role;
   record->packet = slot->packet;
@@ -44,13 +45,18 @@ static __always_inline bool describe_packet(struct dt_packet_record* record, con
   record->notes = slot->notes;
   record->details.nat_path = slot->nat_path;
   record->conntrack = conntrack_state_of(skb);
-  if (!still_holds(slot, skb)) {
-    bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
-    return false;
-  }
+  if (!still_holds(slot, skb)) return false;
   slot->notes = 0;
   slot->nat_path = 0;
   return true;
+}
+
+// The same for a record in the ring, which it then discards.
+static __always_inline bool describe_packet(struct dt_packet_record* record, const struct sk_buff* skb,
+                                            struct dt_packet_slot* slot, enum dt_site site) {
+  if (take_from_slot(record, skb, slot, site)) return true;
+  bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
+  return false;
 }
 
 // Starts a record with what all sites share. The caller adds the place and submits it.
@@ -64,7 +70,7 @@ static __always_inline struct dt_packet_record* start_report(const struct sk_buf
     slot->needs_bytes =
         send_payload(slot->packet, address_of(skb), parsed->payload, parsed->linear_end, wanted) < wanted;
   }
-  struct dt_packet_record* record = reserve_record(sizeof(*record));
+  struct dt_packet_record* record = reserve_packet_record();
   if (!record) return NULL;
   record->type = DT_RECORD_PACKET;
   if (!describe_packet(record, skb, slot, site)) return NULL;

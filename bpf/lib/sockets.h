@@ -49,6 +49,7 @@ static __always_inline void report_socket(const struct sock* sk, struct dt_socke
   record->netns = netns_of_socket(sk);
   if (record->process.pid) read_ipc_namespace(&record->process, record->netns);
   record->time = bpf_ktime_get_ns();
+  record->table_hops = table_hops();
   if (bpf_ringbuf_output(&records, record, sizeof(*record), BPF_RB_NO_WAKEUP)) {
     __sync_fetch_and_add(&control.lost_records, 1);
   }

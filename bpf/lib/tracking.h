@@ -54,6 +54,18 @@ static __always_inline bool is_followed(const void* skb) {
   return pair[0].skb == skb || pair[1].skb == skb;
 }
 
+// Null if the packet has none.
+static __always_inline struct dt_packet_slot* own_slot_of(const void* skb) {
+  struct dt_packet_slot* slot = slots_for(skb);
+  if (slot->skb != skb) {
+    barrier_var(slot);
+    if ((++slot)->skb != skb) return NULL;
+  }
+  barrier_var(slot);
+  if (!slot) __builtin_unreachable();
+  return slot;
+}
+
 static __always_inline void forget(const void* skb) {
   struct dt_packet_slot* slot = slot_for(skb);
   if (slot->skb == skb) slot->skb = NULL;

@@ -49,13 +49,13 @@ static __noinline int on_any_receive(const struct sk_buff* skb) {
 
 ON_TRACEPOINT(netif_receive_skb) {
   const struct sk_buff* skb = (void*)ctx[0];
-  if (!is_followed(skb))
+  struct dt_packet_slot* slot = own_slot_of(skb);
+  if (!slot)
     return is_plainly_not_followed((__u64)READ(skb, data), READ(skb, protocol)) ? 0 : on_any_receive(skb);
-  struct dt_packet_slot* slot = slot_for(skb);
-  struct dt_packet_record* record = start_fast_report(skb, slot, (__u64)READ(skb, data), DT_SITE_RECEIVE);
-  if (!record) return on_any_receive(skb);
-  place_on_arrival(record, skb, slot);
-  submit_record(record);
+  const struct report report = start_fast_report(skb, slot, (__u64)READ(skb, data), DT_SITE_RECEIVE);
+  if (!report.record) return on_any_receive(skb);
+  place_on_arrival(report.record, skb, slot);
+  submit_hop(report);
   return 0;
 }
 
@@ -81,13 +81,13 @@ static __noinline int on_any_transmit(const struct sk_buff* skb, const struct ne
 ON_TRACEPOINT(net_dev_start_xmit) {
   const struct sk_buff* skb = (void*)ctx[0];
   const struct net_device* dev = (void*)ctx[1];
-  if (!is_followed(skb)) return is_other_traffic(skb) ? 0 : on_any_transmit(skb, dev);
-  struct dt_packet_slot* slot = slot_for(skb);
-  struct dt_packet_record* record = start_fast_report(skb, slot, network_header_of(skb), DT_SITE_TRANSMIT);
-  if (!record) return on_any_transmit(skb, dev);
-  place_on_device(record, dev);
-  slot->sent_on = record->ifindex;
-  submit_record(record);
+  struct dt_packet_slot* slot = own_slot_of(skb);
+  if (!slot) return is_other_traffic(skb) ? 0 : on_any_transmit(skb, dev);
+  const struct report report = start_fast_report(skb, slot, network_header_of(skb), DT_SITE_TRANSMIT);
+  if (!report.record) return on_any_transmit(skb, dev);
+  place_on_device(report.record, dev);
+  slot->sent_on = report.record->ifindex;
+  submit_hop(report);
   return 0;
 }
 

@@ -77,30 +77,30 @@ ON_ENTRY(ip6_xmit) {
   return report_send(READ(sk, __sk_common.skc_net.net), skb, &seen, DT_SITE_SEND6_TCP);
 }
 
-static __always_inline int report_forward(struct dt_packet_record* record, const struct sk_buff* skb,
-                                          bool ipv6) {
-  if (!record) return 0;
+static __always_inline int report_forward(struct report report, const struct sk_buff* skb, bool ipv6) {
+  if (!report.record) return 0;
   const struct net_device* arrived_on = READ(skb, dev);
-  place_on_route(record, skb, READ(arrived_on, nd_net.net), ipv6);
-  submit_record(record);
+  place_on_route(report.record, skb, READ(arrived_on, nd_net.net), ipv6);
+  submit_hop(report);
   return 0;
 }
 
 static __noinline int on_any_forward4(const struct sk_buff* skb) {
-  return report_forward(sight_and_start_report(skb, DT_SITE_FORWARD4), skb, false);
+  return report_forward((struct report){.record = sight_and_start_report(skb, DT_SITE_FORWARD4)}, skb, false);
 }
 
 ON_ENTRY(ip_forward) {
   const struct sk_buff* skb = ARG(1);
-  if (!is_followed(skb)) return 0;
-  struct dt_packet_record* record =
-      start_fast_report(skb, slot_for(skb), network_header_of(skb), DT_SITE_FORWARD4);
-  return record ? report_forward(record, skb, false) : on_any_forward4(skb);
+  struct dt_packet_slot* slot = own_slot_of(skb);
+  if (!slot) return 0;
+  const struct report report = start_fast_report(skb, slot, network_header_of(skb), DT_SITE_FORWARD4);
+  return report.record ? report_forward(report, skb, false) : on_any_forward4(skb);
 }
 
 ON_ENTRY(ip6_forward) {
   const struct sk_buff* skb = ARG(1);
-  return is_followed(skb) ? report_forward(sight_and_start_report(skb, DT_SITE_FORWARD6), skb, true) : 0;
+  if (!is_followed(skb)) return 0;
+  return report_forward((struct report){.record = sight_and_start_report(skb, DT_SITE_FORWARD6)}, skb, true);
 }
 
 ON_ENTRY(__neigh_event_send) {
@@ -184,14 +184,14 @@ static __noinline int on_any_delivery(const struct sock* sk, const struct sk_buf
   return 0;
 }
 
-static __noinline bool report_fast_delivery(const struct sock* sk, const struct sk_buff* skb) {
+static __noinline bool report_fast_delivery(const struct sock* sk, const struct sk_buff* skb,
+                                            struct dt_packet_slot* slot) {
   if (!takes_udp_or_tcp(sk)) return false;
-  struct dt_packet_record* record =
-      start_fast_report(skb, slot_for(skb), network_header_of(skb), DT_SITE_DELIVER);
-  if (!record) return false;
-  place_in_socket(record, sk);
-  record->details.limit = READ(sk, sk_rcvbuf);
-  submit_record(record);
+  const struct report report = start_fast_report(skb, slot, network_header_of(skb), DT_SITE_DELIVER);
+  if (!report.record) return false;
+  place_in_socket(report.record, sk);
+  report.record->details.limit = READ(sk, sk_rcvbuf);
+  submit_hop(report);
   return true;
 }
 
@@ -205,8 +205,9 @@ static __always_inline bool delivers_other_traffic(const struct sk_buff* skb) {
 ON_ENTRY(sk_filter_trim_cap) {
   const struct sock* sk = ARG(1);
   const struct sk_buff* skb = ARG(2);
+  struct dt_packet_slot* slot = own_slot_of(skb);
   // The fast path cannot pair an answer with a query from before the waking.
-  const bool is_done = is_followed(skb) ? !settings.pairs_queries && report_fast_delivery(sk, skb)
-                                        : delivers_other_traffic(skb);
+  const bool is_done =
+      slot ? !settings.pairs_queries && report_fast_delivery(sk, skb, slot) : delivers_other_traffic(skb);
   return is_done ? 0 : on_any_delivery(sk, skb);
 }

@@ -33,8 +33,9 @@ struct dt_config {
   __u16 wants_headers;
   __u16 wants_stacks;
   __u16 may_stand_by;
-  __u16 pairs_queries;  // on standby, so that user space need not see the good answers
-  __u32 overdue_ns;     // a query that is answered later than this is not counted in the kernel
+  __u16 pairs_queries;   // on standby, so that user space need not see the good answers
+  __u32 overdue_ns;      // a query that is answered later than this is not counted in the kernel
+  __u64 hop_table_size;  // a power of two, or zero where the kernel cannot fill one
   struct dt_probe_target probe_targets[DT_MAX_PROBE_TARGETS];
 };
 
@@ -56,4 +57,7 @@ struct dt_control {
   __u8 port_uses[DT_PORT_COUNT];
   // The namespaces of pods that serve DNS, each at its number modulo the size.
   __u32 dns_pods[DT_DNS_POD_SLOTS];
+  // Of the hop table. They change all the time, so they keep away from what every packet reads.
+  __u64 hops_written;
+  __u64 hops_read;
 };

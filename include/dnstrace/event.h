@@ -6,7 +6,8 @@
 #endif
 
 enum dt_record_type {
-  DT_RECORD_PACKET = 1,
+  DT_RECORD_VOID,  // begun, and then given up
+  DT_RECORD_PACKET,
   DT_RECORD_BYTES,
   DT_RECORD_SOCKET,
   DT_RECORD_RULE_PATH,
@@ -140,14 +141,11 @@ struct dt_packet_record {
   __u8 conntrack;  // zero without an entry, else ip_conntrack_info plus one
   __u32 netns;
   __u64 time;
-  __u64 packet;  // stays the same for as long as one sk_buff carries the packet
+  __u64 table_hops;  // how many hops had gone into the hop table before it; in the table, with it
+  __u64 packet;      // stays the same for as long as one sk_buff carries the packet
   __u32 ifindex;
   __u32 mark;
   char device[DT_NAME_SIZE];
-  union {
-    struct dt_headers headers;
-    union dt_datagram datagram;
-  };
   union {
     union dt_address next_hop;  // send, forward and neighbour sites
     struct dt_drop drop;        // hook sites have its location too
@@ -164,6 +162,16 @@ struct dt_packet_record {
     __u32 outer_id;  // inside WireGuard or IPsec: from the session's number and the packet's; never zero
     __u32 redirect_target;  // otherwise, at a drop: what a program on this CPU last redirected to, plus one
   };
+  union {
+    struct dt_headers headers;
+    union dt_datagram datagram;
+  };
+};
+
+// A place in the hop table, which holds a dt_packet_record up to the end of its `datagram`. See
+// bpf/lib/hop_table.h.
+struct dt_table_hop {
+  __u64 words[(__builtin_offsetof(struct dt_packet_record, datagram) + sizeof(union dt_datagram)) / 8];
 };
 
 // A piece of payload. The pieces precede the packet record that they belong to.
@@ -206,6 +214,7 @@ struct dt_socket_record {
   __u8 unused;
   __u32 netns;
   __u64 time;
+  __u64 table_hops;  // as in a dt_packet_record
   struct dt_headers headers;
   struct dt_process process;
   __s32 error;
@@ -246,9 +255,9 @@ struct dt_filter_record {
 #define DT_ASSERT_SIZE(type, size) _Static_assert(sizeof(struct type) == (size), #type)
 #endif
 DT_ASSERT_SIZE(dt_headers, 88);
-DT_ASSERT_SIZE(dt_packet_record, 184);
+DT_ASSERT_SIZE(dt_packet_record, 192);
 DT_ASSERT_SIZE(dt_bytes_record, 288);
-DT_ASSERT_SIZE(dt_socket_record, 136);
+DT_ASSERT_SIZE(dt_socket_record, 144);
 DT_ASSERT_SIZE(dt_rule_record, 536);
 DT_ASSERT_SIZE(dt_filter_record, 16);
 DT_ASSERT_SIZE(dt_detail_record, 280);

@@ -33,6 +33,7 @@ struct dt_query {
   __u16 bucket;
   __u16 unused;
   __u32 buffer_limit;  // of the server's socket
+  __u64 table_hops;    // as in a dt_packet_record
   __u64 packet;        // the request's id; the reply's is the next
   // Each is zero until it has happened on this node.
   __u64 sent_at;

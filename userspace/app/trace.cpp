@@ -19,7 +19,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr int kKeptFreeMemory = 8 << 20;
-constexpr int kPollMilliseconds = 50;
+constexpr Duration kCommandPollInterval = 50ms;
+constexpr Duration kPollInterval = 500ms;
 
 bool input_has_ended() {
   std::array<char, 4096> discarded{};
@@ -62,10 +63,13 @@ class TraceCommand {
   void watch() {
     const Clock::time_point started = Clock::now();
     while (trace_.is_wanted() && !interrupted_ && !command_is_settled()) {
-      if (options_.duration && Clock::now() - started >= *options_.duration) return;
+      Duration wait = child_ ? kCommandPollInterval : kPollInterval;
+      if (options_.duration) wait = std::min<Duration>(wait, *options_.duration - (Clock::now() - started));
+      if (wait <= 0s) return;
       std::array<pollfd, 2> sources{
           {{signals_.fd(), POLLIN, 0}, {options_.until_eof ? STDIN_FILENO : -1, POLLIN, 0}}};
-      poll(sources.data(), sources.size(), kPollMilliseconds);
+      poll(sources.data(), sources.size(),
+           static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(wait).count()));
       interrupted_ = sources[0].revents != 0 && signals_.take();
       if (sources[1].revents != 0 && input_has_ended()) return;
     }

@@ -23,6 +23,11 @@ inline int64_t nanoseconds_of(Time time) {
   return time.time_since_epoch().count();
 }
 
+// Whether a period of the clock has begun in between. Chores that go by this share their wake-ups.
+inline bool is_new_period(Time last, Time now, Duration period) {
+  return last.time_since_epoch() / period != now.time_since_epoch() / period;
+}
+
 Time monotonic_now();
 // Add this to a Time to get the time since the Unix epoch.
 Duration wall_clock_offset();

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <elf.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -85,22 +86,37 @@ void release_pages(const void* constants, size_t size) {
   if (std::align(page, page, start, size) != nullptr) madvise(start, size / page * page, MADV_DONTNEED);
 }
 
-// The embedded object, with the placeholders of bpf/lib/memory.h filled in.
+// Fills in the placeholders of bpf/lib/memory.h.
+void adapt(bpf_insn& instruction, const BpfObject::Plan& plan) {
+  if (instruction.imm == DT_TYPE_PLACEHOLDER && instruction.code == (BPF_ALU64 | BPF_MOV | BPF_K)) {
+    instruction.imm = static_cast<int32_t>(plan.bytes_type);
+  } else if (instruction.imm == DT_CAST_PLACEHOLDER && instruction.code == (BPF_JMP | BPF_CALL) &&
+             plan.bytes_type != 0) {
+    instruction.src_reg = BPF_PSEUDO_KFUNC_CALL;
+    instruction.imm = static_cast<int32_t>(plan.cast_function);
+  } else if (instruction.code == (BPF_STX | BPF_ATOMIC | BPF_DW) && plan.config.hop_table_size == 0) {
+    // Linux 5.10 refuses the hop table's exchanges even where they cannot be reached.
+    instruction.imm = BPF_ADD;
+  }
+}
+
+// The embedded object, whose instructions are aligned.
 std::vector<bpf_insn> object_for(const BpfObject::Plan& plan) {
   size_t size = 0;
-  const void* embedded = dnstrace_bpf__elf_bytes(&size);
-  // Its instructions are aligned, and nothing else in it looks like those.
+  const auto* embedded = static_cast<const char*>(dnstrace_bpf__elf_bytes(&size));
   std::vector<bpf_insn> object(size / sizeof(bpf_insn) + 1);
   std::memcpy(object.data(), embedded, size);
-  release_pages(embedded, size);
-  for (bpf_insn& each : object) {
-    if (each.imm == DT_TYPE_PLACEHOLDER && each.code == (BPF_ALU64 | BPF_MOV | BPF_K)) {
-      each.imm = static_cast<int32_t>(plan.bytes_type);
-    } else if (each.imm == DT_CAST_PLACEHOLDER && each.code == (BPF_JMP | BPF_CALL) && plan.bytes_type != 0) {
-      each.src_reg = BPF_PSEUDO_KFUNC_CALL;
-      each.imm = static_cast<int32_t>(plan.cast_function);
-    }
+  Elf64_Ehdr header;
+  std::memcpy(&header, embedded, sizeof(header));
+  for (size_t i = 0; i < header.e_shnum; i++) {
+    Elf64_Shdr section;
+    std::memcpy(&section, embedded + header.e_shoff + i * sizeof(section), sizeof(section));
+    if ((section.sh_flags & SHF_EXECINSTR) == 0) continue;
+    for (bpf_insn& each :
+         std::span(object).subspan(section.sh_offset / sizeof(bpf_insn), section.sh_size / sizeof(bpf_insn)))
+      adapt(each, plan);
   }
+  release_pages(embedded, size);
   return object;
 }
 
@@ -136,6 +152,7 @@ Result<BpfObject> BpfObject::load(const Plan& plan, const std::set<std::string>&
   bytes = std::vector<bpf_insn>();
   skeleton.rodata->settings = plan.config;
   bpf_map__set_max_entries(skeleton.maps.records, plan.ring_bytes);
+  bpf_map__set_max_entries(skeleton.maps.hop_table, plan.hop_table_entries());
   if (plan.config.pairs_queries != 0) {
     bpf_map__set_max_entries(skeleton.maps.query_sets, 1 << DT_QUERY_SET_BITS);
     bpf_map__set_max_entries(skeleton.maps.tallies, 1 << DT_TALLY_BITS);
@@ -179,6 +196,10 @@ int BpfObject::program_fd(const std::string& program) const {
 
 int BpfObject::ring_fd() const {
   return bpf_map__fd(skeleton_->maps.records);
+}
+
+int BpfObject::hop_table_fd() const {
+  return bpf_map__fd(skeleton_->maps.hop_table);
 }
 
 int BpfObject::query_sets_fd() const {

@@ -1,6 +1,7 @@
 // One loaded instance of the embedded BPF object, with some of its programs.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <set>
 #include <vector>
@@ -31,6 +32,8 @@ class BpfObject {
     uint32_t cast_function = 0;
     uint32_t bytes_type = 0;
     std::map<std::string, KernelFunction, std::less<>> functions;  // that fentry and fexit programs attach to
+
+    uint32_t hop_table_entries() const { return std::max<uint32_t>(config.hop_table_size, 1); }
   };
 
   // libbpf looks at the kernel's modules once for each instance, so a module that comes later needs a new
@@ -43,6 +46,7 @@ class BpfObject {
   Result<Attachment> attach_kprobe(const std::string& program, const std::string& function) const;
   int program_fd(const std::string& program) const;
   int ring_fd() const;
+  int hop_table_fd() const;
   int query_sets_fd() const;
   int tallies_fd() const;
   dt_control& control() const;

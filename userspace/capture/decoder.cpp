@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 
@@ -33,18 +34,50 @@ Leg leg_of(uint8_t role) {
 
 [[gnu::always_inline]] inline void read_place(const dt_packet_record& record, Hop& hop) {
   hop.time = time_at(record.time);
-  hop.leg = leg_of(record.role);
   hop.conntrack = static_cast<Conntrack>(record.conntrack);
   hop.netns = record.netns;
   hop.ifindex = record.ifindex;
   hop.mark = record.mark;
   std::memcpy(hop.device.letters.data(), record.device, sizeof(record.device));
   hop.notes = record.notes;
+}
+
+[[gnu::always_inline]] inline void read_place_of_datagram(const dt_packet_record& record, Hop& hop) {
+  read_place(record, hop);
+  if (record.site == DT_SITE_FORWARD4) hop.via = address_of(record.next_hop, record.next_hop_ipv6 != 0);
+}
+
+// Of a datagram.
+[[gnu::always_inline]] inline void read_headers(const dt_packet_record& record, Hop& hop) {
+  constexpr uint32_t kUdpHeaderSize = 8;
+  const auto& fields = record.datagram.fields;
   hop.packet = record.packet;
+  hop.leg = leg_of(record.role);
+  hop.tuple.src.address.set_ipv4(fields.src);
+  hop.tuple.src.port = ntohs(fields.src_port);
+  hop.tuple.dst.address.set_ipv4(fields.dst);
+  hop.tuple.dst.port = ntohs(fields.dst_port);
+  hop.length = ntohs(fields.udp_length) - kUdpHeaderSize;
+  hop.ip_id = ntohs(fields.ip_id);
+}
+
+bool is_onward(const dt_packet_record& record) {
+  return record.type == DT_RECORD_DATAGRAM && record.site < DT_SITE_DELIVER;
+}
+
+// Stands for all that read_headers() reads.
+auto constants_of(const dt_packet_record& record) {
+  const dt_datagram& datagram = record.datagram;
+  return std::tuple(record.packet, datagram.words[0], datagram.fields.src, datagram.words[2]);
+}
+
+// Nothing past its `datagram` may be read.
+const dt_packet_record& record_in(const dt_table_hop& hop) {
+  return reinterpret_cast<const dt_packet_record&>(hop);
 }
 
 Process process_of(const dt_process& raw) {
-  return {raw.pid, ShortName::of(bounded_string(raw.name, sizeof(raw.name))), raw.ipc_namespace};
+  return {raw.pid, std::bit_cast<ShortName>(raw.name), raw.ipc_namespace};
 }
 
 // The kernel's records are aligned to eight bytes.
@@ -70,16 +103,16 @@ SocketEvent socket_event(const dt_socket_record& record) {
           .may_be_dns_servers = (record.role & DT_ROLE_HANDSHAKE) != 0};
 }
 
-IcmpEvent icmp_event(const dt_packet_record& record, const Hop& hop) {
+[[gnu::noinline]] void pass_on_icmp(const dt_packet_record& record, const Hop& hop, EventSink& sink) {
   const dt_headers& headers = record.headers;
   const bool ipv6 = (headers.flags & DT_OUTER_IPV6) != 0;
-  return {.packet = record.packet,
-          .hop = hop,
-          .first_sight = record.first_sight != 0,
-          .protocol = static_cast<Protocol>(headers.protocol),
-          .icmp = {headers.icmp_type, headers.icmp_code, ipv6},
-          .sender = address_of(headers.outer_src, ipv6),
-          .dns_id = headers.seq != 0 ? std::optional<uint16_t>(headers.seq >> 16) : std::nullopt};
+  sink.on_icmp({.packet = record.packet,
+                .hop = hop,
+                .first_sight = record.first_sight != 0,
+                .protocol = static_cast<Protocol>(headers.protocol),
+                .icmp = {headers.icmp_type, headers.icmp_code, ipv6},
+                .sender = address_of(headers.outer_src, ipv6),
+                .dns_id = headers.seq != 0 ? std::optional<uint16_t>(headers.seq >> 16) : std::nullopt});
 }
 
 }  // namespace
@@ -109,8 +142,10 @@ std::string_view Decoder::reason_name(uint32_t reason) {
   return entry->second;
 }
 
-void Decoder::decode_other(Bytes record, EventSink& sink) {
-  if (const auto* packet = view_as<dt_packet_record>(record, DT_RECORD_PACKET)) {
+void Decoder::decode(Bytes record, EventSink& sink) {
+  if (const auto* datagram = view_as<dt_packet_record>(record, DT_RECORD_DATAGRAM)) {
+    decode({reinterpret_cast<const dt_table_hop*>(datagram), 1}, sink);
+  } else if (const auto* packet = view_as<dt_packet_record>(record, DT_RECORD_PACKET)) {
     if (packet->site < DT_SITE_COUNT) on_packet(*packet, sink);
   } else if (const auto* bytes = view_as<dt_bytes_record>(record, DT_RECORD_BYTES)) {
     on_bytes(*bytes);
@@ -208,6 +243,8 @@ inline void Decoder::fill_hop(const dt_packet_record& record, Hop& hop) {
   const dt_headers& headers = record.headers;
   const Hook& site = kHopHooks[record.site];
   read_place(record, hop);
+  hop.packet = record.packet;
+  hop.leg = leg_of(record.role);
   hop.step = site.step;
   hop.tunnel = static_cast<Tunnel>(headers.tunnel);
   read_tuple(headers, hop.tuple);
@@ -256,7 +293,7 @@ inline Bytes Decoder::take_payload(PacketId packet) {
 
 inline void Decoder::pass_on(const dt_packet_record& record, PacketEvent& event, EventSink& sink) {
   const dt_headers& headers = record.headers;
-  if ((headers.flags & DT_ICMP_ERROR) != 0) return sink.on_icmp(icmp_event(record, event.hop));
+  if ((headers.flags & DT_ICMP_ERROR) != 0) return pass_on_icmp(record, event.hop, sink);
   event.packet = record.packet;
   event.first_sight = record.first_sight != 0;
   event.kind = (record.role & DT_ROLE_DNS) != 0 ? Kind::dns : Kind::probe;
@@ -268,31 +305,52 @@ inline void Decoder::pass_on(const dt_packet_record& record, PacketEvent& event,
 }
 
 // The kernel sends these only from sites on the way and at delivery, and only after a packet's bytes.
-inline void Decoder::on_datagram(const dt_packet_record& record, EventSink& sink) {
-  constexpr uint32_t kUdpHeaderSize = 8;
-  const auto& fields = record.datagram.fields;
+void Decoder::on_datagram(const dt_packet_record& record, EventSink& sink) {
+  if (record.type != DT_RECORD_DATAGRAM || record.site >= DT_SITE_COUNT) return;
   PacketEvent& event = datagrams_[record.site];
-  Hop& hop = event.hop;
-  latest_time_ = time_at(record.time);
-  read_place(record, hop);
+  read_headers(record, event.hop);
+  read_place_of_datagram(record, event.hop);
+  if (record.site == DT_SITE_DELIVER) event.hop.limit = record.details.limit;
   event.packet = record.packet;
   event.nat_path = record.details.nat_path;
-  hop.tuple.src.address.set_ipv4(fields.src);
-  hop.tuple.src.port = ntohs(fields.src_port);
-  hop.tuple.dst.address.set_ipv4(fields.dst);
-  hop.tuple.dst.port = ntohs(fields.dst_port);
-  hop.length = event.payload_size = ntohs(fields.udp_length) - kUdpHeaderSize;
-  hop.ip_id = ntohs(fields.ip_id);
-  if (hop.step == Step::forward) hop.via = address_of(record.next_hop, record.next_hop_ipv6 != 0);
-  if (hop.step == Step::deliver) hop.limit = record.details.limit;
+  event.payload_size = event.hop.length;
   sink.on_packet(event);
 }
 
-// Most records are datagrams, which are spared the cost of decode_other()'s frame.
-void Decoder::decode(Bytes bytes, EventSink& sink) {
-  const auto* datagram = view_as<dt_packet_record>(bytes, DT_RECORD_DATAGRAM);
-  if (datagram == nullptr || datagram->site >= DT_SITE_COUNT) return decode_other(bytes, sink);
-  on_datagram(*datagram, sink);
+// Returns how many of the first hops it took. Those differ only in their places, so the rest is read once.
+size_t Decoder::append_onward(std::span<const dt_table_hop> hops, std::vector<Hop>& path) {
+  const dt_packet_record& first = record_in(hops.front());
+  read_headers(first, onward_);
+  if (onward_.leg != path.back().leg || (onward_.leg == Leg::request && onward_.tuple != path.back().tuple))
+    return 0;
+  const auto constant = constants_of(first);
+  auto next = hops.begin();
+  for (; next != hops.end() && path.size() != path.capacity(); ++next) {
+    const dt_packet_record& record = record_in(*next);
+    if (!is_onward(record) || constants_of(record) != constant) break;
+    const Hop& site = datagrams_[record.site].hop;
+    Hop& hop = path.emplace_back(onward_);
+    hop.step = site.step;
+    hop.function = site.function;
+    read_place_of_datagram(record, hop);
+  }
+  return next - hops.begin();
+}
+
+void Decoder::decode(std::span<const dt_table_hop> hops, EventSink& sink) {
+  if (hops.empty()) return;
+  latest_time_ = time_at(record_in(hops.back()).time);
+  const EventSink::AddHops add = [&](std::vector<Hop>& path) {
+    hops = hops.subspan(append_onward(hops, path));
+  };
+  while (!hops.empty()) {
+    const size_t left = hops.size();
+    const dt_packet_record& record = record_in(hops.front());
+    if (is_onward(record)) sink.extend_path(record.packet, add);
+    if (hops.size() != left) continue;
+    on_datagram(record, sink);
+    hops = hops.subspan(1);
+  }
 }
 
 void Decoder::on_packet(const dt_packet_record& record, EventSink& sink) {

@@ -20,7 +20,8 @@ class Decoder {
 
   void set_symbols(std::unique_ptr<KernelSymbols> symbols);
   const KernelSymbols& symbols() const { return *symbols_; }
-  void decode(Bytes bytes, EventSink& sink);
+  void decode(Bytes record, EventSink& sink);
+  void decode(std::span<const dt_table_hop> hops, EventSink& sink);
   // When the latest packet record was made.
   Time latest_time() const { return latest_time_; }
 
@@ -38,8 +39,8 @@ class Decoder {
   void on_encrypted_drop(const dt_packet_record& record, EventSink& sink);
   void on_detail(const dt_detail_record& record, EventSink& sink);
   void on_bytes(const dt_bytes_record& record);
-  void decode_other(Bytes record, EventSink& sink);
   void on_datagram(const dt_packet_record& record, EventSink& sink);
+  size_t append_onward(std::span<const dt_table_hop> hops, std::vector<Hop>& path);
   void on_packet(const dt_packet_record& record, EventSink& sink);
   static void fill_hop(const dt_packet_record& record, Hop& hop);
   void describe_end(const dt_packet_record& record, Hop& hop);
@@ -56,6 +57,7 @@ class Decoder {
   size_t waiting_ = 0;
   std::array<PacketEvent, DT_SITE_COUNT> events_;
   std::array<PacketEvent, DT_SITE_COUNT> datagrams_;
+  Hop onward_;
   std::map<std::pair<RulePathId, uint8_t>, std::string> jumps_;
   Time latest_time_{};
 };

@@ -1,10 +1,8 @@
 #include "capture/paired_queries.h"
 
 #include <arpa/inet.h>
-#include <sys/mman.h>
 
 #include <atomic>
-#include <cerrno>
 
 #include "capture/hooks.h"
 #include "model/summary.h"
@@ -63,28 +61,20 @@ PairedQuery decode_paired_query(const dt_query& query) {
   return paired;
 }
 
-void PairedQueries::Unmap::operator()(void* memory) const {
-  munmap(memory, size);
-}
-
-template <typename T>
-PairedQueries::Mapped<T> PairedQueries::map_table(int fd) {
-  void* memory = mmap(nullptr, sizeof(T), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-  return {memory == MAP_FAILED ? nullptr : static_cast<T*>(memory), Unmap{sizeof(T)}};
-}
-
 Result<PairedQueries> PairedQueries::map(const BpfObject& object, const CaptureSettings& settings) {
-  auto sets = map_table<Sets>(object.query_sets_fd());
-  auto tallies = map_table<Tallies>(object.tallies_fd());
-  if (!sets || !tallies) return system_error("cannot map the table of queries", errno);
-  return PairedQueries(std::move(sets), std::move(tallies), settings);
+  auto sets = MappedTable<dt_query_set>::map(object.query_sets_fd(), 1 << DT_QUERY_SET_BITS);
+  auto tallies = MappedTable<dt_tally>::map(object.tallies_fd(), 1 << DT_TALLY_BITS);
+  if (!sets || !tallies) return sets ? tallies.error() : sets.error();
+  return PairedQueries(std::move(*sets), std::move(*tallies), settings);
 }
 
-void PairedQueries::pass_on_older(Time than, Time now, EventSink& sink) {
+bool PairedQueries::pass_on_older(Time than, Time now, EventSink& sink) {
+  bool has_passed_any = false;
   const Time passed_until = std::exchange(passed_until_, std::max(than, passed_until_));
-  for (dt_query_set& set : *sets_) {
+  for (dt_query_set& set : sets_.entries()) {
     // Nearly all are empty, and this test needs no branch for each way.
     uint64_t any_open = 0;
+#pragma GCC unroll 8
     for (const uint64_t since : set.open_since) any_open |= since;
     for (size_t way = 0; any_open != 0 && way < DT_QUERY_WAYS; way++) {
       const std::atomic_ref shared(set.open_since[way]);
@@ -93,16 +83,19 @@ void PairedQueries::pass_on_older(Time than, Time now, EventSink& sink) {
       if (time_at(since) > passed_until) {
         const dt_query query = set.queries[way];
         std::atomic_thread_fence(std::memory_order_acquire);
-        if (shared.load() == since && query.handed_over == 0)
+        if (shared.load() == since && query.handed_over == 0) {
           sink.on_paired_query(decode_paired_query(query));
+          has_passed_any = true;
+        }
       }
       if (now - time_at(since) > timeout_) shared.compare_exchange_strong(since, 0);
     }
   }
+  return has_passed_any;
 }
 
 bool PairedQueries::has_any_before(Time time) const {
-  return any_of(*sets_, [&](const dt_query_set& set) {
+  return any_of(sets_.entries(), [&](const dt_query_set& set) {
     return std::any_of(set.open_since, std::end(set.open_since), [&](uint64_t since) {
       return time_at(since) > passed_until_ && time_at(since) < time;
     });
@@ -110,7 +103,7 @@ bool PairedQueries::has_any_before(Time time) const {
 }
 
 void PairedQueries::pass_on_tallies(Time since, Time now, EventSink& sink) {
-  for (dt_tally& tally : *tallies_) {
+  for (dt_tally& tally : tallies_.entries()) {
     if (tally.touched == 0 && tally.tag != DT_TALLY_RETIRED) continue;
     std::atomic_ref(tally.touched).store(0);
     AnswerTally news{since,
@@ -134,9 +127,9 @@ void PairedQueries::pass_on_tallies(Time since, Time now, EventSink& sink) {
 
 // A hook may be adding to one at this moment, so it is read once more before it is free.
 void PairedQueries::retire_tallies(Time now) {
-  const Duration between = kTallyLifetime / std::ssize(*tallies_);
+  const Duration between = kTallyLifetime / std::ssize(tallies_.entries());
   for (retired_at_ = std::max(retired_at_, now - kTallyLifetime); retired_at_ < now; retired_at_ += between) {
-    const std::atomic_ref tag((*tallies_)[next_to_retire_++ % tallies_->size()].tag);
+    const std::atomic_ref tag(tallies_.entries()[next_to_retire_++ % tallies_.entries().size()].tag);
     if (tag.load() != DT_TALLY_FREE) tag.store(DT_TALLY_RETIRED);
   }
 }

@@ -1,9 +1,8 @@
 // Reads the tables in which the kernel pairs and counts queries on standby.
 #pragma once
 
-#include <memory>
-
 #include "capture/bpf_object.h"
+#include "capture/mapped_table.h"
 #include "dnstrace/standby.h"
 #include "model/settings.h"
 
@@ -16,10 +15,13 @@ class PairedQueries {
  public:
   static Result<PairedQueries> map(const BpfObject& object, const CaptureSettings& settings);
 
-  // Passes on the queries that have become overdue, and forgets those that have timed out.
-  void pass_on_overdue(Time now, EventSink& sink) { pass_on_older(now - overdue_ - kMargin, now, sink); }
+  // Passes on the queries that have become overdue, and forgets those that have timed out. Returns whether it
+  // passed any on.
+  bool pass_on_overdue(Time now, EventSink& sink) {
+    return pass_on_older(now - overdue_ - kMargin, now, sink);
+  }
   // For when the hooks have stopped.
-  void pass_on_all(Time now, EventSink& sink) { pass_on_older(now, now, sink); }
+  bool pass_on_all(Time now, EventSink& sink) { return pass_on_older(now, now, sink); }
   void pass_on_tallies(Time since, Time now, EventSink& sink);
   bool has_any_before(Time time) const;
 
@@ -27,28 +29,18 @@ class PairedQueries {
   // For the two sides' readings of the clock.
   static constexpr Duration kMargin = 10ms;
 
-  struct Unmap {
-    size_t size;
-    void operator()(void* memory) const;
-  };
-  using Sets = std::array<dt_query_set, 1 << DT_QUERY_SET_BITS>;
-  using Tallies = std::array<dt_tally, 1 << DT_TALLY_BITS>;
-  template <typename T>
-  using Mapped = std::unique_ptr<T, Unmap>;
-
-  PairedQueries(Mapped<Sets> sets, Mapped<Tallies> tallies, const CaptureSettings& settings)
+  PairedQueries(MappedTable<dt_query_set> sets, MappedTable<dt_tally> tallies,
+                const CaptureSettings& settings)
       : sets_(std::move(sets)),
         tallies_(std::move(tallies)),
         overdue_(settings.overdue),
         timeout_(settings.timeout) {}
 
-  template <typename T>
-  static Mapped<T> map_table(int fd);
-  void pass_on_older(Time than, Time now, EventSink& sink);
+  bool pass_on_older(Time than, Time now, EventSink& sink);
   void retire_tallies(Time now);
 
-  Mapped<Sets> sets_;
-  Mapped<Tallies> tallies_;
+  MappedTable<dt_query_set> sets_;
+  MappedTable<dt_tally> tallies_;
   Duration overdue_;
   Duration timeout_;
   Time passed_until_{};

@@ -1,6 +1,7 @@
 #include "capture/ring_drain.h"
 
 #include <bpf/libbpf.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -11,10 +12,11 @@
 #include "dnstrace/event.h"
 
 namespace dnstrace {
-RingDrain::RingDrain(dt_control& control) : control_(control), ring_(nullptr, ring_buffer__free) {}
+RingDrain::RingDrain(int ring_fd, dt_control& control)
+    : ring_fd_(ring_fd), control_(control), ring_(nullptr, ring_buffer__free) {}
 
 Result<std::unique_ptr<RingDrain>> RingDrain::start(int ring_fd, dt_control& control) {
-  std::unique_ptr<RingDrain> drain(new RingDrain(control));
+  std::unique_ptr<RingDrain> drain(new RingDrain(ring_fd, control));
   drain->ring_.reset(ring_buffer__new(ring_fd, on_record, drain.get(), nullptr));
   if (!drain->ring_) return system_error("cannot map the ring buffer", errno);
   drain->wake_ = UniqueFd(epoll_create1(EPOLL_CLOEXEC));
@@ -99,6 +101,11 @@ bool RingDrain::consume() {
 bool RingDrain::refill() {
   const std::lock_guard lock(mutex_);
   return backlog_.empty() && consume();
+}
+
+bool RingDrain::is_ring_empty() const {
+  pollfd ring{ring_fd_, POLLIN, 0};
+  return poll(&ring, 1, 0) == 0;
 }
 
 std::optional<RingDrain::Batch> RingDrain::take() {

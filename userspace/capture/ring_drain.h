@@ -54,16 +54,19 @@ class RingDrain {
   bool refill();
   // The oldest of the backlog.
   std::optional<Batch> take();
+  // It is not, while a record is being written.
+  bool is_ring_empty() const;
   size_t backlog_bytes() const { return bytes_; }
 
  private:
-  explicit RingDrain(dt_control& control);
+  RingDrain(int ring_fd, dt_control& control);
   bool consume();
   void close_batch();
   void watch();
   int keep_other(const void* data, size_t size);
   static int on_record(void* self, void* data, size_t size);
 
+  int ring_fd_;
   dt_control& control_;
   std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> ring_;
   UniqueFd wake_;

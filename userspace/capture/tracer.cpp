@@ -17,6 +17,9 @@ namespace dnstrace {
 namespace {
 
 constexpr size_t kBatchesPerPoll = 16;
+// The hop table then takes about as much memory as the ring, up to the default size of that.
+constexpr uint32_t kRingBytesPerTableHop = 128;
+constexpr uint32_t kMostTableHops = 32768;
 // A record that one CPU has begun holds back those that others have finished.
 constexpr Duration kLateRecords = 20ms;
 // For attaching and detaching, between two looks at the events.
@@ -24,6 +27,9 @@ constexpr Duration kSlice = 50ms;
 // A large node's later devices get their tc hooks once the trace is running.
 constexpr Duration kTcTimeAtStart = 1s;
 constexpr Duration kTallyInterval = 1s;
+// A skipped hook casts doubt on all since the last reading, so readings are rare only while skips are.
+constexpr Duration kQuietSkipInterval = 1s;
+constexpr Duration kSkipsStayLikely = 10min;
 constexpr Duration kStandbyWatchInterval = 10s;
 constexpr std::string_view kPageArray = "vmemmap_base";
 constexpr std::string_view kDirectMap = "page_offset_base";
@@ -74,6 +80,8 @@ void allow_direct_reading(const CaptureSettings& settings, const KernelTypes& ty
   if (const auto cast = types.function("bpf_rdonly_cast", "")) {
     plan.cast_function = cast->type_id;
     plan.bytes_type = types.struct_id("new_utsname");
+    // Every kernel that can cast has the atomic instructions too.
+    plan.config.hop_table_size = std::min(settings.ring_bytes / kRingBytesPerTableHop, kMostTableHops);
   }
 }
 
@@ -84,7 +92,7 @@ Result<BpfObject> load_first(BpfObject::Plan& plan, std::set<std::string> progra
   if (auto all = BpfObject::load(plan, programs, nullptr)) return all;
   auto loaded = BpfObject::load(plan, {kTcIngress, kTcEgress}, nullptr);
   if (loaded || plan.bytes_type == 0) return loaded;
-  plan.cast_function = plan.bytes_type = 0;
+  plan.config.hop_table_size = plan.cast_function = plan.bytes_type = 0;
   return BpfObject::load(plan, {kTcIngress, kTcEgress}, nullptr);
 }
 
@@ -111,13 +119,14 @@ void set_ports(dt_control& control, const std::vector<uint16_t>& dns_ports) {
 
 }  // namespace
 
-Tracer::Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps, HookSet hooks,
-               const KernelTypes& types)
+Tracer::Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps,
+               MappedTable<dt_table_hop> hop_places, HookSet hooks, const KernelTypes& types)
     : settings_(settings),
       plan_(std::move(plan)),
       maps_(std::move(maps)),
       decoder_(types.drop_reasons()),
       hooks_(std::move(hooks)),
+      hop_places_(std::move(hop_places)),
       state_(settings.standby ? State::standing_by : State::awake),
       wants_awake_(!settings.standby) {}
 
@@ -149,7 +158,10 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   if (!maps) return Error{maps.error().message + " (--verbose shows why)"};
   set_ports(maps->control(), settings.dns_ports);
 
-  std::unique_ptr<Tracer> tracer(new Tracer(settings, plan, std::move(*maps), std::move(hooks), *types));
+  auto hop_places = MappedTable<dt_table_hop>::map(maps->hop_table_fd(), plan.hop_table_entries());
+  if (!hop_places) return hop_places.error();
+  std::unique_ptr<Tracer> tracer(
+      new Tracer(settings, plan, std::move(*maps), std::move(*hop_places), std::move(hooks), *types));
   auto drain = RingDrain::start(tracer->maps_.ring_fd(), tracer->maps_.control());
   if (!drain) return drain.error();
   tracer->drain_ = std::move(*drain);
@@ -276,11 +288,13 @@ void Tracer::change_state(Time now) {
   }
 }
 
-void Tracer::read_paired_queries(Time now) {
-  if (!paired_) return;
-  is_paused_ ? paired_->pass_on_all(now, *sink_) : paired_->pass_on_overdue(now, *sink_);
-  if (!is_paused_ && now - tallies_read_at_ < kTallyInterval) return;
-  paired_->pass_on_tallies(std::exchange(tallies_read_at_, now), now, *sink_);
+bool Tracer::read_paired_queries(Time now) {
+  if (!paired_) return false;
+  const bool has_passed_any =
+      is_paused_ ? paired_->pass_on_all(now, *sink_) : paired_->pass_on_overdue(now, *sink_);
+  if (is_paused_ || now - tallies_read_at_ >= kTallyInterval)
+    paired_->pass_on_tallies(std::exchange(tallies_read_at_, now), now, *sink_);
+  return has_passed_any;
 }
 
 void Tracer::go_live(EventSink& sink) {
@@ -310,7 +324,10 @@ void Tracer::pause() {
 // The kernel only counts them, so the time is known as well as the counts are read.
 void Tracer::report_skipped_hooks() {
   const Time from = std::exchange(skips_read_at_, monotonic_now());
-  for (const HookRole role : hooks_.take_skipped()) sink_->on_skipped_hook(role, from, monotonic_now());
+  for (const HookRole role : hooks_.take_skipped()) {
+    skip_seen_at_ = monotonic_now();
+    sink_->on_skipped_hook(role, from, skip_seen_at_);
+  }
 }
 
 // Modules that load later bring hooks, and places where packets are dropped.
@@ -319,7 +336,7 @@ void Tracer::refresh_symbols(const std::set<std::string>& modules) {
 }
 
 void Tracer::watch_kernel(Time now) {
-  next_watch_ = now + (state_ == State::standing_by ? kStandbyWatchInterval : 1s);
+  watched_at_ = now;
   std::set<std::string> modules = loaded_modules();
   const bool has_new_hooks = hooks_.notice_programs();
   if (modules == modules_ && !has_new_hooks) return;
@@ -352,22 +369,7 @@ void Tracer::attach_due_hooks() {
   sink_->on_coverage(coverage);
 }
 
-bool Tracer::poll() {
-  const Time now = monotonic_now();
-  if (now >= next_tick_) {
-    next_tick_ = now + 1s;
-    std::atomic_ref(maps_.control().tick).fetch_add(1);
-  }
-  if (now >= next_watch_) watch_kernel(now);
-  if (!is_paused_) {
-    if (tc_ && tc_->is_behind()) update_tc(now + kSlice);
-    change_state(monotonic_now());
-  }
-  const Time started = monotonic_now();
-  report_skipped_hooks();
-  // Ahead of the ring, where the kernel puts the same queries again if more happens to them.
-  read_paired_queries(started);
-  const bool emptied = drain_->refill();
+void Tracer::read_backlog() {
   for (size_t i = 0; i < kBatchesPerPoll; i++) {
     const std::optional<RingDrain::Batch> batch = drain_->take();
     if (!batch) break;
@@ -375,10 +377,37 @@ bool Tracer::poll() {
     if (batch->lost_records > lost_records_)
       sink_->on_loss(batch->counted_at,
                      batch->lost_records - std::exchange(lost_records_, batch->lost_records));
-    batch->for_each_record([&](Bytes record) { decoder_.decode(record, *sink_); });
+    batch->for_each_record([&](Bytes record) { hops_.pass_on(record, decoder_, *sink_); });
   }
+}
+
+bool Tracer::poll(bool is_quiet) {
+  const Time now = monotonic_now();
+  if (now >= next_tick_) {
+    next_tick_ = now + 1s;
+    std::atomic_ref(maps_.control().tick).fetch_add(1);
+  }
+  if (is_new_period(watched_at_, now, state_ == State::standing_by ? kStandbyWatchInterval : 1s))
+    watch_kernel(now);
+  if (!is_paused_) {
+    if (tc_ && tc_->is_behind()) update_tc(now + kSlice);
+    change_state(monotonic_now());
+  }
+  const Time started = monotonic_now();
+  // Ahead of the ring, where the kernel puts the same queries again if more happens to them.
+  const bool has_overdue = read_paired_queries(started);
+  const uint64_t table_hops = hops_.written();
+  const bool emptied = drain_->refill();
+  // The table's last hops must not overtake a record that one CPU still holds back in the ring.
+  const bool is_held_back = hops_.has_unread(table_hops) && !drain_->is_ring_empty();
+  if (!is_quiet || has_overdue || drain_->backlog_bytes() > 0 || started - kSkipsStayLikely < skip_seen_at_ ||
+      started - skips_read_at_ >= kQuietSkipInterval)
+    report_skipped_hooks();
+  read_backlog();
   const bool more = !emptied || drain_->backlog_bytes() > 0;
-  sink_->on_tick((more ? std::min(decoder_.latest_time(), started) : started) - kLateRecords);
+  if (!more && !is_held_back) hops_.pass_on(table_hops, decoder_, *sink_);
+  const bool is_behind = more || hops_.has_unread(table_hops);
+  sink_->on_tick((is_behind ? std::min(decoder_.latest_time(), started) : started) - kLateRecords);
   return more;
 }
 

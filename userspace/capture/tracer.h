@@ -3,6 +3,7 @@
 
 #include "capture/decoder.h"
 #include "capture/hook_set.h"
+#include "capture/hop_table.h"
 #include "capture/paired_queries.h"
 #include "capture/ring_drain.h"
 #include "capture/tc_hooks.h"
@@ -36,8 +37,8 @@ class Tracer {
   void detach_tc() { tc_.reset(); }
   void detach_by(Time deadline) { hooks_.detach_by(deadline); }
   // Passes on a bounded number of events and then a tick. Returns whether more are waiting. Call it again at
-  // once if so, and otherwise a few times a second.
-  bool poll();
+  // once if so, and otherwise a few times a second. `is_quiet` says that the sink has no exchange open.
+  bool poll(bool is_quiet);
   // Whether so many events are waiting that some will soon be lost.
   bool is_far_behind() const { return drain_->backlog_bytes() > RingDrain::kMostBytes / 8 * 7; }
 
@@ -50,8 +51,8 @@ class Tracer {
   std::vector<std::string> blind_spots() const;
 
  private:
-  Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps, HookSet hooks,
-         const KernelTypes& types);
+  Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps,
+         MappedTable<dt_table_hop> hop_places, HookSet hooks, const KernelTypes& types);
 
   Status start_tc(const Netns& node, bool has_tcx, const Status& programs);
   Status check_hooks() const;
@@ -61,7 +62,9 @@ class Tracer {
   void report_skipped_hooks();
   void change_state(Time now);
   void update_tc(Time deadline);
-  void read_paired_queries(Time now);
+  // Returns whether any query was passed on.
+  bool read_paired_queries(Time now);
+  void read_backlog();
 
   CaptureSettings settings_;
   BpfObject::Plan plan_;
@@ -71,6 +74,8 @@ class Tracer {
   std::unique_ptr<TcHooks> tc_;
   std::string tc_problem_;
   std::unique_ptr<RingDrain> drain_;
+  MappedTable<dt_table_hop> hop_places_;
+  HopTable hops_{hop_places_.entries(), maps_.control()};
   std::optional<PairedQueries> paired_;
   State state_;
   bool wants_awake_;
@@ -82,9 +87,10 @@ class Tracer {
   EventSink* sink_ = nullptr;
   std::set<std::string> modules_;
   std::set<std::string> modules_with_symbols_;
-  Time next_watch_{};
+  Time watched_at_{};
   uint64_t lost_records_ = 0;
   Time skips_read_at_{};
+  Time skip_seen_at_ = Time::min();
 };
 
 }  // namespace dnstrace

@@ -20,10 +20,7 @@ class Correlator {
 
   Correlator(const VerdictSettings& settings, LeadsOutside leads_outside, Output output);
 
-  // Takes the event if it only adds a hop to the datagram of the one before, as most do.
-  bool extend(const PacketEvent& event) {
-    return event.payload.empty() && event.hop.step != Step::send && udp_.extend(event);
-  }
+  void extend_path(PacketId packet, const EventSink::AddHops& add) { udp_.extend_path(packet, add); }
   // `opens_probe` says that it is a SYN for an address named with --probe.
   void on_packet(const PacketEvent& event, bool opens_probe);
   void on_paired_query(const PairedQuery& query) { udp_.on_paired_query(query); }

@@ -73,7 +73,15 @@ Flight::Copy& Flight::copy_for(PacketId packet, const Hop& hop) {
 }
 
 void Flight::add(PacketId packet, const Hop& hop, Leg leg) {
-  if (leg == hop.leg && extend(packet, hop)) return;
+  if (packet != moving_ || hop.step == Step::drop || hop.netns == 0 || hop.tunnel != Tunnel::none ||
+      hops_.size() == hops_.capacity())
+    return add_any(packet, hop, leg);
+  hops_.emplace_back(hop).leg = leg;
+  copies_.front().last++;
+  if (hop.step == Step::deliver) moving_ = kNone;
+}
+
+void Flight::add_any(PacketId packet, const Hop& hop, Leg leg) {
   moving_ = kNone;
   const bool ending = hop.step == Step::drop || hop.step == Step::deliver;
   if (hops_.size() >= (ending ? kMostEndingHops : kMostHops)) return;
@@ -82,7 +90,7 @@ void Flight::add(PacketId packet, const Hop& hop, Leg leg) {
   if (hop.step == Step::drop && !empty() && goes_on_unseen(hop)) return;
   if (hops_.empty()) hops_.reserve(kReservedHops);
 
-  Copy& copy = copy_for(packet, hop);
+  Copy& copy = copies_.empty() ? copies_.emplace_back(Copy{packet}) : copy_for(packet, hop);
   const bool is_new = copy.last == hops_.size();
   const bool in_socket = !is_new && hops_[copy.last].step == Step::deliver;
   if (in_socket && hop.step == Step::drop && !socket_refused_datagram(hop)) return;
@@ -114,8 +122,8 @@ Flight Flight::branch() const {
   return branch;
 }
 
-void Flight::reuse(std::vector<Hop>&& room) {
-  if (room.capacity() > hops_.capacity()) hops_ = std::move(room);
+void Flight::reuse(std::optional<Fate>& done) {
+  if (done && done->path.capacity() > hops_.capacity()) hops_.swap(done->path);
   if (hops_.capacity() > kReservedHops * 2) hops_ = std::vector<Hop>();
   moving_ = kNone;
   hops_.clear();

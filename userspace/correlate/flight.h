@@ -43,21 +43,17 @@ class Flight {
   void add(PacketId packet, const Hop& hop) { add(packet, hop, hop.leg); }
   // `leg` replaces the hop's own.
   void add(PacketId packet, const Hop& hop, Leg leg);
-  // Adds a hop at which the only copy just moves on, unchanged. Returns false for any other.
-  bool extend(PacketId packet, const Hop& hop) {
-    if (packet != moving_ || ends_path(hop.step) || hop.outer_id_or_target != 0 ||
-        hops_.size() == hops_.capacity() || hop.leg != latest().leg ||
-        (hop.leg == Leg::request && hop.tuple != latest().tuple))
-      return false;
-    copies_.front().last++;
-    hops_.push_back(hop);
-    return true;
+  // As in EventSink, if the packet is the only copy.
+  void extend(PacketId packet, const EventSink::AddHops& add_hops) {
+    if (packet != moving_) return;
+    add_hops(hops_);
+    copies_.front().last = hops_.size() - 1;
   }
   void note_filter(PacketId packet, SharedRulePath path);
   // The start of a packet that was cut or merged from this one.
   Flight branch() const;
   // Empties it for another packet, and takes over the room of a path that is done with.
-  void reuse(std::vector<Hop>&& room);
+  void reuse(std::optional<Fate>& done);
 
   bool empty() const { return hops_.empty(); }
   const Hop& first() const { return hops_.front(); }
@@ -87,6 +83,7 @@ class Flight {
     uint16_t last = 0;
   };
 
+  void add_any(PacketId packet, const Hop& hop, Leg leg);
   Copy& copy_for(PacketId packet, const Hop& hop);
   Fate::End end_of(const Copy& copy, const LeadsOutside& leads_outside) const;
   int rank_of(const Copy& copy, const LeadsOutside& leads_outside) const;

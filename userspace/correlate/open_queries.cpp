@@ -10,7 +10,7 @@ constexpr size_t kMostPacketsOfQuery = 1024;
 
 // With its handle, its entries in the indexes, and the allocator's own bytes.
 size_t room_for(const Packed& packed, const Query& query) {
-  constexpr size_t kEntry = 40;
+  constexpr size_t kEntry = 64;
   return packed.size() + sizeof(OpenQuery) + (2 + query.keys.size() + query.packets.size()) * kEntry;
 }
 
@@ -28,7 +28,10 @@ Query& OpenQueries::add(Time start) {
   // One that the kernel kept to itself on standby comes late.
   auto next = all_.end();
   while (next != all_.begin() && std::prev(next)->start > start + kGrace) --next;
-  const auto position = all_.emplace(next, OpenQuery{start});
+  if (spare_handles_.empty()) spare_handles_.emplace_back();
+  const auto position = spare_handles_.begin();
+  all_.splice(next, spare_handles_, position);
+  *position = {start};
   position->position = position;
   return take_spare(*position);
 }
@@ -36,16 +39,31 @@ Query& OpenQueries::add(Time start) {
 void OpenQueries::add_key(Query& query, const FlowKey& key) {
   if (query.keys.size() >= kMostKeys || holds(query.keys, key)) return;
   query.keys.push_back(key);
-  const uint64_t hash = FlowKey::Hash()(key);
-  const auto [begin, end] = by_key_.equal_range(hash);
-  if (static_cast<size_t>(std::distance(begin, end)) >= kMostAlike) {
-    const auto oldest = std::min_element(begin, end, [](const auto& one, const auto& other) {
-      return one.second->start < other.second->start;
-    });
-    oldest->second->crowded_out = query.handle->crowds_out = true;
-    by_key_.erase(oldest);
+  Alike& alike = by_key_[FlowKey::Hash()(key)];
+  if (alike.first == nullptr) {
+    alike.first = query.handle;
+  } else {
+    add_alike(alike, *query.handle);
   }
-  by_key_.emplace(hash, query.handle);
+}
+
+void OpenQueries::add_alike(Alike& alike, OpenQuery& handle) {
+  if (!alike.others) alike.others = std::make_unique<std::vector<OpenQuery*>>();
+  std::vector<OpenQuery*>& others = *alike.others;
+  others.push_back(&handle);
+  if (others.size() < kMostAlike) return;
+  alike.first->crowded_out = handle.crowds_out = true;
+  alike.first = others.front();
+  others.erase(others.begin());
+}
+
+void OpenQueries::remove_alike(Alike& alike, const OpenQuery& handle) {
+  std::vector<OpenQuery*>& others = *alike.others;
+  const auto own = alike.first == &handle ? others.begin() : std::find(others.begin(), others.end(), &handle);
+  if (own == others.end()) return;
+  if (alike.first == &handle) alike.first = *own;
+  others.erase(own);
+  if (others.empty()) alike.others.reset();
 }
 
 bool OpenQueries::add_packet(Query& query, PacketId packet, Leg leg) {
@@ -58,14 +76,19 @@ bool OpenQueries::add_packet(Query& query, PacketId packet, Leg leg) {
 void OpenQueries::remove(Query& query) {
   OpenQuery* const handle = query.handle;
   for (const FlowKey& key : query.keys) {
-    const auto [begin, end] = by_key_.equal_range(FlowKey::Hash()(key));
-    const auto own = std::find_if(begin, end, [&](const auto& entry) { return entry.second == handle; });
-    if (own != end) by_key_.erase(own);
+    const auto found = by_key_.find(FlowKey::Hash()(key));
+    if (found == by_key_.end()) continue;
+    if (Alike& alike = found.value(); alike.others) {
+      remove_alike(alike, *handle);
+    } else if (alike.first == handle) {
+      by_key_.erase(found->first);
+    }
   }
   for (const PacketId packet : query.packets) by_packet_.erase(packet);
   if (handle->check != nullptr) handle->check->query = nullptr;
   recycle(query);
-  all_.erase(handle->position);
+  spare_handles_.splice(spare_handles_.begin(), all_, handle->position);
+  if (spare_handles_.size() > kMostUnpacked) spare_handles_.pop_back();
 }
 
 // Allocating a query's parts afresh would cost as much as following it.
@@ -75,10 +98,10 @@ void OpenQueries::recycle(Query& query) {
     return;
   }
   Journey& journey = query.journey;
-  query.request.reuse(journey.request ? std::move(journey.request->path) : std::vector<Hop>());
-  query.reply.reuse(journey.reply ? std::move(journey.reply->path) : std::vector<Hop>());
+  query.request.reuse(journey.request);
+  query.reply.reuse(journey.reply);
   std::destroy_at(&journey);
-  std::construct_at(&journey);
+  new (&journey) Journey;
   query.keys.clear();
   query.packets.clear();
   query.shared_answer.reset();
@@ -93,7 +116,7 @@ bool OpenQueries::pack(Query& query) {
   return true;
 }
 
-Query& OpenQueries::unpack_in_place(OpenQuery& handle) {
+[[gnu::noinline]] Query& OpenQueries::unpack_in_place(OpenQuery& handle) {
   const std::unique_ptr<Packed> packed = std::move(handle.packed);
   Query& query = take_spare(handle);
   unpack(*packed, query);

@@ -5,9 +5,8 @@
 #pragma once
 
 #include <list>
-#include <unordered_map>
 
-#include "base/node_pool.h"
+#include "correlate/id_map.h"
 #include "correlate/journey.h"
 #include "correlate/packing.h"
 
@@ -54,7 +53,7 @@ struct OpenQuery {
   bool crowds_out = false;
   std::unique_ptr<Packed> packed;
   std::list<Query>::iterator unpacked;
-  std::pmr::list<OpenQuery>::iterator position;
+  std::list<OpenQuery>::iterator position;
 };
 
 class OpenQueries {
@@ -84,35 +83,47 @@ class OpenQueries {
   // Returns false if there is no room.
   bool pack(Query& query);
 
-  // Null if the packet is no query's.
+  // Null if the packet is no query's. The result lasts until a packet is added or a query removed.
   const Carrier* carrier_of(PacketId packet) const {
     const auto found = by_packet_.find(packet);
     return found == by_packet_.end() ? nullptr : &found->second;
   }
   template <typename Visit>
   void for_each_with(const FlowKey& key, Visit visit) {
-    for (auto [entry, end] = by_key_.equal_range(FlowKey::Hash()(key)); entry != end; ++entry) {
-      if (Query& query = open(*entry->second); holds(query.keys, key)) visit(query);
-    }
+    const auto found = by_key_.find(FlowKey::Hash()(key));
+    if (found == by_key_.end()) return;
+    const auto try_one = [&](OpenQuery* handle) {
+      if (Query& query = open(*handle); holds(query.keys, key)) visit(query);
+    };
+    try_one(found->second.first);
+    if (const auto& others = found->second.others) std::for_each(others->begin(), others->end(), try_one);
   }
 
   // The oldest first.
-  std::pmr::list<OpenQuery>& all() { return all_; }
-  const std::pmr::list<OpenQuery>& all() const { return all_; }
+  std::list<OpenQuery>& all() { return all_; }
+  const std::list<OpenQuery>& all() const { return all_; }
 
  private:
+  // The queries with one key, in the order in which they got it. Nearly all are alone.
+  struct Alike {
+    OpenQuery* first = nullptr;
+    std::unique_ptr<std::vector<OpenQuery*>> others;  // never empty
+  };
+
+  static void add_alike(Alike& alike, OpenQuery& handle);
+  static void remove_alike(Alike& alike, const OpenQuery& handle);
   Query& take_spare(OpenQuery& handle);
   Query& unpack_in_place(OpenQuery& handle);
   void recycle(Query& query);
 
-  NodePool pool_;
-  std::pmr::list<OpenQuery> all_{&pool_};
+  std::list<OpenQuery> all_;
+  std::list<OpenQuery> spare_handles_;
   std::list<Query> unpacked_;
   std::list<Query> spare_;
   size_t packed_bytes_ = 0;
   // By the key's hash, which takes far less room than the key.
-  std::pmr::unordered_multimap<uint64_t, OpenQuery*> by_key_{&pool_};
-  std::pmr::unordered_map<PacketId, Carrier> by_packet_{&pool_};
+  IdMap<Alike> by_key_;
+  IdMap<Carrier> by_packet_;
 };
 
 }  // namespace dnstrace

@@ -34,13 +34,16 @@ void RetryLinker::succeeded(const Journey& query) {
 
 void RetryLinker::refused(const Journey& query) {
   const auto found = open_.find(asker_and_question(query));
-  if (found != open_.end() && found->second.id == query.id) found->second.refused = true;
+  if (found != open_.end() && found->second.id == query.id) found.value().refused = true;
 }
 
 void RetryLinker::forget_old(Time now) {
   if (now - last_sweep_ < kLongestWait) return;
   last_sweep_ = now;
-  std::erase_if(open_, [&](const auto& entry) { return now - entry.second.start > kLongestWait; });
+  // A new table gives back the room that an outage took.
+  for (const auto& [hash, earlier] : std::exchange(open_, {})) {
+    if (now - earlier.start <= kLongestWait) open_.emplace(hash, earlier);
+  }
 }
 
 }  // namespace dnstrace

@@ -1,9 +1,7 @@
 // Recognises a query that repeats an earlier one which got no good answer.
 #pragma once
 
-#include <unordered_map>
-
-#include "base/node_pool.h"
+#include "correlate/id_map.h"
 #include "correlate/journey.h"
 
 namespace dnstrace {
@@ -25,9 +23,8 @@ class RetryLinker {
     bool refused = false;
   };
 
-  NodePool pool_;
   // By a hash of who asks what.
-  std::pmr::unordered_map<uint64_t, Try> open_{&pool_};
+  IdMap<Try> open_;
   Time last_sweep_{};
 };
 

@@ -52,7 +52,8 @@ void UdpTracker::for_each_recent(Visit visit) {
     visit(queries_.open(*query));
 }
 
-void UdpTracker::on_packet(const PacketEvent& event) {
+// Every query pays for the calls that this and settle() make.
+[[gnu::flatten]] void UdpTracker::on_packet(const PacketEvent& event) {
   if (const auto* carrier = queries_.carrier_of(event.packet)) {
     Query& query = queries_.open(*carrier->query);
     if (carrier->leg == Leg::reply && event.first_sight) read_reply(query, event.payload);
@@ -78,7 +79,8 @@ void UdpTracker::read_reply(Query& query, Bytes payload) {
 void UdpTracker::on_paired_query(const PairedQuery& paired) {
   if (paired.request.empty()) return;
   const Hop& first = paired.request.front();
-  const auto* known = queries_.carrier_of(paired.packet);
+  const auto* carrier = queries_.carrier_of(paired.packet);
+  OpenQuery* const known = carrier != nullptr ? carrier->query : nullptr;
   // It has had its verdict.
   if (known == nullptr && first.time + context_.timeout <= ticked_at_) return;
   if (known == nullptr && (!message_.read(paired.question) || message_.is_reply)) {
@@ -86,8 +88,7 @@ void UdpTracker::on_paired_query(const PairedQuery& paired) {
     return;
   }
   if (known == nullptr) make_room(first.time);
-  Query& query =
-      known != nullptr ? queries_.open(*known->query) : open_query(first, paired.process, message_);
+  Query& query = known != nullptr ? queries_.open(*known) : open_query(first, paired.process, message_);
   if (known == nullptr) {
     queries_.add_packet(query, paired.packet, Leg::request);
     queries_.add_packet(query, paired.packet + 1, Leg::reply);
@@ -125,7 +126,7 @@ void UdpTracker::identify(const PacketEvent& event) {
     not_dns_ += is_first_hop(first);
     return;
   }
-  make_room(event.hop.time);
+  if (queries_.surplus() != nullptr) make_room(event.hop.time);
   // The message knows its direction even when both ports are DNS ports.
   const Leg leg = message_.is_reply ? Leg::reply : Leg::request;
   Query* query =
@@ -138,7 +139,7 @@ void UdpTracker::identify(const PacketEvent& event) {
 
 // When no more can be packed it is the later queries that go, so that the earlier ones still get their
 // verdicts as they time out.
-void UdpTracker::make_room(Time now) {
+[[gnu::noinline]] void UdpTracker::make_room(Time now) {
   while (Query* query = queries_.surplus()) {
     latest_flight_ = nullptr;
     if (is_conclusive(*query)) {
@@ -240,7 +241,7 @@ void UdpTracker::note_tuple(Query& query, const PacketEvent& event) {
   queries_.add_key(query, FlowKey::of(hop.tuple, Leg::request, hop.netns, query.journey.dns.id.value_or(0)));
 }
 
-void UdpTracker::add_hop(Query& query, Leg leg, const PacketEvent& event) {
+[[gnu::flatten, gnu::noinline]] void UdpTracker::add_hop(Query& query, Leg leg, const PacketEvent& event) {
   const Hop& hop = event.hop;
   const bool is_request = leg == Leg::request;
   Flight& flight = is_request ? query.request : query.reply;
@@ -352,7 +353,7 @@ void UdpTracker::share_with_duplicates(const Query& answered) {
   });
 }
 
-void UdpTracker::settle(Query& query, Time now, bool cut_short) {
+[[gnu::flatten, gnu::noinline]] void UdpTracker::settle(Query& query, Time now, bool cut_short) {
   Journey& journey = query.journey;
   journey.end = now;
   journey.cut_short = cut_short;

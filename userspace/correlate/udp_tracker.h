@@ -14,10 +14,8 @@ class UdpTracker {
  public:
   explicit UdpTracker(TrackerContext& context) : context_(context) {}
 
-  // Takes the event if it only adds a hop to the packet of the one before, as most do.
-  bool extend(const PacketEvent& event) {
-    return event.packet == latest_packet_ && latest_flight_ != nullptr &&
-           latest_flight_->extend(event.packet, event.hop);
+  void extend_path(PacketId packet, const EventSink::AddHops& add) {
+    if (packet == latest_packet_ && latest_flight_ != nullptr) latest_flight_->extend(packet, add);
   }
   void on_packet(const PacketEvent& event);
   void on_paired_query(const PairedQuery& paired);

@@ -8,7 +8,7 @@ constexpr size_t kMostFlows = 32768;
 
 }  // namespace
 
-void UnreadDatagrams::hold(const PacketEvent& event) {
+[[gnu::noinline]] void UnreadDatagrams::hold(const PacketEvent& event) {
   if (!event.first_sight && !held_.contains(event.packet)) return;
   std::vector<PacketEvent>& sightings = held_[event.packet];
   if (sightings.size() < kMostHeldHops) sightings.emplace_back(event).payload = {};

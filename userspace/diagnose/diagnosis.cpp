@@ -39,12 +39,14 @@ void name_the_server(const Case& facts, Exchange& exchange) {
 
 void name_the_ends(const Case& facts, Exchange& exchange) {
   const Journey& journey = facts.journey;
-  exchange.client = {journey.asked.src, journey.client_netns, std::string(journey.process.name.view())};
+  exchange.client.endpoint = journey.asked.src;
+  exchange.client.netns = journey.client_netns;
+  exchange.client.process.append(journey.process.name.view());
   exchange.client.pod = journey.client_netns == facts.node.node_netns()
                             ? facts.node.pod_of(journey.process, journey.start)
                             : facts.node.pod_in(journey.client_netns, journey.start);
-  exchange.target = {journey.target()};
-  exchange.backend = {facts.backend()};
+  exchange.target.endpoint = journey.target();
+  exchange.backend.endpoint = facts.backend();
   if (journey.request &&
       (journey.request->find_last(Step::deliver) || facts.found_no_socket(*journey.request))) {
     exchange.backend.netns = journey.request->last().netns;
@@ -157,16 +159,18 @@ Exchange diagnose(Journey& journey, Visibility visibility, Knowledge& knowledge)
   const Ending ending = ending_of(facts);
   facts.outcome = ending.outcome;
 
-  Exchange exchange{.id = journey.id,
-                    .retry_of = journey.retry_of,
-                    .kind = journey.kind,
-                    .protocol = journey.protocol,
-                    .start = journey.start,
-                    .end = journey.end,
-                    .latency = facts.latency(),
-                    .outcome = facts.outcome,
-                    .doubt = ending.doubt,
-                    .on_standby = visibility.on_standby};
+  // An initialiser would clear the room of all that is optional too.
+  Exchange exchange;
+  exchange.id = journey.id;
+  exchange.retry_of = journey.retry_of;
+  exchange.kind = journey.kind;
+  exchange.protocol = journey.protocol;
+  exchange.start = journey.start;
+  exchange.end = journey.end;
+  exchange.latency = facts.latency();
+  exchange.outcome = facts.outcome;
+  exchange.doubt = ending.doubt;
+  exchange.on_standby = visibility.on_standby;
   if (facts.outcome == Outcome::dropped)
     exchange.finding = knowledge.recent_verdicts.find(journey, visibility);
   if (!exchange.finding && facts.outcome != Outcome::unknown && facts.outcome != Outcome::abandoned) {

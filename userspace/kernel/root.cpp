@@ -20,6 +20,10 @@ std::string path_of(const UniqueFd& fd) {
   return fmt::format("/proc/self/fd/{}", fd.get());
 }
 
+bool are_one_file(const std::optional<struct stat>& one, const std::optional<struct stat>& other) {
+  return one && other && one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
 }  // namespace
 
 Result<Root> Root::open(const std::string& folder) {
@@ -111,9 +115,11 @@ std::vector<std::string> Root::list(const std::string& path) const {
 }
 
 bool Root::is_same_as(const Root& other) const {
-  const auto own = status("/");
-  const auto theirs = other.status("/");
-  return own && theirs && own->st_dev == theirs->st_dev && own->st_ino == theirs->st_ino;
+  return are_one_file(status("/"), other.status("/"));
+}
+
+bool Root::is_same_file(const std::string& path, const std::string& other_path) const {
+  return are_one_file(status(path), status(other_path));
 }
 
 }  // namespace dnstrace

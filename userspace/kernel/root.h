@@ -25,6 +25,7 @@ class Root {
   std::vector<std::string> list(const std::string& path) const;
   std::optional<struct stat> status(const std::string& path) const;
   bool is_same_as(const Root& other) const;
+  bool is_same_file(const std::string& path, const std::string& other_path) const;
   // What goes before a path to name it from outside; empty for the process's own root.
   const std::string& prefix() const { return prefix_; }
 

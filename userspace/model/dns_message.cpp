@@ -4,6 +4,8 @@
 #include <strings.h>
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <utility>
 
 namespace dnstrace {
@@ -17,13 +19,32 @@ uint16_t read_u16(Bytes bytes, size_t offset) {
   return bytes[offset] << 8 | bytes[offset + 1];
 }
 
-constexpr auto kIsPlain = [] {
-  std::array<bool, 256> plain{};
-  for (size_t byte = '!'; byte <= '~'; byte++) plain[byte] = byte != '.' && byte != '\\';
-  return plain;
-}();
+// `name` is `labels` with dots in place of their lengths. Every packet pays for this, so it takes sixteen
+// bytes at a time. A label of 46 bytes seems to hold a dot, which only costs time.
+bool may_need_escapes(Bytes labels, std::string_view name) {
+  using Block = uint8_t __attribute__((vector_size(16)));
+  const auto is_odd = [](auto raw, auto shown) {
+    return (raw == '.') | (shown == '\\') | (shown <= ' ') | (shown > '~');
+  };
+  if (name.size() < sizeof(Block)) {
+    return !std::equal(name.begin(), name.end(), labels.begin(),
+                       [&](uint8_t shown, uint8_t raw) { return !is_odd(raw, shown); });
+  }
+  const auto odd_in_block = [&](size_t start) {
+    Block raw;
+    Block shown;
+    std::memcpy(&raw, &labels[start], sizeof(Block));
+    std::memcpy(&shown, &name[start], sizeof(Block));
+    return is_odd(raw, shown);
+  };
+  auto odd = odd_in_block(name.size() - sizeof(Block));
+  for (size_t start = 0; start + sizeof(Block) < name.size(); start += sizeof(Block))
+    odd |= odd_in_block(start);
+  const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(odd);
+  return (low | high) != 0;
+}
 
-void write_with_escapes(Bytes labels, std::string& name) {
+[[gnu::noinline]] void write_with_escapes(Bytes labels, std::string& name) {
   name.clear();
   for (size_t offset = 0; offset < labels.size(); offset += labels[offset] + 1) {
     if (offset != 0) name += '.';
@@ -38,24 +59,22 @@ void write_with_escapes(Bytes labels, std::string& name) {
 // The first name in a message has nothing before it to point to, so a compression pointer is an error.
 bool read_question(Bytes bytes, DnsQuestion& question) {
   size_t end = 0;
-  bool is_plain = true;
   while (end < bytes.size() && bytes[end] != 0) {
-    const size_t size = bytes[end++];
-    if (size > kLongestLabel || end + size > bytes.size() || end + size >= kLongestName) return false;
-    for (const uint8_t byte : bytes.subspan(end, size)) is_plain &= kIsPlain[byte];
-    end += size;
+    if (bytes[end] > kLongestLabel) return false;
+    end += bytes[end] + 1;
   }
-  if (end + 5 > bytes.size()) return false;
+  if (end >= kLongestName || end + 5 > bytes.size()) return false;
   question.type = read_u16(bytes, end + 1);
   std::string& name = question.name;
   if (end == 0) {
     name.assign(1, '.');
-  } else if (is_plain) {
-    name.assign(reinterpret_cast<const char*>(bytes.data()) + 1, end - 1);
-    for (size_t dot = bytes[0]; dot < name.size(); dot += bytes[dot + 1] + 1) name[dot] = '.';
-  } else {
-    write_with_escapes(bytes.first(end), name);
+    return true;
   }
+  name.clear();
+  name.append(reinterpret_cast<const char*>(bytes.data()) + 1, end - 1);
+  char* const letters = name.data();
+  for (size_t dot = bytes[0] + 1; dot < end; dot += bytes[dot] + 1) letters[dot - 1] = '.';
+  if (may_need_escapes(bytes.subspan(1), name)) write_with_escapes(bytes.first(end), name);
   return true;
 }
 

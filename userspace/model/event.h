@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -306,6 +307,11 @@ class EventSink {
  public:
   virtual ~EventSink() = default;
   virtual void on_packet(const PacketEvent& event) = 0;
+  // A shortcut for the hops at which the datagram of the event before only moves on: it does not end, and a
+  // request keeps its tuple. If the sink calls `add`, that appends such hops to the datagram's path for as
+  // long as the vector has room, and they make no events.
+  using AddHops = std::function<void(std::vector<Hop>& path)>;
+  virtual void extend_path(PacketId /*packet*/, const AddHops& /*add*/) {}
   virtual void on_icmp(const IcmpEvent& event) = 0;
   virtual void on_socket(const SocketEvent& event) = 0;
   virtual void on_encrypted_drop(const EncryptedDrop& event) = 0;

@@ -15,7 +15,8 @@ namespace dnstrace {
 namespace {
 
 constexpr Duration kLegacyInterval = 100ms;
-constexpr Duration kRelaxedInterval = 5s;
+constexpr Duration kQuietInterval = 1s;
+constexpr Duration kStandbyInterval = 5s;
 constexpr uint32_t kGroups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR | RTMGRP_IPV4_ROUTE |
                              RTMGRP_IPV6_ROUTE | RTMGRP_IPV4_RULE | RTMGRP_TC | 1U << (RTNLGRP_IPV6_RULE - 1);
 
@@ -27,7 +28,8 @@ Result<ChangeWatch> ChangeWatch::start(const Netns& node, bool narrow) {
   ChangeWatch watch(node, std::move(*notifications), narrow);
   if (const Status status = watch.read_present_state(); !status) return status.error();
   watch.polled_at_ = monotonic_now();
-  watch.poll_rulesets(watch.polled_at_);
+  watch.poll_nftables();
+  watch.poll_legacy_tables(watch.polled_at_);
   watch.tcx_.poll(node, watch.links_, watch.polled_at_);
   // A ruleset that is loaded later is news.
   if (!watch.generation_) watch.generation_ = 1;
@@ -150,7 +152,7 @@ void ChangeWatch::add_tc_change(const TcxWatch::Change& change) {
 }
 
 // Subscribing to nf_tables would make each of kube-proxy's commits build a message for every rule.
-void ChangeWatch::poll_rulesets(Time now) {
+void ChangeWatch::poll_nftables() {
   if (!nftables_) {
     if (auto opened = Nftables::open(*node_)) nftables_ = std::move(*opened);
   }
@@ -159,7 +161,10 @@ void ChangeWatch::poll_rulesets(Time now) {
       add("ruleset", "changed", fmt::format("nftables or iptables-nft, generation {}", *generation), true);
     generation_ = *generation;
   }
-  if (now - legacy_polled_at_ < (is_relaxed_ ? kRelaxedInterval : kLegacyInterval)) return;
+}
+
+void ChangeWatch::poll_legacy_tables(Time now) {
+  if (now - legacy_polled_at_ < kLegacyInterval) return;
   std::map<Table, uint32_t> sizes = legacy_table_sizes(*node_);
   for (const auto& [table, size] : sizes) {
     if (!legacy_sizes_ || (*legacy_sizes_)[table] == size) continue;
@@ -171,7 +176,7 @@ void ChangeWatch::poll_rulesets(Time now) {
   legacy_polled_at_ = now;
 }
 
-std::vector<NodeChange> ChangeWatch::poll(Time now) {
+std::vector<NodeChange> ChangeWatch::poll(Time now, Pace pace) {
   const bool complete = notifications_.read_notifications([&](const NetlinkMessage& message) {
     const auto is = [&](uint16_t added, uint16_t removed) {
       return message.type == added || message.type == removed;
@@ -193,15 +198,18 @@ std::vector<NodeChange> ChangeWatch::poll(Time now) {
         false);
     if (const Status status = read_present_state(); !status) log::debug(status.error().message);
   }
-  poll_rulesets(now);
-  const bool searches = !is_relaxed_ || now - searched_at_ >= kRelaxedInterval;
+  poll_nftables();
+  const bool searches =
+      pace == Pace::busy ||
+      is_new_period(searched_at_, now, pace == Pace::quiet ? kQuietInterval : kStandbyInterval);
   if (searches) {
+    poll_legacy_tables(now);
     for (const TcxWatch::Change& change : tcx_.poll(*node_, links_, now)) add_tc_change(change);
     searched_at_ = now;
   }
   const Time finished = monotonic_now();
   for (NodeChange& change : found_) change.time = finished;
-  if (searches) daemons_.poll(now, found_);
+  if (searches) daemons_.poll(now, pace == Pace::busy, found_);
   for (NodeChange& change : found_) change.netns = node_->inode();
   polled_at_ = now;
   return std::exchange(found_, {});

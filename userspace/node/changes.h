@@ -13,13 +13,14 @@ namespace dnstrace {
 
 class ChangeWatch {
  public:
+  // How often it looks for what the kernel does not announce. It looks once more when the pace quickens.
+  enum class Pace : uint8_t { busy, quiet, standby };
+
   // `node` must outlive it. With `narrow`, only that namespace's daemons count.
   static Result<ChangeWatch> start(const Netns& node, bool narrow);
 
   // What has changed since the last call. The first also gives daemons that started a short while ago.
-  std::vector<NodeChange> poll(Time now);
-  // What the kernel does not announce is then looked for seldom, and once more when that ends.
-  void set_relaxed(bool relaxed) { is_relaxed_ = relaxed; }
+  std::vector<NodeChange> poll(Time now, Pace pace);
 
  private:
   ChangeWatch(const Netns& node, Netlink notifications, bool narrow)
@@ -31,7 +32,8 @@ class ChangeWatch {
   void on_route(const NetlinkMessage& message);
   void on_tc_filter(const NetlinkMessage& message);
   void add_tc_change(const TcxWatch::Change& change);
-  void poll_rulesets(Time now);
+  void poll_nftables();
+  void poll_legacy_tables(Time now);
   NodeChange& add(std::string_view object, std::string_view action, std::string detail, bool routine);
   bool leads_to_pod(const Link* link) const;
 
@@ -45,7 +47,6 @@ class ChangeWatch {
   std::optional<uint32_t> generation_;
   std::optional<std::map<Table, uint32_t>> legacy_sizes_;
   std::vector<NodeChange> found_;
-  bool is_relaxed_ = false;
   Time searched_at_{};
   Time polled_at_{};
   Time legacy_polled_at_{};

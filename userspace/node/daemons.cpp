@@ -11,6 +11,7 @@ namespace dnstrace {
 namespace {
 
 constexpr Duration kInterval = 1s;
+constexpr Duration kRelaxedListing = 5s;
 constexpr Duration kShortlyBefore = 5min;
 // A new process may not have run exec yet.
 constexpr Duration kTimeToSettle = 3s;
@@ -21,6 +22,7 @@ constexpr auto kDaemons = std::to_array<std::string_view>(
 
 void DaemonWatch::look_at(uint32_t pid, Sighting& sighting, std::vector<NodeChange>& changes) {
   const ProcessStatus status = status_of_process(pid);
+  sighting.is_settled = !status.alive || status.age > kTimeToSettle;
   if (!status.alive || !holds(kDaemons, status.name)) return;
   if (netns_ != 0 && namespace_of_process(pid, "net") != netns_) return;
   sighting.daemon = status.name;
@@ -35,16 +37,26 @@ void DaemonWatch::look_at(uint32_t pid, Sighting& sighting, std::vector<NodeChan
                      .detail = std::move(detail)});
 }
 
-void DaemonWatch::poll(Time now, std::vector<NodeChange>& changes) {
-  if (polled_at_ && now - *polled_at_ < kInterval) return;
+bool DaemonWatch::misses_a_daemon() const {
+  return !stopped_.empty() || any_of(processes_, [](const auto& process) {
+    return !process.second.daemon.empty() && !status_of_process(process.first).alive;
+  });
+}
+
+void DaemonWatch::poll(Time now, bool is_urgent, std::vector<NodeChange>& changes) {
+  if (polled_at_ && !is_new_period(is_urgent ? listed_at_ : *polled_at_, now, kInterval)) return;
+  if (polled_at_ && !is_urgent && !is_new_period(listed_at_, now, kRelaxedListing) && !misses_a_daemon()) {
+    polled_at_ = now;
+    return;
+  }
+  listed_at_ = now;
   std::map<uint32_t, Sighting> gone = std::exchange(processes_, {});
   for (const uint32_t pid : list_processes()) {
     auto known = gone.extract(pid);
     if (known && !known.mapped().daemon.empty() && !status_of_process(pid).alive) {
       gone.insert(std::move(known));
     } else {
-      processes_[pid] =
-          known ? std::move(known.mapped()) : Sighting{"", polled_at_ ? now : now - kTimeToSettle};
+      processes_[pid] = known ? std::move(known.mapped()) : Sighting();
     }
   }
   const size_t first_stop = changes.size();
@@ -58,8 +70,7 @@ void DaemonWatch::poll(Time now, std::vector<NodeChange>& changes) {
                        .detail = fmt::format("{} (pid {})", sighting.daemon, pid)});
   }
   for (auto& [pid, sighting] : processes_) {
-    if (sighting.daemon.empty() && now - sighting.first_seen <= kTimeToSettle)
-      look_at(pid, sighting, changes);
+    if (sighting.daemon.empty() && !sighting.is_settled) look_at(pid, sighting, changes);
   }
   // A stop is only known to lie between two looks, but it came before any restart.
   for (size_t i = first_stop; i < changes.size(); i++) {

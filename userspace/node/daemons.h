@@ -15,20 +15,24 @@ class DaemonWatch {
   explicit DaemonWatch(NetnsId netns) : netns_(netns) {}
 
   // The first call reports those that started in the last five minutes.
-  void poll(Time now, std::vector<NodeChange>& changes);
+  // Listing the processes is dear, so unless it is urgent or a daemon is missing, that is done seldom.
+  void poll(Time now, bool is_urgent, std::vector<NodeChange>& changes);
 
  private:
   struct Sighting {
     std::string daemon;  // empty for any other process
-    Time first_seen{};
+    bool is_settled = false;
   };
 
   void look_at(uint32_t pid, Sighting& sighting, std::vector<NodeChange>& changes);
+
+  bool misses_a_daemon() const;
 
   NetnsId netns_;
   std::map<uint32_t, Sighting> processes_;
   std::set<std::string> stopped_;
   std::optional<Time> polled_at_;
+  Time listed_at_{};
 };
 
 }  // namespace dnstrace

@@ -7,6 +7,13 @@
 #include "kernel/processes.h"
 
 namespace dnstrace {
+namespace {
+
+const std::string kFolder = "/run/netns/";
+const std::string kOlderFolder = "/var/run/netns/";
+const std::string kDockerFolder = "/run/docker/netns/";
+
+}  // namespace
 
 const std::map<NetnsId, Namespaces::Entry>& Namespaces::all(Time since) {
   if (scanned_at_ >= since) return entries_;
@@ -30,11 +37,17 @@ const std::map<NetnsId, Namespaces::Entry>& Namespaces::all(Time since) {
     return &entries_.try_emplace(status.st_ino, Entry{path, to_duration(status.st_mtim)}).first->second;
   };
 
-  for (const std::string folder : {"/run/netns/", "/var/run/netns/", "/run/docker/netns/"}) {
+  // /var/run is a link to /run on most hosts, and runtimes use either name.
+  const bool is_linked = host_.is_same_file(kFolder, kOlderFolder);
+  for (const std::string& folder : {kFolder, kOlderFolder, kDockerFolder}) {
+    if (is_linked && folder == kOlderFolder) continue;
     for (const std::string& name : host_.list(folder)) {
-      if (Entry* entry = note((host_.prefix() + folder).append(name));
-          entry != nullptr && entry->name.empty())
-        entry->name = name;
+      Entry* entry = note(host_.prefix() + folder + name);
+      if (entry == nullptr) continue;
+      if (entry->name.empty()) entry->name = name;
+      const Binding binding{static_cast<NetnsId>(status.st_ino), to_duration(status.st_mtim)};
+      bound_[folder + name] = binding;
+      if (is_linked && folder == kFolder) bound_[kOlderFolder + name] = binding;
     }
   }
   for (const uint32_t pid : list_processes()) {

@@ -23,17 +23,20 @@ void AttachedNode::go_live(Pipeline& sink) {
   tracer->go_live(view ? static_cast<EventSink&>(*view) : sink);
 }
 
-bool AttachedNode::poll(Time now) {
+bool AttachedNode::poll(Time now, bool is_quiet) {
+  using enum ChangeWatch::Pace;
   update_devices(now);
-  changes.set_relaxed(tracer->state() == Tracer::State::standing_by);
-  for (const NodeChange& change : changes.poll(now)) pipeline->on_change(change);
-  return tracer->poll();
+  const ChangeWatch::Pace pace = tracer->state() == Tracer::State::standing_by ? standby
+                                 : is_quiet                                    ? quiet
+                                                                               : busy;
+  for (const NodeChange& change : changes.poll(now, pace)) pipeline->on_change(change);
+  return tracer->poll(is_quiet);
 }
 
 Time AttachedNode::drain() {
   tracer->pause();
   const Time now = monotonic_now();
-  while (tracer->poll()) continue;
+  while (tracer->poll(false)) continue;
   return now;
 }
 
@@ -58,7 +61,7 @@ void AttachedNode::update_devices(Time now) {
   node.pods().watch(now, topology.read_at);
   // With no change, a device that was too new for tc may have come of age.
   if (topology.read_at == devices_read_at &&
-      now - devices_updated_at < (tracer->state() == Tracer::State::standing_by ? 10s : 1s))
+      !is_new_period(devices_updated_at, now, tracer->state() == Tracer::State::standing_by ? 10s : 1s))
     return;
   devices_read_at = topology.read_at;
   devices_updated_at = now;

@@ -21,8 +21,9 @@ struct AttachedNode {
   static Result<AttachedNode> start(const Settings& settings, LiveNode& node);
   // `sink` must last until finish().
   void go_live(Pipeline& sink);
-  // Passes on what has happened since the last call. Returns whether more is waiting.
-  bool poll(Time now);
+  // Passes on what has happened since the last call. Returns whether more is waiting. It is quiet if no
+  // verdict or recording waits on the node's state.
+  bool poll(Time now, bool is_quiet);
   // Stops the hooks and passes on their last events. Returns when they stopped.
   Time drain();
   std::vector<std::string> blind_spots() const;

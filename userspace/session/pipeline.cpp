@@ -40,11 +40,11 @@ void Pipeline::note_sender(const Process& process, Time time) {
 }
 
 void Pipeline::on_packet(const PacketEvent& event) {
-  if (!correlator_.extend(event)) on_any_packet(event);
+  is_refusal(event.hop.step) ? on_refusal(event) : track(event);
 }
 
-[[gnu::noinline]] void Pipeline::on_any_packet(const PacketEvent& event) {
-  if (!is_refusal(event.hop.step) || !is_refusal_beside_sandbox(event.hop, node_)) return track(event);
+[[gnu::noinline]] void Pipeline::on_refusal(const PacketEvent& event) {
+  if (!is_refusal_beside_sandbox(event.hop, node_)) return track(event);
   if (event.hop.step == Step::drop) track(as_sandbox_delivery(event));
 }
 

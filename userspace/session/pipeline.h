@@ -33,6 +33,7 @@ class Pipeline final : public EventSink {
   Pipeline(VerdictSettings settings, NodeState& node, Output output);
 
   void on_packet(const PacketEvent& event) override;
+  void extend_path(PacketId packet, const AddHops& add) override { correlator_.extend_path(packet, add); }
   void on_icmp(const IcmpEvent& event) override;
   void on_socket(const SocketEvent& event) override;
   void on_encrypted_drop(const EncryptedDrop& event) override;
@@ -70,7 +71,7 @@ class Pipeline final : public EventSink {
   std::vector<std::string> advice();
 
  private:
-  void on_any_packet(const PacketEvent& event);
+  void on_refusal(const PacketEvent& event);
   void track(const PacketEvent& event);
   void note_sender(const Process& process, Time time);
   void on_failed_call(SocketEvent event);

@@ -159,7 +159,7 @@ void Session::publish_metrics(Time now) {
 }
 
 bool Session::poll(Time now) {
-  const bool more = attached_->poll(now);
+  const bool more = attached_->poll(now, !recording_ && !pipeline_.has_pending_before(Time::max()));
   if (settings_.capture.standby) wake_or_sleep(now);
   summary_.elapsed = now - started_;
   summary_.lost_events = pipeline_.lost_events();

@@ -17,7 +17,7 @@ from ..faults import iptables, nft
 from ..packet_queue import PacketQueue
 from ..scenario import Lab, scripted
 from ..servers import NAME
-from ..system import STATE, inside, resident_mib, run, wait_for
+from ..system import STATE, inside, kernel_version, resident_mib, run, wait_for
 from ..tracer import METRICS_ADDRESS, Tracer, scrape_metrics
 from ..traffic import open_socket, query
 
@@ -72,6 +72,28 @@ def load_healthy(lab: Lab) -> None:
     with quiet_trace(lab, *ROOMY) as tracer:
         assert dnsperf(10_000) == (10_000, 0)
         check_record(tracer.summary(), {"outcomes": {"answered": 10_000}, "failed": 0, "lost_events": 0})
+
+
+@scripted("hops that find the kernel's table full go through the ring, and every path is whole and in order", core=True)
+def load_hop_table_full(lab: Lab) -> None:
+    # The smallest ring holds ten round trips, and its table another nineteen. Older kernels have no table.
+    count = 24 if kernel_version() >= (6, 2) else 8
+    with quiet_trace(lab, "--ring-size", "64", "--all", "--hops") as tracer:
+        assert query()()
+        time.sleep(0.5)
+        since = time.time()
+        tracer.process.send_signal(signal.SIGSTOP)
+        try:
+            assert all(query()() for _ in range(count))
+        finally:
+            tracer.process.send_signal(signal.SIGCONT)
+        records = tracer.exchanges(count, since, 20)
+        since = time.time()
+        assert query()()
+        records += tracer.exchanges(1, since, 20)
+        check_record(tracer.summary(), {"lost_events": 0, "failed": 0})
+    paths = {tuple((hop["step"], hop["netns"], hop["device"]) for hop in each["hops"]) for each in records}
+    assert len(records) == count + 1 and len(paths) == 1 and len(paths.pop()) >= 24, records
 
 
 @scripted("thousands of queries that wait in the stack together, ahead of NAT, are not taken for dropped", core=True, stress=True)

@@ -1,0 +1,61 @@
+// A cheaper way to user space for the hops of the fast path.
+//
+// The ring buffer takes a lock with interrupts off, and costs as much as the rest of such a hop. A place in
+// this table costs one atomic instruction, and user space reads it where it lies. Whatever cannot have a
+// place at once goes through the ring, so nothing is lost here. Each record in the ring says how many of the
+// table's hops came before it, which restores their order.
+#pragma once
+
+#include "lib/state.h"
+
+// User space sizes it.
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_MMAPABLE);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct dt_table_hop);
+} hop_table __weak SEC(".maps");
+
+// A record that is being filled, in the table or in the ring.
+struct report {
+  struct dt_packet_record* record;
+  __u64 number;
+  bool in_table;
+};
+
+// To be read before a record takes its place in the ring. Then all that led up to those hops is ahead of it.
+static __always_inline __u64 table_hops(void) {
+  return *(volatile __u64*)&control.hops_written;
+}
+
+static __always_inline struct dt_packet_record* reserve_packet_record(void) {
+  const __u64 before = table_hops();
+  struct dt_packet_record* record = reserve_record(sizeof(*record));
+  if (record) record->table_hops = before;
+  return record;
+}
+
+// It has no record if the ring is full too, and leaves it to the caller to count the loss.
+static __always_inline struct report reserve_hop(void) {
+  const __u64 size = settings.hop_table_size;
+  const __u64 before = table_hops();
+  if (size && before - *(volatile __u64*)&control.hops_read < size) {
+    const __u32 index = before & (size - 1);
+    void* place = bpf_map_lookup_elem(&hop_table, &index);
+    if (place && __sync_val_compare_and_swap(&control.hops_written, before, before + 1) == before)
+      return (struct report){place, before + 1, true};
+  }
+  struct dt_packet_record* record = bpf_ringbuf_reserve(&records, sizeof(*record), 0);
+  if (record) record->table_hops = before;
+  return (struct report){.record = record};
+}
+
+// User space waits for a hop's number, so that is written last, by an instruction that orders memory.
+static __always_inline void submit_hop(struct report report) {
+  if (report.in_table) {
+    __sync_lock_test_and_set(&report.record->table_hops, report.number);
+  } else {
+    submit_record(report.record);
+  }
+}

@@ -1,0 +1,63 @@
+#include "capture/hop_table.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <thread>
+
+#include "dnstrace/standby.h"
+
+namespace dnstrace {
+namespace {
+
+bool is_finished(dt_table_hop& hop, uint64_t number) {
+  return std::atomic_ref(hop.words[offsetof(dt_packet_record, table_hops) / sizeof(uint64_t)])
+             .load(std::memory_order_acquire) == number;
+}
+
+bool wait_until_finished(dt_table_hop& hop, uint64_t number) {
+  const Time deadline = monotonic_now() + HopTable::kLongestWait;
+  while (!is_finished(hop, number) && monotonic_now() < deadline) std::this_thread::sleep_for(100us);
+  return is_finished(hop, number);
+}
+
+// Zero for a record that means the same on either side of a hop.
+uint64_t table_hops_before(Bytes record) {
+  switch (record[0]) {
+    case DT_RECORD_PACKET:
+    case DT_RECORD_DATAGRAM:
+      return reinterpret_cast<const dt_packet_record*>(record.data())->table_hops;
+    case DT_RECORD_SOCKET:
+      return reinterpret_cast<const dt_socket_record*>(record.data())->table_hops;
+    case DT_RECORD_QUERY:
+      return reinterpret_cast<const dt_query*>(record.data())->table_hops;
+    default:
+      return 0;
+  }
+}
+
+}  // namespace
+
+void HopTable::pass_on(uint64_t count, Decoder& decoder, EventSink& sink) {
+  while (has_unread(count)) {
+    const size_t start = read_ & (places_.size() - 1);
+    const auto due = places_.subspan(start, std::min(count - read_, places_.size() - start));
+    uint64_t number = read_;
+    const std::span finished(due.begin(), std::find_if_not(due.begin(), due.end(), [&](dt_table_hop& hop) {
+                               return is_finished(hop, ++number);
+                             }));
+    decoder.decode(finished, sink);
+    read_ += finished.size();
+    if (finished.empty() && !wait_until_finished(due.front(), read_ + 1)) {
+      sink.on_loss(monotonic_now(), 1);
+      read_++;
+    }
+    std::atomic_ref(control_.hops_read).store(read_, std::memory_order_release);
+  }
+}
+
+void HopTable::pass_on(Bytes record, Decoder& decoder, EventSink& sink) {
+  if (const uint64_t count = table_hops_before(record); has_unread(count)) pass_on(count, decoder, sink);
+  decoder.decode(record, sink);
+}
+
+}  // namespace dnstrace

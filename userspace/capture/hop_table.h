@@ -1,0 +1,33 @@
+// Reads the hops that the kernel writes to shared memory in place of the ring. See bpf/lib/hop_table.h.
+#pragma once
+
+#include <atomic>
+#include <span>
+
+#include "capture/decoder.h"
+#include "dnstrace/config.h"
+
+namespace dnstrace {
+
+class HopTable {
+ public:
+  // A hook is done with its hop within a microsecond, unless its CPU is taken away.
+  static constexpr Duration kLongestWait = 1s;
+
+  // The number of `places` is a power of two.
+  HopTable(std::span<dt_table_hop> places, dt_control& control) : places_(places), control_(control) {}
+
+  uint64_t written() const { return std::atomic_ref(control_.hops_written).load(); }
+  bool has_unread(uint64_t count) const { return read_ < count; }
+  // Passes on those of the first `count` hops that it has not passed on yet.
+  void pass_on(uint64_t count, Decoder& decoder, EventSink& sink);
+  // Passes on a record of the ring, after the hops that came before it.
+  void pass_on(Bytes record, Decoder& decoder, EventSink& sink);
+
+ private:
+  std::span<dt_table_hop> places_;
+  dt_control& control_;
+  uint64_t read_ = 0;
+};
+
+}  // namespace dnstrace
