@@ -71,6 +71,7 @@ __noinline __u32 send_fragments(__u64 packet, __u64 shared_info, __u32 skip, __u
 
 __noinline __u32 send_payload(__u64 packet, __u64 skb, __u64 address, __u64 linear_end, __u32 wanted) {
   const __s64 linear = (__s64)(linear_end - address);
+  if (linear >= wanted && wanted <= DT_CHUNK_SIZE) return send_memory_chunk(packet, address, 0, wanted);
   const __u32 sent = linear > 0 ? send_memory(packet, address, 0, linear < wanted ? linear : wanted) : 0;
   if (sent == wanted || sent < linear) return sent;
   return send_fragments(packet, shared_info_of(skb), sent - linear, sent, wanted);

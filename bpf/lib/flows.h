@@ -50,8 +50,8 @@ static __always_inline bool is_plainly_not_followed(__u64 header, __be16 etherty
   // Volatile, so that the two families' loads are not merged into slower ones.
   const volatile __u8* ip = readable(header);
   if (ethertype == bpf_htons(ETHERTYPE_IPV4)) {
-    const __u64 size_and_fragment = *(const volatile __u64*)ip & bpf_cpu_to_be64(0xff00000000003fff);
-    if (size_and_fragment != bpf_cpu_to_be64((__u64)IPV4_WITHOUT_OPTIONS << 56)) return false;
+    // A first fragment has its ports, and no later one is followed whatever it has in their place.
+    if (ip[0] != IPV4_WITHOUT_OPTIONS) return false;
     const __u32 protocol = ip[9];
     return is_unwatched_transport(protocol, *(const volatile __u32*)(ip + IPV4_SIZE));
   }

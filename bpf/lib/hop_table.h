@@ -26,7 +26,7 @@ struct report {
 
 // To be read before a record takes its place in the ring. Then all that led up to those hops is ahead of it.
 static __always_inline __u64 table_hops(void) {
-  return *(volatile __u64*)&control.hops_written;
+  return *(volatile __u64*)&control.hops.written;
 }
 
 static __always_inline struct dt_packet_record* reserve_packet_record(void) {
@@ -38,12 +38,15 @@ static __always_inline struct dt_packet_record* reserve_packet_record(void) {
 
 // It has no record if the ring is full too, and leaves it to the caller to count the loss.
 static __always_inline struct report reserve_hop(void) {
-  const __u64 size = settings.hop_table_size;
-  const __u64 before = table_hops();
-  if (size && before - *(volatile __u64*)&control.hops_read < size) {
+  // Keeps the compiler from working the address out three times.
+  volatile struct dt_hop_counts* counts = &control.hops;
+  barrier_var(counts);
+  const __u64 before = counts->written;
+  const __u32 size = settings.hop_table_size;
+  if (size && before < counts->limit) {
     const __u32 index = before & (size - 1);
     void* place = bpf_map_lookup_elem(&hop_table, &index);
-    if (place && __sync_val_compare_and_swap(&control.hops_written, before, before + 1) == before)
+    if (place && __sync_val_compare_and_swap(&counts->written, before, before + 1) == before)
       return (struct report){place, before + 1, true};
   }
   struct dt_packet_record* record = bpf_ringbuf_reserve(&records, sizeof(*record), 0);

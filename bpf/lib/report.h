@@ -21,8 +21,10 @@ static __always_inline void read_process(struct dt_process* process) {
 }
 
 static __always_inline void read_ipc_namespace(struct dt_process* process, __u32 netns) {
+  process->ipc_namespace = 0;
+  if (netns != settings.node_netns) return;
   const struct task_struct* task = (void*)bpf_get_current_task();
-  process->ipc_namespace = netns == settings.node_netns ? BPF_CORE_READ(task, nsproxy, ipc_ns, ns.inum) : 0;
+  process->ipc_namespace = BPF_CORE_READ(task, nsproxy, ipc_ns, ns.inum);
 }
 
 static __always_inline const struct dst_entry* route_of(const struct sk_buff* skb) {

@@ -39,6 +39,12 @@ struct dt_config {
   struct dt_probe_target probe_targets[DT_MAX_PROBE_TARGETS];
 };
 
+// Of the hop table, since the start.
+struct dt_hop_counts {
+  __u64 written;
+  __u64 limit;  // those that user space has read, and the table's size
+};
+
 // Shared memory that both sides use while tracing.
 struct dt_control {
   __u64 lost_records;
@@ -57,7 +63,6 @@ struct dt_control {
   __u8 port_uses[DT_PORT_COUNT];
   // The namespaces of pods that serve DNS, each at its number modulo the size.
   __u32 dns_pods[DT_DNS_POD_SLOTS];
-  // Of the hop table. They change all the time, so they keep away from what every packet reads.
-  __u64 hops_written;
-  __u64 hops_read;
+  // It changes all the time, so it keeps away from what every packet reads.
+  struct dt_hop_counts hops;
 };

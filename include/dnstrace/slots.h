@@ -15,9 +15,14 @@ struct dt_packet_slot {
   __u32 nat_path;  // this and the notes wait for the packet's next record
   __u8 notes;
   __u8 jumps;  // made so far from the running base chain
+  union {
+    struct {
+      __u8 ended;
+      __u8 needs_bytes;
+    };
+    __u16 needs_slow_path;  // either of them
+  };
   __u8 role;
-  __u8 ended;
-  __u8 needs_bytes;
   __u8 in_stack;
   __u8 encrypted;  // it has a dt_encrypted_slot, and is kept though it cannot be read
   __u16 sent_on;   // the low bits of the ifindex whose driver was last given it

@@ -74,8 +74,9 @@ dt_packet_record sighting(dt_site site, uint8_t seed, dt_record_type form) {
 }
 
 auto fields_of_hop(const Hop& hop) {
-  return std::tuple(hop.packet, hop.time, hop.step, hop.leg, hop.function, hop.netns, hop.ifindex, std::string(hop.device.view()),
-                    hop.mark, hop.conntrack, hop.notes, hop.tuple, hop.via, hop.length, hop.limit, hop.ip_id);
+  return std::tuple(hop.packet, hop.time, hop.step, hop.leg, hop.function, hop.netns, hop.ifindex,
+                    std::string(hop.device.view()), hop.mark, hop.conntrack, hop.notes, hop.tuple, hop.via,
+                    hop.length, hop.limit, hop.ip_id);
 }
 
 dt_table_hop in_table(const dt_packet_record& record) {
@@ -92,7 +93,8 @@ TEST(Decoder, BothFormsOfADatagramGiveTheSameEvent) {
     const PacketEvent& event = sink.event;
     const Hop& hop = event.hop;
     EXPECT_EQ(event.packet, record.packet);
-    return std::tuple(event.kind, event.protocol, event.first_sight, event.payload_size, event.nat_path, fields_of_hop(hop));
+    return std::tuple(event.kind, event.protocol, event.first_sight, event.payload_size, event.nat_path,
+                      fields_of_hop(hop));
   };
   for (const uint8_t seed : {1, 2}) {
     for (const dt_site site : {DT_SITE_RECEIVE, DT_SITE_FORWARD4, DT_SITE_TRANSMIT, DT_SITE_DELIVER})
@@ -121,7 +123,8 @@ TEST(Decoder, TheShortcutGivesTheHopsThatEventsWould) {
     Decoder({}).decode(table, quick);
     ASSERT_EQ(plain.events, table.size());
     ASSERT_EQ(quick.hops.size(), table.size());
-    for (size_t i = 0; i < table.size(); i++) EXPECT_EQ(fields_of_hop(quick.hops[i]), fields_of_hop(plain.hops[i]));
+    for (size_t i = 0; i < table.size(); i++)
+      EXPECT_EQ(fields_of_hop(quick.hops[i]), fields_of_hop(plain.hops[i]));
     // The first, the last, and a request's translation.
     EXPECT_EQ(quick.events, role == DT_ROLE_DNS ? 3 : 2);
   }
@@ -131,7 +134,7 @@ class HopTables : public testing::Test {
  protected:
   // Each is told by its packet's id.
   uint64_t begin_hop(uint8_t packet, dt_record_type type = DT_RECORD_DATAGRAM) {
-    const uint64_t number = ++control->hops_written;
+    const uint64_t number = ++counts.written;
     dt_table_hop& place = places.at((number - 1) % places.size());
     dt_packet_record record = sighting(DT_SITE_RECEIVE, packet, DT_RECORD_DATAGRAM);
     record.type = type;
@@ -149,14 +152,15 @@ class HopTables : public testing::Test {
   }
   std::vector<PacketId> packets() const {
     std::vector<PacketId> all(sink.hops.size());
-    std::transform(sink.hops.begin(), sink.hops.end(), all.begin(), [](const Hop& hop) { return hop.packet; });
+    std::transform(sink.hops.begin(), sink.hops.end(), all.begin(),
+                   [](const Hop& hop) { return hop.packet; });
     return all;
   }
 
   static constexpr size_t kNumberWord = offsetof(dt_packet_record, table_hops) / sizeof(uint64_t);
   std::array<dt_table_hop, 4> places{};
-  std::unique_ptr<dt_control> control = std::make_unique<dt_control>();
-  HopTable table{places, *control};
+  dt_hop_counts counts{};
+  HopTable table{places, counts};
   Decoder decoder{{}};
   Sightings sink;
 };
@@ -167,12 +171,12 @@ TEST_F(HopTables, HopsComeInTheirPlaceAmongTheRingsRecordsAndAcrossTheTablesEnd)
   pass_on_ring_record(4, 2);
   // Another CPU read the count earlier, and reached the ring later.
   pass_on_ring_record(5, 1);
-  EXPECT_EQ(control->hops_read, 2);
+  EXPECT_EQ(counts.limit, 2 + places.size());
   finish_hop(begin_hop(99, DT_RECORD_VOID));
   for (const uint8_t packet : {7, 8}) finish_hop(begin_hop(packet));
   table.pass_on(table.written(), decoder, sink);
   EXPECT_THAT(packets(), ElementsAre(1, 2, 3, 4, 5, 6, 7, 8));
-  EXPECT_EQ(control->hops_read, 6);
+  EXPECT_EQ(counts.limit, 6 + places.size());
   EXPECT_EQ(sink.lost, 0);
 }
 

@@ -14,6 +14,14 @@ bool is_finished(dt_table_hop& hop, uint64_t number) {
              .load(std::memory_order_acquire) == number;
 }
 
+size_t count_finished(std::span<dt_table_hop> hops, uint64_t number_before) {
+  uint64_t number = number_before;
+  for (dt_table_hop& hop : hops) {
+    if (!is_finished(hop, ++number)) return number - number_before - 1;
+  }
+  return hops.size();
+}
+
 bool wait_until_finished(dt_table_hop& hop, uint64_t number) {
   const Time deadline = monotonic_now() + HopTable::kLongestWait;
   while (!is_finished(hop, number) && monotonic_now() < deadline) std::this_thread::sleep_for(100us);
@@ -41,17 +49,14 @@ void HopTable::pass_on(uint64_t count, Decoder& decoder, EventSink& sink) {
   while (has_unread(count)) {
     const size_t start = read_ & (places_.size() - 1);
     const auto due = places_.subspan(start, std::min(count - read_, places_.size() - start));
-    uint64_t number = read_;
-    const std::span finished(due.begin(), std::find_if_not(due.begin(), due.end(), [&](dt_table_hop& hop) {
-                               return is_finished(hop, ++number);
-                             }));
+    const std::span finished = due.first(count_finished(due, read_));
     decoder.decode(finished, sink);
     read_ += finished.size();
     if (finished.empty() && !wait_until_finished(due.front(), read_ + 1)) {
       sink.on_loss(monotonic_now(), 1);
       read_++;
     }
-    std::atomic_ref(control_.hops_read).store(read_, std::memory_order_release);
+    make_room();
   }
 }
 

@@ -15,9 +15,11 @@ class HopTable {
   static constexpr Duration kLongestWait = 1s;
 
   // The number of `places` is a power of two.
-  HopTable(std::span<dt_table_hop> places, dt_control& control) : places_(places), control_(control) {}
+  HopTable(std::span<dt_table_hop> places, dt_hop_counts& counts) : places_(places), counts_(counts) {
+    make_room();
+  }
 
-  uint64_t written() const { return std::atomic_ref(control_.hops_written).load(); }
+  uint64_t written() const { return std::atomic_ref(counts_.written).load(); }
   bool has_unread(uint64_t count) const { return read_ < count; }
   // Passes on those of the first `count` hops that it has not passed on yet.
   void pass_on(uint64_t count, Decoder& decoder, EventSink& sink);
@@ -25,8 +27,12 @@ class HopTable {
   void pass_on(Bytes record, Decoder& decoder, EventSink& sink);
 
  private:
+  void make_room() {
+    std::atomic_ref(counts_.limit).store(read_ + places_.size(), std::memory_order_release);
+  }
+
   std::span<dt_table_hop> places_;
-  dt_control& control_;
+  dt_hop_counts& counts_;
   uint64_t read_ = 0;
 };
 

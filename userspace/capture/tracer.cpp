@@ -337,8 +337,11 @@ void Tracer::refresh_symbols(const std::set<std::string>& modules) {
 
 void Tracer::watch_kernel(Time now) {
   watched_at_ = now;
-  std::set<std::string> modules = loaded_modules();
+  const std::string uevents = uevent_count();
+  const bool may_differ = std::exchange(uevents_, uevents) != uevents || uevents.empty();
   const bool has_new_hooks = hooks_.notice_programs();
+  if (!may_differ && !has_new_hooks) return;
+  std::set<std::string> modules = loaded_modules();
   if (modules == modules_ && !has_new_hooks) return;
   modules_ = std::move(modules);
   refresh_symbols(modules_);

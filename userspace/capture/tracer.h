@@ -75,7 +75,7 @@ class Tracer {
   std::string tc_problem_;
   std::unique_ptr<RingDrain> drain_;
   MappedTable<dt_table_hop> hop_places_;
-  HopTable hops_{hop_places_.entries(), maps_.control()};
+  HopTable hops_{hop_places_.entries(), maps_.control().hops};
   std::optional<PairedQueries> paired_;
   State state_;
   bool wants_awake_;
@@ -87,6 +87,7 @@ class Tracer {
   EventSink* sink_ = nullptr;
   std::set<std::string> modules_;
   std::set<std::string> modules_with_symbols_;
+  std::string uevents_;
   Time watched_at_{};
   uint64_t lost_records_ = 0;
   Time skips_read_at_{};

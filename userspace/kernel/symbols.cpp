@@ -65,6 +65,11 @@ std::set<std::string> loaded_modules() {
   return text ? parse_loaded_modules(*text) : std::set<std::string>();
 }
 
+std::string uevent_count() {
+  const auto text = read_file("/sys/kernel/uevent_seqnum");
+  return text ? *text : std::string();
+}
+
 std::set<std::string> parse_loaded_modules(std::string_view proc_modules) {
   std::set<std::string> names;
   for (const std::string_view line : split(proc_modules, "\n")) {

@@ -50,6 +50,8 @@ class SymbolTable final : public KernelSymbols {
 bool has_nf_tables();
 // The names of the modules that have finished loading.
 std::set<std::string> loaded_modules();
+// It changes when a module or a device comes or goes, and costs far less to read. Empty if it is unknown.
+std::string uevent_count();
 std::set<std::string> parse_loaded_modules(std::string_view proc_modules);
 
 }  // namespace dnstrace
