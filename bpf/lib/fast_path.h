@@ -12,26 +12,24 @@ static __always_inline struct report start_fast_report(const struct sk_buff* skb
                                                        __u64 header, enum dt_site site) {
   const struct report none = {};
   if (!slot->shape || slot->needs_slow_path || !control.live) return none;
-  union dt_datagram datagram;
-  copy_words(&datagram, header, sizeof(datagram));
-  if (shape_of(datagram.words) != slot->shape) return none;
-  const __u64 time = bpf_ktime_get_ns();
-  if (site == DT_SITE_RECEIVE && time - slot->seen_at >= MAX_LINK_CROSSING_NS) return none;
   // The slow path counts the loss.
   const struct report report = reserve_hop();
   struct dt_packet_record* record = report.record;
   if (!record) return none;
 
-  slot->seen_at = time;
-  slot->in_stack = is_in_stack(site);
+  const __u64 time = bpf_ktime_get_ns();
   record->time = time;
-  record->datagram = datagram;
-  if (!take_from_slot(record, skb, slot, site)) {
+  copy_words(&record->datagram, header, sizeof(record->datagram));
+  if (shape_of(record->datagram.words) != slot->shape ||
+      (site == DT_SITE_RECEIVE && time - slot->seen_at >= MAX_LINK_CROSSING_NS) ||
+      !take_from_slot(record, skb, slot, site)) {
     record->type = DT_RECORD_VOID;
     submit_hop(report);
     return none;
   }
   record->type = DT_RECORD_DATAGRAM;
+  slot->seen_at = time;
+  slot->in_stack = is_in_stack(site);
   if (site == DT_SITE_DELIVER) slot->ended = true;
   return report;
 }

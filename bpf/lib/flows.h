@@ -31,12 +31,28 @@ static __always_inline bool may_be_followed(const union packet_start* start, boo
   return settings.probe_target_count && protocol == IPPROTO_TCP && is_opening_syn(tcp_flags_of(start));
 }
 
-static __always_inline bool are_unwatched(__u64 ports) {
-  // Keeps the compiler from loading the address three times.
+// No earlier than the last tick at which either port is watched, and no later if the other never was.
+static __always_inline __u32 watched_until(const struct dt_control* shared, __u64 ports) {
+  return shared->watched_until[ports & 0xffff] | shared->watched_until[ports >> 16];
+}
+
+static __always_inline const struct dt_control* shared_control(void) {
+  // Keeps the compiler from loading the address for each field.
   const struct dt_control* shared = &control;
   barrier_var(shared);
+  return shared;
+}
+
+static __always_inline bool are_unwatched(__u64 ports) {
+  const struct dt_control* shared = shared_control();
   return shared->watched_until[ports & 0xffff] <= shared->tick &&
          shared->watched_until[ports >> 16] <= shared->tick;
+}
+
+// All that most packets meet on standby, where tunnels, ICMP and slots do not matter. False if in doubt.
+static __always_inline bool are_unwatched_on_standby(__u64 ports) {
+  const struct dt_control* shared = shared_control();
+  return watched_until(shared, ports) < shared->standby_tick;
 }
 
 static __always_inline bool is_unwatched_transport(__u32 protocol, __u64 ports) {

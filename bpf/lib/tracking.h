@@ -24,7 +24,10 @@ static __always_inline struct dt_packet_slot* slots_for(const void* skb) {
 // The packet's slot if it has one, and otherwise another's.
 static __always_inline struct dt_packet_slot* slot_for(const void* skb) {
   struct dt_packet_slot* pair = slots_for(skb);
-  return pair[1].skb == skb ? pair + 1 : pair;
+  // With a branch, the verifier would walk all that follows twice.
+  __u64 difference = (__u64)pair[1].skb ^ address_of(skb);
+  asm("%0 |= %1" : "+r"(difference) : "r"(-difference));
+  return pair + (~difference >> 63);
 }
 
 // NAT may change a packet that is on its way through the stack, and then only its slot tells which it is.

@@ -42,7 +42,15 @@ static __always_inline bool sends_other_traffic(const struct sk_buff* skb, __u16
   return !is_followed(skb) && is_plainly_not_followed((__u64)READ(skb, data), bpf_htons(ethertype));
 }
 
+static __always_inline bool sends_other_traffic_on_standby(const struct sk_buff* skb) {
+  const volatile __u8* ip = readable((__u64)READ(skb, data));
+  return ip[0] == IPV4_WITHOUT_OPTIONS && are_unwatched_on_standby(*(const volatile __u32*)(ip + IPV4_SIZE));
+}
+
 ON_ENTRY(__ip_local_out) {
+  if (settings.has_standby_tick && sends_other_traffic_on_standby(ARG(3))) return 0;
+  // Loading the arguments again spares most packets the saving of registers.
+  barrier();
   return sends_other_traffic(ARG(3), ETHERTYPE_IPV4) ? 0 : on_send4(ARG(1), ARG(3));
 }
 
@@ -201,13 +209,24 @@ static __always_inline bool delivers_other_traffic(const struct sk_buff* skb) {
   return bytes_type() && are_unwatched(PEEK(__u32, READ(skb, data), 0));
 }
 
-// UDP and TCP, of both families, run the socket's filter once they have found the socket.
-ON_ENTRY(sk_filter_trim_cap) {
-  const struct sock* sk = ARG(1);
-  const struct sk_buff* skb = ARG(2);
+static __always_inline int on_delivery(const struct sock* sk, const struct sk_buff* skb) {
   struct dt_packet_slot* slot = own_slot_of(skb);
   // The fast path cannot pair an answer with a query from before the waking.
   const bool is_done =
       slot ? !settings.pairs_queries && report_fast_delivery(sk, skb, slot) : delivers_other_traffic(skb);
   return is_done ? 0 : on_any_delivery(sk, skb);
+}
+
+// Not inlined, so that most packets do not pay for its registers.
+static __noinline int on_delivery_after_standby_test(const struct sock* sk, const struct sk_buff* skb) {
+  return on_delivery(sk, skb);
+}
+
+// UDP and TCP, of both families, run the socket's filter once they have found the socket.
+ON_ENTRY(sk_filter_trim_cap) {
+  if (!settings.has_standby_tick) return on_delivery(ARG(1), ARG(2));
+  const struct sk_buff* skb = ARG(2);
+  if (are_unwatched_on_standby(*(const __u32*)readable((__u64)READ(skb, data)))) return 0;
+  barrier();
+  return on_delivery_after_standby_test(ARG(1), ARG(2));
 }

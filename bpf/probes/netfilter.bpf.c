@@ -28,9 +28,8 @@ static __always_inline void report_drop(const void* skb, __u32 path) {
   submit_record(record);
 }
 
-static __always_inline void note_verdict(const void* skb, const void* expression,
+static __always_inline void note_verdict(const void* skb, struct dt_packet_slot* slot, const void* expression,
                                          const struct rule_verdict* verdict) {
-  struct dt_packet_slot* slot = slot_for(skb);
   if (verdict->code == VERDICT_DROP) slot->decider = address_of(expression);
   if (verdict->code != VERDICT_JUMP && verdict->code != VERDICT_GOTO) return;
   struct dt_trail* trail = trail_for(skb);
@@ -47,9 +46,10 @@ static __always_inline void note_verdict(const void* skb, const void* expression
 // Expressions are called as (expression, registers, packet info).
 ON_ENTRY(nft_immediate_eval) {
   const void* skb = packet_of(ARG(3));
-  if (!is_followed(skb)) return 0;
+  struct dt_packet_slot* slot = own_slot_of(skb);
+  if (!slot) return 0;
   const struct immediate_expression immediate = PEEK(struct immediate_expression, ARG(1), 0);
-  if (!immediate.destination_register) note_verdict(skb, ARG(1), &immediate.verdict);
+  if (!immediate.destination_register) note_verdict(skb, slot, ARG(1), &immediate.verdict);
   return 0;
 }
 
@@ -73,11 +73,12 @@ static __always_inline bool evaluates_followed(const struct call* call) {
 
 static __always_inline void after_expression(const struct call* call, bool is_target) {
   const void* skb = packet_of(call->args[2]);
-  if (!is_followed(skb)) return;
+  struct dt_packet_slot* slot = own_slot_of(skb);
+  if (!slot) return;
   const struct rule_verdict verdict = PEEK(struct rule_verdict, call->args[1], 0);
   // The targets that accept are those that translate.
-  if (is_target && verdict.code == VERDICT_ACCEPT) slot_for(skb)->decider = address_of(call->args[0]);
-  note_verdict(skb, call->args[0], &verdict);
+  if (is_target && verdict.code == VERDICT_ACCEPT) slot->decider = address_of(call->args[0]);
+  note_verdict(skb, slot, call->args[0], &verdict);
 }
 
 #define AFTER_TARGET(call, result) after_expression(call, true)
@@ -91,8 +92,8 @@ static __always_inline bool filters_followed(const struct call* call) {
 
 static __always_inline void after_chain(const struct call* call, int verdict) {
   const void* skb = packet_of(call->args[0]);
-  if (!is_followed(skb)) return;
-  struct dt_packet_slot* slot = slot_for(skb);
+  struct dt_packet_slot* slot = own_slot_of(skb);
+  if (!slot) return;
   // Since Linux 6.7 the chain frees the packet itself, and reports it as stolen with an error.
   const int code = verdict & VERDICT_MASK;
   if (code == VERDICT_DROP || (code == VERDICT_STOLEN && verdict != VERDICT_STOLEN)) {

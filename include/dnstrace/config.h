@@ -33,9 +33,11 @@ struct dt_config {
   __u16 wants_headers;
   __u16 wants_stacks;
   __u16 may_stand_by;
-  __u16 pairs_queries;   // on standby, so that user space need not see the good answers
-  __u32 overdue_ns;      // a query that is answered later than this is not counted in the kernel
-  __u64 hop_table_size;  // a power of two, or zero where the kernel cannot fill one
+  __u16 pairs_queries;  // on standby, so that user space need not see the good answers
+  __u32 overdue_ns;     // a query that is answered later than this is not counted in the kernel
+  // Both need a kernel whose memory can be read directly.
+  __u32 hop_table_size;  // a power of two, or zero
+  __u32 has_standby_tick;
   struct dt_probe_target probe_targets[DT_MAX_PROBE_TARGETS];
 };
 
@@ -57,6 +59,8 @@ struct dt_control {
   // neither.
   __u32 standing_by;
   __u32 path_is_hooked;
+  // The next tick while it stands by and only the ports of a packet matter; otherwise zero.
+  __u32 standby_tick;
   // Both are by port, in network order. The first holds the tick until which a port may belong to a followed
   // flow; for a port that has a use, that tick never comes.
   __u32 watched_until[DT_PORT_COUNT];

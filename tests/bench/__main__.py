@@ -12,7 +12,7 @@ from ..lab.system import STATE, require_lab
 from .profile import print_profile
 from .scale import MANY_PODS, measure_scale, start_with_pods
 from .tracers import Figures, Tool, dnstrace, measure, pwru, tcpdump
-from .workloads import WORKLOADS, cost
+from .workloads import WORKLOADS, cost, keep_neighbours_fresh
 
 MOST_RATIOS = {"on standby": {"dns": 1.10, "other": 1.03, "bulk": 1.03}, "dnstrace": {"dns": 1.5, "other": 1.15},
                "folding": {"failing": 5.0}, "with kprobes": {"dns": 2.0, "other": 1.35}}
@@ -77,6 +77,7 @@ def main() -> int:
     missed = []
     with ExitStack() as cleanup:
         cluster.build_network(cluster.Layout(), cleanup, (CLIENT, DNS2))
+        keep_neighbours_fresh()
         if wanted.scale:
             measure_scale(options, cleanup)
         elif wanted.profile:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..lab.cluster import CLIENT, DNS2, SERVICE
 from ..lab.faults import NOTHING, iptables
-from ..lab.system import STATE, netns_path, run
+from ..lab.system import STATE, inside, netns_path, run
 
 Meter = Callable[[int | None], int]  # waits for a tracer to finish its work, and gives its CPU time
 
@@ -16,6 +16,15 @@ WORKLOADS = {"dns": "DNS round trip", "other": "Other round trip", "busy": "Othe
              "failing": "Query that a rule drops", "bulk": "64 KiB of TCP"}
 COUNT, RUNS, HELD_QUERIES = 2000, 3, 20
 DROP = iptables("node1", "-A FORWARD -p udp --dport 53 -j DROP")
+
+
+def keep_neighbours_fresh() -> None:
+    """While an entry is being confirmed, each packet to it costs some 90 more instructions, with or without a tracer."""
+    for netns in run(None, "ls /run/netns").split():
+        with inside(netns):
+            for setting in Path("/proc/sys/net/ipv4/neigh").glob("*/base_reachable_time_ms"):
+                setting.write_text("86400000")
+        run(netns, "ip neighbour flush all")
 
 
 def exchanges_of(workload: str, count: int) -> dict[str, int]:

@@ -32,6 +32,21 @@ TEST(DnsMessage, EscapesOddBytes) {
   EXPECT_EQ(DnsMessage::parse(dns_query(1, "a\x1b b\\\xff"))->question->name, R"(a\027\032b\\\255)");
 }
 
+TEST(DnsMessage, EscapesEachOddByteWhereverItIs) {
+  constexpr size_t kNameAt = 13;
+  for (const size_t size : {1, 15, 16, 17, 32, 33, 46, 63}) {
+    for (size_t place = 0; place < size; place++) {
+      for (int byte = 0; byte < 256; byte++) {
+        std::vector<uint8_t> bytes = dns_query(1, std::string(size, 'a'));
+        bytes.at(kNameAt + place) = byte;
+        const size_t width = byte <= ' ' || byte > '~' ? 4 : byte == '.' || byte == '\\' ? 2 : 1;
+        ASSERT_EQ(DnsMessage::parse(bytes)->question->name.size(), size - 1 + width)
+            << size << " " << place << " " << byte;
+      }
+    }
+  }
+}
+
 TEST(DnsStream, FindsMessagesWhereverTheCutAndInEitherOrder) {
   std::vector<uint8_t> bytes = framed(dns_query(1));
   for (const uint8_t byte : framed(dns_query(2))) bytes.push_back(byte);

@@ -71,7 +71,7 @@ std::string describe(const Settings& settings, AttachedNode& attached) {
   for (const HookStatus& status : tracer.hooks()) text += describe_hook(status);
 
   text += "\n--standby also cannot see, until a failure wakes it:\n";
-  for (const std::string& spot : Tracer::standby_blind_spots())
+  for (const std::string_view spot : kStandbyBlindSpots)
     text += fmt::format("  {}\n", spot.substr(spot.find(", ") + 2));
 
   std::vector<std::string> spots = tracer.blind_spots();

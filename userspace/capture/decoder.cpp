@@ -65,10 +65,10 @@ bool is_onward(const dt_packet_record& record) {
   return record.type == DT_RECORD_DATAGRAM && record.site < DT_SITE_DELIVER;
 }
 
-// Stands for all that read_headers() reads.
-auto constants_of(const dt_packet_record& record) {
-  const dt_datagram& datagram = record.datagram;
-  return std::tuple(record.packet, datagram.words[0], datagram.fields.src, datagram.words[2]);
+// As far as read_headers() reads them.
+bool has_same_headers(const dt_datagram& one, const dt_datagram& other) {
+  return ((one.words[0] ^ other.words[0]) | (one.words[2] ^ other.words[2]) |
+          (one.fields.src ^ other.fields.src)) == 0;
 }
 
 // Nothing past its `datagram` may be read.
@@ -323,11 +323,12 @@ size_t Decoder::append_onward(std::span<const dt_table_hop> hops, std::vector<Ho
   read_headers(first, onward_);
   if (onward_.leg != path.back().leg || (onward_.leg == Leg::request && onward_.tuple != path.back().tuple))
     return 0;
-  const auto constant = constants_of(first);
+  const PacketId packet = first.packet;
+  const dt_datagram headers = first.datagram;
   auto next = hops.begin();
   for (; next != hops.end() && path.size() != path.capacity(); ++next) {
     const dt_packet_record& record = record_in(*next);
-    if (!is_onward(record) || constants_of(record) != constant) break;
+    if (!is_onward(record) || record.packet != packet || !has_same_headers(record.datagram, headers)) break;
     const Hop& site = datagrams_[record.site].hop;
     Hop& hop = path.emplace_back(onward_);
     hop.step = site.step;

@@ -82,6 +82,7 @@ void allow_direct_reading(const CaptureSettings& settings, const KernelTypes& ty
     plan.bytes_type = types.struct_id("new_utsname");
     // Every kernel that can cast has the atomic instructions too.
     plan.config.hop_table_size = std::min(settings.ring_bytes / kRingBytesPerTableHop, kMostTableHops);
+    plan.config.has_standby_tick = settings.standby && settings.probe_targets.empty() ? 1 : 0;
   }
 }
 
@@ -92,7 +93,7 @@ Result<BpfObject> load_first(BpfObject::Plan& plan, std::set<std::string> progra
   if (auto all = BpfObject::load(plan, programs, nullptr)) return all;
   auto loaded = BpfObject::load(plan, {kTcIngress, kTcEgress}, nullptr);
   if (loaded || plan.bytes_type == 0) return loaded;
-  plan.config.hop_table_size = plan.cast_function = plan.bytes_type = 0;
+  plan.config.hop_table_size = plan.config.has_standby_tick = plan.cast_function = plan.bytes_type = 0;
   return BpfObject::load(plan, {kTcIngress, kTcEgress}, nullptr);
 }
 
@@ -251,9 +252,15 @@ bool Tracer::is_changing() const {
   return state_ != (wants_awake_ ? State::awake : State::standing_by) || (tc_ && tc_->is_behind());
 }
 
+void Tracer::publish_state() {
+  dt_control& control = maps_.control();
+  const bool stands_by = state_ == State::standing_by;
+  std::atomic_ref(control.standby_tick).store(stands_by ? control.tick + 1 : 0);
+  std::atomic_ref(control.standing_by).store(stands_by ? 1 : 0);
+}
+
 // The sockets' hooks report every query for as long as any hook on the path does.
 void Tracer::change_state(Time now) {
-  const std::atomic_ref standing_by(maps_.control().standing_by);
   const auto set_path_hooked = [this](bool hooked) {
     std::atomic_ref(maps_.control().path_is_hooked).store(hooked ? 1 : 0);
     sink_->on_path_hooked(hooked, monotonic_now());
@@ -261,8 +268,8 @@ void Tracer::change_state(Time now) {
   switch (state_) {
     case State::standing_by:
       if (!wants_awake_) return;
-      standing_by.store(0);
       state_ = State::waking;
+      publish_state();
       watch_kernel(now);
       return;
     case State::waking:
@@ -281,7 +288,7 @@ void Tracer::change_state(Time now) {
     case State::dozing:
       if (!hooks_.detach_path(now + kSlice)) return;
       state_ = State::standing_by;
-      standing_by.store(1);
+      publish_state();
       attach_due_hooks();
       malloc_trim(0);
       return;
@@ -305,7 +312,7 @@ void Tracer::go_live(EventSink& sink) {
   next_tick_ = tallies_read_at_ = skips_read_at_ = monotonic_now();
   if (settings_.standby) {
     sink.on_path_hooked(false, Time::min());
-    std::atomic_ref(maps_.control().standing_by).store(1);
+    publish_state();
     malloc_trim(0);
   }
   std::atomic_ref(maps_.control().live).store(1);
@@ -389,6 +396,7 @@ bool Tracer::poll(bool is_quiet) {
   if (now >= next_tick_) {
     next_tick_ = now + 1s;
     std::atomic_ref(maps_.control().tick).fetch_add(1);
+    publish_state();
   }
   if (is_new_period(watched_at_, now, state_ == State::standing_by ? kStandbyWatchInterval : 1s))
     watch_kernel(now);
@@ -412,15 +420,6 @@ bool Tracer::poll(bool is_quiet) {
   const bool is_behind = more || hops_.has_unread(table_hops);
   sink_->on_tick((is_behind ? std::min(decoder_.latest_time(), started) : started) - kLateRecords);
   return more;
-}
-
-std::vector<std::string> Tracer::standby_blind_spots() {
-  return {
-      "on standby, the way between the sockets: no rule, route or device is named until a retry fails too",
-      "on standby, a Service's backend on another node: its answers count under the Service's address",
-      "on standby, queries that no socket here sends or receives, as those of VMs and gVisor pods, unless "
-      "they are dropped",
-      "on standby, the names in good answers, and so most advice about them"};
 }
 
 std::vector<std::string> Tracer::blind_spots() const {

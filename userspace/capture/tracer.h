@@ -15,8 +15,6 @@ class Tracer {
   // Without --standby it is always awake. The steps between take a while, and poll() makes them.
   enum class State : uint8_t { awake, dozing, standing_by, waking };
 
-  // What it cannot see while it stands by, in sentences.
-  static std::vector<std::string> standby_blind_spots();
   // The hooks stay inert until go_live(). `node` is where the tc programs go, and must outlive the tracer.
   static Result<std::unique_ptr<Tracer>> start(const CaptureSettings& settings, const Netns& node);
 
@@ -60,6 +58,7 @@ class Tracer {
   void watch_kernel(Time now);
   void attach_due_hooks();
   void report_skipped_hooks();
+  void publish_state();
   void change_state(Time now);
   void update_tc(Time deadline);
   // Returns whether any query was passed on.

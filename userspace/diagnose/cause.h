@@ -36,6 +36,9 @@ struct Cause {
   // Set for each cause that is newer than release 0.1. Its findings keep the id that an older cause gives as
   // their symptom, so that scripts which know only that id go on working.
   bool keeps_symptom = false;
+  // Set if its finding for a rule's drop says nothing of the client's port, but in conntrack evidence. The
+  // like drops of an outage then share one.
+  bool ignores_client_port = false;
   Culprit culprit = Culprit::first_evidence;
 };
 

@@ -1,5 +1,7 @@
 #include "diagnose/recent_verdicts.h"
 
+#include "diagnose/catalogue.h"
+
 namespace dnstrace {
 namespace {
 
@@ -50,11 +52,8 @@ std::optional<Finding> RecentVerdicts::find(const Journey& journey, const Visibi
 }
 
 void RecentVerdicts::add(const Journey& journey, const Visibility& visibility, const Finding& finding) {
-  // These say nothing of the client's port, but in their conntrack evidence.
-  constexpr auto kCauses =
-      std::to_array<std::string_view>({"firewall-rule", "firewall-policy", "network-policy", "no-endpoints"});
   if (!journey.request || !is_dropped_by_rule(journey) || finding.confidence != Confidence::observed ||
-      !holds(kCauses, finding.cause))
+      !cause_with_id(finding.cause).ignores_client_port)
     return;
   entries_.at(place_of(journey)) = {journey.start, journey.client_netns, journey.process.pid,
                                     visibility,    journey.nat,          *journey.request,

@@ -8,6 +8,14 @@
 
 namespace dnstrace {
 
+// They are the same on every node.
+constexpr auto kStandbyBlindSpots = std::to_array<std::string_view>(
+    {"on standby, the way between the sockets: no rule, route or device is named until a retry fails too",
+     "on standby, a Service's backend on another node: its answers count under the Service's address",
+     "on standby, queries that no socket here sends or receives, as those of VMs and gVisor pods, unless "
+     "they are dropped",
+     "on standby, the names in good answers, and so most advice about them"});
+
 // Constant in size; a percentile is within 7% of the true value.
 class LatencyHistogram {
  public:

@@ -28,7 +28,7 @@ Result<ChangeWatch> ChangeWatch::start(const Netns& node, bool narrow) {
   ChangeWatch watch(node, std::move(*notifications), narrow);
   if (const Status status = watch.read_present_state(); !status) return status.error();
   watch.polled_at_ = monotonic_now();
-  watch.poll_nftables();
+  watch.poll_nftables(watch.polled_at_);
   watch.poll_legacy_tables(watch.polled_at_);
   watch.tcx_.poll(node, watch.links_, watch.polled_at_);
   // A ruleset that is loaded later is news.
@@ -152,13 +152,15 @@ void ChangeWatch::add_tc_change(const TcxWatch::Change& change) {
 }
 
 // Subscribing to nf_tables would make each of kube-proxy's commits build a message for every rule.
-void ChangeWatch::poll_nftables() {
+void ChangeWatch::poll_nftables(Time now) {
+  const Time earliest = std::exchange(nftables_polled_at_, now);
   if (!nftables_) {
     if (auto opened = Nftables::open(*node_)) nftables_ = std::move(*opened);
   }
   if (const auto generation = nftables_ ? nftables_->generation() : Error()) {
     if (generation_ && *generation_ != *generation)
-      add("ruleset", "changed", fmt::format("nftables or iptables-nft, generation {}", *generation), true);
+      add("ruleset", "changed", fmt::format("nftables or iptables-nft, generation {}", *generation), true)
+          .earliest = earliest;
     generation_ = *generation;
   }
 }
@@ -198,7 +200,7 @@ std::vector<NodeChange> ChangeWatch::poll(Time now, Pace pace) {
         false);
     if (const Status status = read_present_state(); !status) log::debug(status.error().message);
   }
-  poll_nftables();
+  if (pace != Pace::standby || is_new_period(polled_at_, now, kQuietInterval)) poll_nftables(now);
   const bool searches =
       pace == Pace::busy ||
       is_new_period(searched_at_, now, pace == Pace::quiet ? kQuietInterval : kStandbyInterval);

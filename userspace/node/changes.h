@@ -32,7 +32,7 @@ class ChangeWatch {
   void on_route(const NetlinkMessage& message);
   void on_tc_filter(const NetlinkMessage& message);
   void add_tc_change(const TcxWatch::Change& change);
-  void poll_nftables();
+  void poll_nftables(Time now);
   void poll_legacy_tables(Time now);
   NodeChange& add(std::string_view object, std::string_view action, std::string detail, bool routine);
   bool leads_to_pod(const Link* link) const;
@@ -49,6 +49,7 @@ class ChangeWatch {
   std::vector<NodeChange> found_;
   Time searched_at_{};
   Time polled_at_{};
+  Time nftables_polled_at_{};
   Time legacy_polled_at_{};
   Time pod_link_added_at_ = Time::min();
 };

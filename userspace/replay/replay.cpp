@@ -290,8 +290,8 @@ void Replay::sum_up() {
     if (first.now != Time()) start = std::min(start, first.now + source->wall_offset());
     summary_.lost_events += last.lost_events - first.lost_events;
     for (const std::string& spot : ending.blind_spots)
-      spot.starts_with("on standby") ? static_cast<void>(add_once(summary_.blind_spots, spot))
-                                     : not_seen(spot);
+      holds(kStandbyBlindSpots, spot) ? static_cast<void>(add_once(summary_.blind_spots, spot))
+                                      : not_seen(spot);
     for (const std::string& advice : ending.advice) add_once(summary_.advice, prefix + advice);
     if (summary_.command_status.value_or(0) == 0 && ending.command_status)
       summary_.command_status = ending.command_status;

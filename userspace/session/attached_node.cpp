@@ -1,6 +1,7 @@
 #include "session/attached_node.h"
 
 #include "kernel/host.h"
+#include "kernel/symbols.h"
 
 namespace dnstrace {
 
@@ -51,9 +52,17 @@ std::vector<std::string> AttachedNode::blind_spots() const {
   std::vector<std::string> all;
   for (const auto& spots : {tracer->blind_spots(), pipeline->blind_spots(), node.blind_spots()})
     all.insert(all.end(), spots.begin(), spots.end());
-  for (std::string& spot : stands_by ? Tracer::standby_blind_spots() : std::vector<std::string>())
-    all.push_back(std::move(spot));
+  if (stands_by) all.insert(all.end(), kStandbyBlindSpots.begin(), kStandbyBlindSpots.end());
   return all;
+}
+
+// Finding that its module is not loaded costs more than all the other chores, and loading it makes a uevent.
+bool AttachedNode::has_ipsec_policies(Time now) {
+  const std::string uevents = uevent_count();
+  const Duration allowed_age = !uevents.empty() && uevents == uevents_without_ipsec ? 30s : 0s;
+  const auto policies = node.ipsec_policies(node.node_netns(), now - allowed_age);
+  uevents_without_ipsec = policies ? "" : uevents;
+  return !items(policies).empty();
 }
 
 void AttachedNode::update_devices(Time now) {
@@ -71,8 +80,8 @@ void AttachedNode::update_devices(Time now) {
   }
   tracer->update_devices(links, topology.read_at);
   if (!has_encryption) {
-    has_encryption = any_of(links, [](const Link& link) { return link.kind == "wireguard"; }) ||
-                     !items(node.ipsec_policies(node.node_netns(), now - 500ms)).empty();
+    has_encryption =
+        any_of(links, [](const Link& link) { return link.kind == "wireguard"; }) || has_ipsec_policies(now);
     if (has_encryption) tracer->follow_encryption();
   }
   node.forget_old(now);

@@ -31,12 +31,14 @@ struct AttachedNode {
   void finish(Time drained_at, Summary& summary);
   // Follows the devices and pods that came and went.
   void update_devices(Time now);
+  bool has_ipsec_policies(Time now);
 
   Pipeline* pipeline = nullptr;
   std::unique_ptr<ViewFilter> view;
   Time devices_read_at = Time::min();
   Time devices_updated_at{};
   bool has_encryption = false;
+  std::string uevents_without_ipsec;
   bool stands_by = false;  // at times
 };
 

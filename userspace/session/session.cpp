@@ -159,7 +159,7 @@ void Session::publish_metrics(Time now) {
 }
 
 bool Session::poll(Time now) {
-  const bool more = attached_->poll(now, !recording_ && !pipeline_.has_pending_before(Time::max()));
+  const bool more = attached_->poll(now, is_quiet());
   if (settings_.capture.standby) wake_or_sleep(now);
   summary_.elapsed = now - started_;
   summary_.lost_events = pipeline_.lost_events();
@@ -173,7 +173,9 @@ void Session::run_while(const std::function<bool(const Round&)>& is_wanted) {
   Round round;
   do {
     if (!round.is_behind && !tracer().is_changing())
-      std::this_thread::sleep_for(is_awake_ ? kPollInterval : kStandbyPollInterval);
+      std::this_thread::sleep_for(!is_awake_   ? kStandbyPollInterval
+                                  : is_quiet() ? kQuietPollInterval
+                                               : kPollInterval);
     round.now = monotonic_now();
     round.is_behind = poll(round.now);
   } while (is_wanted(round));

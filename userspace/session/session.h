@@ -13,6 +13,7 @@ namespace dnstrace {
 class Session {
  public:
   static constexpr Duration kPollInterval = 50ms;
+  static constexpr Duration kQuietPollInterval = 100ms;
   static constexpr Duration kStandbyPollInterval = 250ms;
 
   // One pass over the events that were waiting.
@@ -50,6 +51,7 @@ class Session {
  private:
   Session(Settings settings, LiveNode& node);
   bool poll(Time now);
+  bool is_quiet() const { return !recording_ && !pipeline_.has_pending_before(Time::max()); }
 
   std::function<void(EncryptedDrops&&)> encrypted_drop_recorder();
   void report(Exchange&& exchange);

@@ -21,7 +21,8 @@ Cause firewall_policy() {
           "Accept pod traffic in that chain. An accept in another table or engine does not override it.",
       .test = find_firewall_policy,
       .judges_untraced = true,
-      .follows_rule_changes = true};
+      .follows_rule_changes = true,
+      .ignores_client_port = true};
 }
 
 }  // namespace dnstrace::causes

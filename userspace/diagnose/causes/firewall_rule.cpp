@@ -21,7 +21,8 @@ Cause firewall_rule() {
       .usual_fix = "Accept the traffic ahead of that rule, or remove the rule in the program that wrote it.",
       .test = find_firewall_rule,
       .judges_untraced = true,
-      .follows_rule_changes = true};
+      .follows_rule_changes = true,
+      .ignores_client_port = true};
 }
 
 }  // namespace dnstrace::causes

@@ -66,6 +66,7 @@ Cause network_policy() {
           .test = find_network_policy,
           .judges_untraced = true,
           .follows_rule_changes = true,
+          .ignores_client_port = true,
           .culprit = Culprit::policy};
 }
 

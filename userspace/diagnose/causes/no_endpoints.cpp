@@ -80,6 +80,7 @@ Cause no_endpoints() {
           .judges_untraced = true,
           .follows_rule_changes = true,
           .follows_restarts = true,
+          .ignores_client_port = true,
           .culprit = Culprit::service};
 }
 
