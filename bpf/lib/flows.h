@@ -49,7 +49,7 @@ static __always_inline bool are_unwatched(__u64 ports) {
          shared->watched_until[ports >> 16] <= shared->tick;
 }
 
-// All that most packets meet on standby, where tunnels, ICMP and slots do not matter. False if in doubt.
+// All that most packets meet on standby. It passes over a port that NAT chose. False if in doubt.
 static __always_inline bool are_unwatched_on_standby(__u64 ports) {
   const struct dt_control* shared = shared_control();
   return watched_until(shared, ports) < shared->standby_tick;

@@ -134,5 +134,9 @@ static __always_inline bool sight_or_pair(const struct sk_buff* skb, __u16 ether
   const __u64 packet = may_pair ? pair_datagram(site) : UNPAIRED;
   if (packet == PAIRED) return lose_sight(skb);
   if (packet != UNPAIRED) return adopt(skb, seen, packet, site);
-  return identify_sighting(skb, seen, &start, site);
+  if (!identify_sighting(skb, seen, &start, site)) return false;
+  // A tunnel sends on what was paired, or only passes through. The answer will not be seen in either case.
+  const bool is_passing = settings.may_stand_by && site != DT_SITE_DROP && seen->parsed.headers.tunnel &&
+                          seen->identity == FIRST_SIGHT && !control.path_is_hooked;
+  return !is_passing || lose_sight(skb);
 }

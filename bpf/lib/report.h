@@ -1,4 +1,4 @@
-// Writes a sighting to the ring buffer.
+// Writes a sighting to the ring buffer or the hop table.
 #pragma once
 
 #include "lib/hop_table.h"

@@ -24,8 +24,9 @@ static __always_inline struct dt_packet_slot* slots_for(const void* skb) {
 // The packet's slot if it has one, and otherwise another's.
 static __always_inline struct dt_packet_slot* slot_for(const void* skb) {
   struct dt_packet_slot* pair = slots_for(skb);
-  // With a branch, the verifier would walk all that follows twice.
-  __u64 difference = (__u64)pair[1].skb ^ address_of(skb);
+  // With a branch, the verifier would walk all that follows twice. Volatile, or the compiler may put a
+  // pointer that it knows to be equal in place of the number.
+  __u64 difference = (__u64) * (const void* volatile*)&pair[1].skb ^ address_of(skb);
   asm("%0 |= %1" : "+r"(difference) : "r"(-difference));
   return pair + (~difference >> 63);
 }

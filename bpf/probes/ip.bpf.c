@@ -44,7 +44,8 @@ static __always_inline bool sends_other_traffic(const struct sk_buff* skb, __u16
 
 static __always_inline bool sends_other_traffic_on_standby(const struct sk_buff* skb) {
   const volatile __u8* ip = readable((__u64)READ(skb, data));
-  return ip[0] == IPV4_WITHOUT_OPTIONS && are_unwatched_on_standby(*(const volatile __u32*)(ip + IPV4_SIZE));
+  return ip[0] == IPV4_WITHOUT_OPTIONS && ip[9] != IPPROTO_ICMP &&
+         are_unwatched_on_standby(*(const volatile __u32*)(ip + IPV4_SIZE));
 }
 
 ON_ENTRY(__ip_local_out) {

@@ -1,5 +1,6 @@
 // Netfilter jumps, translates and drops. These hooks may run after the packet was freed, so they use its
 // address and nothing in it.
+#include "lib/hop_table.h"
 #include "lib/netfilter_layout.h"
 #include "lib/rule_paths.h"
 
@@ -21,10 +22,11 @@ static __always_inline const struct sk_buff* packet_of(const struct packet_info*
 }
 
 static __always_inline void report_drop(const void* skb, __u32 path) {
+  const __u64 hops_before = table_hops();
   struct dt_filter_record* record = reserve_record(sizeof(*record));
   if (!record) return;
-  *record =
-      (struct dt_filter_record){.type = DT_RECORD_FILTER, .path = path, .packet = slot_for(skb)->packet};
+  *record = (struct dt_filter_record){
+      .type = DT_RECORD_FILTER, .path = path, .packet = slot_for(skb)->packet, .table_hops = hops_before};
   submit_record(record);
 }
 

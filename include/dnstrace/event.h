@@ -247,6 +247,7 @@ struct dt_filter_record {
   __u8 unused[3];
   __u32 path;
   __u64 packet;
+  __u64 table_hops;
 };
 
 #ifdef __cplusplus
@@ -259,5 +260,5 @@ DT_ASSERT_SIZE(dt_packet_record, 192);
 DT_ASSERT_SIZE(dt_bytes_record, 288);
 DT_ASSERT_SIZE(dt_socket_record, 144);
 DT_ASSERT_SIZE(dt_rule_record, 536);
-DT_ASSERT_SIZE(dt_filter_record, 16);
+DT_ASSERT_SIZE(dt_filter_record, 24);
 DT_ASSERT_SIZE(dt_detail_record, 280);

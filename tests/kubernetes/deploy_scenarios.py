@@ -187,23 +187,28 @@ def daemon_set_restarted(cluster: Cluster) -> None:
 def two_nodes(cluster: Cluster) -> None:
     client = Pod("shop/visitor", spec={"nodeName": second_node.NAME})
     # The two nodes share a kernel.
-    with second_node.running(), daemons_running(2, "--node-netns=/proc/self/ns/net", *LENIENT):
+    with second_node.running() as node, daemons_running(2, "--node-netns=/proc/self/ns/net", *LENIENT) as daemons:
         client.create()
         client.wait_until_ready()
 
-        def look_up() -> subprocess.Popen[str]:
-            return start_kubectl("exec", "-n", "shop", "visitor", "--", "glibc-lookup", API_NAME + ".")
-        finish(look_up(), 0)
+        def look_up() -> subprocess.Popen[bytes]:
+            return node.start_in(client, "glibc-lookup", API_NAME + ".")
+        assert look_up().wait(PATIENCE) == 0
         with nft("router", "ip cut", "chain cut { type filter hook forward priority 0; udp dport 53 counter drop; }")():
-            lookup = look_up()
+            lookups = [look_up()]
             wait_for(lambda: "packets 0 " not in run("router", "nft list table ip cut"), "the first query", PATIENCE)
-            time.sleep(10)
-        lookup.communicate(timeout=PATIENCE)
-        finish(look_up(), 0)
+            for _ in range(5):
+                lookups.append(look_up())
+                time.sleep(2)
+        for lookup in lookups:
+            lookup.wait(PATIENCE)
+        assert look_up().wait(PATIENCE) == 0
         time.sleep(15)
         found = incidents()
+        logs = [line[:400] for each in daemons for line in daemon_log(each).splitlines()]
         client.delete()
-    assert len(found) == 1, found
+    print(*logs, sep="\n")
+    assert [each["cause"] for each in found] == ["lost-between-nodes"], (found, logs)
     check_record(found[0], {"cause": "lost-between-nodes", "state": "resolved", "evidence__from": second_node.NAME,
                             "evidence__to": NODE_NAME, "clients__pod": client.name})
     cluster.lab.causes.add("lost-between-nodes")

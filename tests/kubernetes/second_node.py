@@ -4,12 +4,14 @@ import json
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..lab.cluster import MASQUERADE, add_netns
 from ..lab.system import STATE, ip, netns_path, run, sysctl, wait_for
 from . import api
 from .cluster import KUBECONFIG, KUBELET_CONFIG, PATIENCE, PROGRAMS, write
+from .workloads import Pod
 
 NAME, ADDRESS, GATEWAY, PODS = "far", "203.0.113.12", "203.0.113.1", "10.244.2.0/24"
 OWN_FOLDERS = "/var/lib/containerd /var/lib/kubelet /var/lib/cni /var/log/pods /run/containerd /run/netns /etc/cni"
@@ -51,8 +53,19 @@ def boot_script() -> Path:
     return STATE / "far/boot"
 
 
+@dataclass
+class Node:
+    pid: int
+
+    def start_in(self, pod: Pod, *command: str) -> subprocess.Popen[bytes]:
+        """Unlike `kubectl exec`, it leaves the emulated CPU to the tracers."""
+        script = f'exec nsenter -t $(cat {pod.pid_file}) -m -n -i -u "$@"'
+        return subprocess.Popen(["nsenter", f"--mount=/proc/{self.pid}/ns/mnt", f"--pid=/proc/{self.pid}/ns/pid_for_children",
+                                 "sh", "-c", script, "sh", *command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
 @contextmanager
-def running() -> Iterator[None]:
+def running() -> Iterator[Node]:
     connect()
     log = STATE / "far.log"
     with log.open("w") as output:
@@ -62,7 +75,7 @@ def running() -> Iterator[None]:
         wait_for(lambda: node.poll() is not None or api.exists(f"/api/v1/nodes/{NAME}"), "the second node", PATIENCE, 1)
         assert node.poll() is None, log.read_text()[-3000:]
         wait_for(lambda: "kube-dns" in run(NAME, "iptables-save"), "its kube-proxy", PATIENCE, 1)
-        yield
+        yield Node(node.pid)
     except AssertionError as error:
         raise AssertionError(f"{error}\nThe second node's log ends:\n{log.read_text()[-3000:]}") from error
     finally:

@@ -28,9 +28,13 @@ class Pod:
         return str(self.status["podIP"])
 
     @property
-    def pid(self) -> int:
+    def pid_file(self) -> Path:
         identifier = self.status["containerStatuses"][0]["containerID"].removeprefix("containerd://")
-        return int(Path(f"/run/containerd/io.containerd.runtime.v2.task/k8s.io/{identifier}/init.pid").read_text())
+        return Path(f"/run/containerd/io.containerd.runtime.v2.task/k8s.io/{identifier}/init.pid")
+
+    @property
+    def pid(self) -> int:
+        return int(self.pid_file.read_text())
 
     def create(self) -> None:
         folders = {"usr": ("/usr", "/usr"), "programs": (PROGRAMS.resolve(), "/programs"), "config": (KUBECONFIG.parent, "/kube")}

@@ -193,12 +193,23 @@ TEST_F(HopTables, AHopThatIsBeingWrittenIsWaitedFor) {
   EXPECT_EQ(sink.lost, 0);
 }
 
-TEST_F(HopTables, AHopThatIsNeverFinishedCountsAsLost) {
-  begin_hop(1);
+TEST_F(HopTables, AHopThatTakesTooLongCountsAsLostAndKeepsItsPlaceUntilItIsFinished) {
+  const uint64_t stalled = begin_hop(1);
   finish_hop(begin_hop(2));
   table.pass_on(table.written(), decoder, sink);
-  EXPECT_THAT(packets(), ElementsAre(2));
   EXPECT_EQ(sink.lost, 1);
+  EXPECT_EQ(counts.limit, places.size());
+  finish_hop(stalled);
+  table.pass_on(table.written(), decoder, sink);
+  EXPECT_EQ(counts.limit, 2 + places.size());
+  EXPECT_THAT(packets(), ElementsAre(2));
+}
+
+TEST_F(HopTables, ARulesDropComesAfterTheHopsThatLedToIt) {
+  finish_hop(begin_hop(1));
+  const dt_filter_record drop{.type = DT_RECORD_FILTER, .packet = 1, .table_hops = 1};
+  table.pass_on(Bytes(reinterpret_cast<const uint8_t*>(&drop), sizeof(drop)), decoder, sink);
+  EXPECT_THAT(packets(), ElementsAre(1));
 }
 
 }  // namespace

@@ -94,7 +94,9 @@ void adapt(bpf_insn& instruction, const BpfObject::Plan& plan) {
              plan.bytes_type != 0) {
     instruction.src_reg = BPF_PSEUDO_KFUNC_CALL;
     instruction.imm = static_cast<int32_t>(plan.cast_function);
-  } else if (instruction.code == (BPF_STX | BPF_ATOMIC | BPF_DW) && plan.config.hop_table_size == 0) {
+  } else if (instruction.code == (BPF_STX | BPF_ATOMIC | BPF_DW) &&
+             (instruction.imm == BPF_XCHG || instruction.imm == BPF_CMPXCHG) &&
+             plan.config.hop_table_size == 0) {
     // Linux 5.10 refuses the hop table's exchanges even where they cannot be reached.
     instruction.imm = BPF_ADD;
   }

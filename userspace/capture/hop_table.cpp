@@ -36,6 +36,8 @@ uint64_t table_hops_before(Bytes record) {
       return reinterpret_cast<const dt_packet_record*>(record.data())->table_hops;
     case DT_RECORD_SOCKET:
       return reinterpret_cast<const dt_socket_record*>(record.data())->table_hops;
+    case DT_RECORD_FILTER:
+      return reinterpret_cast<const dt_filter_record*>(record.data())->table_hops;
     case DT_RECORD_QUERY:
       return reinterpret_cast<const dt_query*>(record.data())->table_hops;
     default:
@@ -44,6 +46,15 @@ uint64_t table_hops_before(Bytes record) {
 }
 
 }  // namespace
+
+// A hook that was given up on may still write to its place, which no other must have by then.
+void HopTable::make_room() {
+  std::erase_if(given_up_, [this](uint64_t number) {
+    return is_finished(places_[(number - 1) & (places_.size() - 1)], number);
+  });
+  const uint64_t free_from = given_up_.empty() ? read_ : given_up_.front() - 1;
+  std::atomic_ref(counts_.limit).store(free_from + places_.size(), std::memory_order_release);
+}
 
 void HopTable::pass_on(uint64_t count, Decoder& decoder, EventSink& sink) {
   while (has_unread(count)) {
@@ -54,10 +65,11 @@ void HopTable::pass_on(uint64_t count, Decoder& decoder, EventSink& sink) {
     read_ += finished.size();
     if (finished.empty() && !wait_until_finished(due.front(), read_ + 1)) {
       sink.on_loss(monotonic_now(), 1);
-      read_++;
+      given_up_.push_back(++read_);
     }
     make_room();
   }
+  if (!given_up_.empty()) make_room();
 }
 
 void HopTable::pass_on(Bytes record, Decoder& decoder, EventSink& sink) {

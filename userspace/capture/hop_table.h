@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <span>
+#include <vector>
 
 #include "capture/decoder.h"
 #include "dnstrace/config.h"
@@ -27,13 +28,12 @@ class HopTable {
   void pass_on(Bytes record, Decoder& decoder, EventSink& sink);
 
  private:
-  void make_room() {
-    std::atomic_ref(counts_.limit).store(read_ + places_.size(), std::memory_order_release);
-  }
+  void make_room();
 
   std::span<dt_table_hop> places_;
   dt_hop_counts& counts_;
   uint64_t read_ = 0;
+  std::vector<uint64_t> given_up_;  // the numbers of hops that are still unfinished
 };
 
 }  // namespace dnstrace

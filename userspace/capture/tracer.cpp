@@ -419,7 +419,8 @@ bool Tracer::poll(bool is_quiet) {
   if (!more && !is_held_back) hops_.pass_on(table_hops, decoder_, *sink_);
   const bool is_behind = more || hops_.has_unread(table_hops);
   sink_->on_tick((is_behind ? std::min(decoder_.latest_time(), started) : started) - kLateRecords);
-  return more;
+  // After a pause there is no next round to read the rest.
+  return is_paused_ ? is_behind : more;
 }
 
 std::vector<std::string> Tracer::blind_spots() const {

@@ -144,11 +144,13 @@ void ChangeWatch::add_tc_change(const TcxWatch::Change& change) {
   if (link == nullptr) return;
   // A plugin gives each new pod its programs.
   const bool is_new_pod = leads_to_pod(link) && pod_link_added_at_ > polled_at_ - 10s;
-  add("link", "changed",
-      fmt::format("{}, tc {} program {} (id {}) {}", link->name, change.ingress ? "ingress" : "egress",
-                  change.program.name, change.program.id, change.attached ? "attached" : "detached"),
-      is_new_pod)
-      .device = link->name;
+  NodeChange& added =
+      add("link", "changed",
+          fmt::format("{}, tc {} program {} (id {}) {}", link->name, change.ingress ? "ingress" : "egress",
+                      change.program.name, change.program.id, change.attached ? "attached" : "detached"),
+          is_new_pod);
+  added.device = link->name;
+  added.earliest = std::min(added.earliest, change.earliest);
 }
 
 // Subscribing to nf_tables would make each of kube-proxy's commits build a message for every rule.

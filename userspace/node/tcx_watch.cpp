@@ -1,5 +1,7 @@
 #include "node/tcx_watch.h"
 
+#include <utility>
+
 #include "base/lists.h"
 #include "kernel/bpf_programs.h"
 
@@ -18,13 +20,13 @@ std::vector<TcxWatch::Change> TcxWatch::poll(const Netns& netns, const std::vect
   constexpr Duration kBetweenPolls = 200ms;
   constexpr Duration kBetweenLooks = 5s;
   if (now - kBetweenPolls < polled_at_) return {};
-  polled_at_ = now;
+  const Time polled_before = std::exchange(polled_at_, now);
   const auto is_others = [](const std::string& name) { return !name.starts_with("dnstrace_"); };
   const bool is_due =
       !attached_ || (now - kBetweenLooks > looked_at_ &&
                      any_of(*attached_, [&](const auto& entry) { return is_others(entry.second); }));
   if (!sees_new_objects() && !is_due) return {};
-  looked_at_ = now;
+  const Time looked_before = std::exchange(looked_at_, now);
 
   const bool is_first = !attached_;
   auto gone = std::move(attached_).value_or(decltype(attached_)::value_type());
@@ -37,13 +39,13 @@ std::vector<TcxWatch::Change> TcxWatch::poll(const Netns& netns, const std::vect
         const std::string& name = (*attached_)[{link.ifindex, ingress, id}] =
             known ? known.mapped() : bpf_program_name(id);
         if (!known && !is_first && is_others(name))
-          changes.push_back({link.ifindex, ingress, true, {name, id}});
+          changes.push_back({link.ifindex, ingress, true, {name, id}, polled_before});
       }
     }
   }
   for (const auto& [place, name] : gone) {
     const auto [ifindex, ingress, id] = place;
-    if (is_others(name)) changes.push_back({ifindex, ingress, false, {name, id}});
+    if (is_others(name)) changes.push_back({ifindex, ingress, false, {name, id}, looked_before});
   }
   return changes;
 }

@@ -15,6 +15,7 @@ class TcxWatch {
     bool ingress = false;
     bool attached = false;
     Program program;
+    Time earliest = Time::max();
   };
 
   // The first call only learns what is there.

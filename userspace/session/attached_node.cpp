@@ -59,7 +59,7 @@ std::vector<std::string> AttachedNode::blind_spots() const {
 // Finding that its module is not loaded costs more than all the other chores, and loading it makes a uevent.
 bool AttachedNode::has_ipsec_policies(Time now) {
   const std::string uevents = uevent_count();
-  const Duration allowed_age = !uevents.empty() && uevents == uevents_without_ipsec ? 30s : 0s;
+  const Duration allowed_age = !uevents.empty() && uevents == uevents_without_ipsec ? 30s : 500ms;
   const auto policies = node.ipsec_policies(node.node_netns(), now - allowed_age);
   uevents_without_ipsec = policies ? "" : uevents;
   return !items(policies).empty();
