@@ -18,6 +18,7 @@ from .traffic import Traffic, impatient
 
 TIMEOUT_SECONDS = 2
 RETRY_SECONDS = 5
+WAKING_SECONDS = 1
 # What standby may say of a failure whose path it did not see, if no retry says more.
 GENERAL_CAUSES = ("kernel-drop", "no-answer", "no-listener", "server-silent", "server-error", "slow-answer")
 # The others' retries on standby are stress tests.
@@ -163,12 +164,30 @@ def as_list(expected: Expectation | list[Expectation]) -> list[Expectation]:
     return expected if isinstance(expected, list) else [expected]
 
 
+def add_standby_control(name: str, about: str, traffic: Traffic, count: int, setup: Setup, given: Fault) -> None:
+    def run(lab: Lab) -> None:
+        with given(), lab.standby(*setup.options or ()) as tracer:
+            assert traffic(), "the client got no answer"
+            expect_calm(tracer, count)
+    REGISTRY.add(Scenario(f"standby-control-{name}", f"standby counts it, and does not wake: {about}", run,
+                          replace(setup, options=None), stress=True))
+
+
+def expect_calm(tracer: Tracer, count: int) -> None:
+    """Ends a trace on standby, which must have counted so many exchanges and found nothing."""
+    time.sleep(WAKING_SECONDS + 0.5)
+    summary = tracer.summary()
+    found = [each for each in tracer.unclaimed if each["type"] in ("exchange", "standby")]
+    assert not found and summary["exchanges"] == count and not summary["outcomes"].get("unknown"), (count, summary["outcomes"], found)
+
+
 def healthy(name: str, about: str, traffic: Traffic, expect: Expectation | list[Expectation],
             setup: Setup = WHOLE_KERNEL, core: bool = False, given: Fault = NOTHING) -> None:
     def run(lab: Lab) -> None:
         with given():
             lab.observe(traffic, as_list(expect), works=True)
     REGISTRY.add(Scenario(name, about, run, setup, core))
+    add_standby_control(name, about, traffic, len(as_list(expect)), setup, given)
 
 
 def broken(name: str, about: str, fault: Fault, traffic: Traffic, expect: Expectation | list[Expectation],
@@ -208,6 +227,8 @@ def broken(name: str, about: str, fault: Fault, traffic: Traffic, expect: Expect
             raise Skip("the first try was reported, and the kernel had mended the fault by the retry")
 
     REGISTRY.add(Scenario(name, about, run, setup, core))
+    if given is not NOTHING:
+        add_standby_control(name, f"the healthy control of '{about}'", traffic, healthy_count, setup, given)
     if core and failures:
         REGISTRY.add(Scenario(f"standby-retry-{name}", f"on standby, a retry gets the full verdict: {about}", retry_on_standby,
                               replace(setup, options=None), stress=name not in RETRIED_ALWAYS))

@@ -6,11 +6,11 @@ import threading
 import time
 
 from .. import messages
-from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, SERVICE, SERVICE6, Layout
+from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, SERVICE, SERVICE6
 from ..expect import PRESENT, Expectation, answered, between, check, check_record, drop_reason, failed, has, netns
 from ..faults import Fault, behaves, dnsmasq_dead, dnsmasq_frozen, iptables, nft, route, without_route
 from ..node_state import Snapshot
-from ..scenario import Lab, Setup, scripted
+from ..scenario import Lab, scripted
 from ..servers import NAME, OUTSIDE_NAME, UPSTREAM
 from ..system import STATE, kernel_has_tcx, netns_path, run, wait_for
 from ..tracer import METRICS_ADDRESS, Record, Tracer, scrape_metrics, start_of
@@ -48,24 +48,6 @@ def standby_healthy(lab: Lab) -> None:
                        "backends__address": DNS1.address, "backends__exchanges": 5, "backends__p50_us": between(10, 500000),
                        "blind_spots": has("on standby, the way between the sockets")})
     check_record(other, {"outcomes": {"answered": 30}, "rcodes": {"NOERROR": 25, "NXDOMAIN": 5}})
-
-
-def through_tunnel(name: str, layout: Layout, *options: str) -> None:
-    @scripted(f"on standby, healthy queries through a tunnel are counted once at each node, and wake nothing ({name})",
-              Setup(layout, None), name=f"standby-healthy-{name}", stress=name != "vxlan")
-    def run_it(lab: Lab) -> None:
-        with lab.standby(*NODE1, *options) as near, lab.standby(*NODE2, *options) as far:
-            for _ in range(3):
-                assert in_turn(query(), tcp_queries([NAME]))()
-            time.sleep(2.5)
-            for tracer in (near, far):
-                check_record(tracer.summary(), {"outcomes": {"answered": 6}, "exchanges": 6})
-                assert not of_type(tracer, "standby"), tracer.unclaimed
-
-
-through_tunnel("vxlan", Layout("copying", "vxlan"))
-through_tunnel("vxlan-unpaired", Layout("copying", "vxlan"), "--all")
-through_tunnel("ipip", Layout(overlay="ipip"))
 
 
 @scripted("on standby, 100,000 queries from dnsperf give exact totals and no finding", stress=True)

@@ -1,0 +1,58 @@
+"""On every datapath, standby counts a healthy query once at each node, and does not wake."""
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+
+from .. import kube_proxy, tc_plane
+from ..cluster import DNS2, SERVICE, Layout
+from ..faults import NOTHING, together
+from ..open_vswitch import POD, Switch
+from ..sandboxes import on_the_uplink
+from ..scenario import Lab, Setup, expect_calm, scripted
+from ..servers import NAME, UPSTREAM
+from ..traffic import dig, in_turn, query, tcp_queries
+from ..tunnels import FLANNEL, IPSEC, WIREGUARD, flannel, geneve, ipsec_for_vxlan, vxlan_in_wireguard
+from .meshes import ZONES, dns_proxy, dns_redirect
+from .standby import NODE1, NODE2
+
+UDP_AND_TCP = in_turn(query(), tcp_queries([NAME]))
+TO_TC_PLANE = in_turn(query(server=tc_plane.SERVICE), tcp_queries([NAME], tc_plane.SERVICE))
+
+
+def datapath(name: str, given: Callable[[], AbstractContextManager[object]] = NOTHING, layout: Layout = Layout(),
+             traffic: Callable[[], bool] = UDP_AND_TCP, options: tuple[str, ...] = (), counts: tuple[int, int] = (2, 2)) -> None:
+    @scripted(f"standby counts healthy queries once at each node, and does not wake ({name})", Setup(layout, None),
+              name=f"standby-over-{name}", stress=name != "vxlan")
+    def run(lab: Lab) -> None:
+        with given(), lab.standby(*NODE1, *options) as near, lab.standby(*NODE2, *options) as far:
+            for _ in range(3):
+                assert traffic(), "the client got no answer"
+                # Some hooks are attached only once a packet has called for them.
+                time.sleep(0.3)
+            for tracer, count in zip((near, far), counts):
+                expect_calm(tracer, 3 * count)
+
+
+datapath("vxlan", layout=Layout("copying", "vxlan"))
+datapath("vxlan-with-filter", layout=Layout("copying", "vxlan"), options=("--name", "*.local"))
+datapath("ipip", layout=Layout(overlay="ipip"))
+datapath("mizar", layout=Layout(pods="mizar"), traffic=query(), counts=(1, 1))
+datapath("flannel", FLANNEL)
+datapath("vxlan-on-another-port", together(flannel(1, 14789), flannel(2, 14789)))
+datapath("geneve", together(geneve(1, 6081), geneve(2, 6081)))
+datapath("ipsec", IPSEC)
+datapath("wireguard", WIREGUARD)
+datapath("vxlan-in-wireguard", vxlan_in_wireguard())
+datapath("vxlan-in-ipsec", together(FLANNEL, ipsec_for_vxlan(1), ipsec_for_vxlan(2)))
+datapath("open-vswitch", Switch, traffic=in_turn(query(POD), dig(POD, options="+tcp")))
+datapath("cilium", partial(tc_plane.running, "cilium"), traffic=TO_TC_PLANE)
+datapath("cilium-in-sockets", partial(tc_plane.running, "cilium", in_sockets=True), traffic=TO_TC_PLANE)
+datapath("calico-ebpf", partial(tc_plane.running, "calico"), traffic=TO_TC_PLANE)
+datapath("istio", together(ZONES, dns_redirect("ISTIO_OUTPUT"), dns_proxy), traffic=query(server=SERVICE), counts=(1, 0))
+for mode in ("ipvs", "nftables", "legacy"):
+    datapath(f"kube-proxy-{mode}", kube_proxy.running(mode, [DNS2.address]))
+for host, kind in enumerate(("macvlan mode bridge", "ipvlan mode l2"), 50):
+    datapath(kind.split()[0], on_the_uplink("uplinked", kind, f"192.0.2.{host}"), counts=(2, 0),
+             traffic=in_turn(query("uplinked", UPSTREAM), dig("uplinked", UPSTREAM, options="+tcp")))
