@@ -15,7 +15,7 @@ __noinline int report_at_hook(__u64 address, __u64 location) {
       slot->fingerprint != fingerprint_of(&seen.parsed.headers)) {
     return 0;
   }
-  struct dt_packet_record* record = reserve_packet_record();
+  struct dt_packet_record* record = reserve_packet_record(sizeof(*record));
   if (!record) return 0;
   record->type = DT_RECORD_PACKET;
   record->site = DT_SITE_HOOK;

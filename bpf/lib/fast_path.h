@@ -12,7 +12,6 @@ static __always_inline struct report start_fast_report(const struct sk_buff* skb
                                                        __u64 header, enum dt_site site) {
   const struct report none = {};
   if (!slot->shape || slot->needs_slow_path || !control.live) return none;
-  // The slow path counts the loss.
   const struct report report = reserve_hop();
   struct dt_packet_record* record = report.record;
   if (!record) return none;

@@ -31,9 +31,12 @@ static __always_inline bool may_be_followed(const union packet_start* start, boo
   return settings.probe_target_count && protocol == IPPROTO_TCP && is_opening_syn(tcp_flags_of(start));
 }
 
-// No earlier than the last tick at which either port is watched, and no later if the other never was.
-static __always_inline __u32 watched_until(const struct dt_control* shared, __u64 ports) {
-  return shared->watched_until[ports & 0xffff] | shared->watched_until[ports >> 16];
+// Left to itself, the compiler copies the table's address first, and adds the field's offset in a step of its
+// own.
+static __always_inline __u32 watched_until(const struct dt_control* shared, __u64 port) {
+  const struct dt_control* shifted = (void*)(port * sizeof(shared->watched_until[0]));
+  asm("%0 += %1" : "+r"(shifted) : "r"(shared));
+  return shifted->watched_until[0];
 }
 
 static __always_inline const struct dt_control* shared_control(void) {
@@ -45,14 +48,15 @@ static __always_inline const struct dt_control* shared_control(void) {
 
 static __always_inline bool are_unwatched(__u64 ports) {
   const struct dt_control* shared = shared_control();
-  return shared->watched_until[ports & 0xffff] <= shared->tick &&
-         shared->watched_until[ports >> 16] <= shared->tick;
+  return watched_until(shared, ports & 0xffff) <= shared->tick &&
+         watched_until(shared, ports >> 16) <= shared->tick;
 }
 
 // All that most packets meet on standby. It passes over a port that NAT chose. False if in doubt.
 static __always_inline bool are_unwatched_on_standby(__u64 ports) {
   const struct dt_control* shared = shared_control();
-  return watched_until(shared, ports) < shared->standby_tick;
+  // No less than either, and no more if one was never watched.
+  return (watched_until(shared, ports & 0xffff) | watched_until(shared, ports >> 16)) < shared->standby_tick;
 }
 
 static __always_inline bool is_unwatched_transport(__u32 protocol, __u64 ports) {

@@ -6,7 +6,7 @@
 // table's hops came before it, which restores their order.
 #pragma once
 
-#include "lib/state.h"
+#include "lib/memory.h"
 
 // User space sizes it.
 struct {
@@ -29,28 +29,34 @@ static __always_inline __u64 table_hops(void) {
   return *(volatile __u64*)&control.hops.written;
 }
 
-static __always_inline struct dt_packet_record* reserve_packet_record(void) {
+static __always_inline struct dt_packet_record* reserve_packet_record(__u64 size) {
   const __u64 before = table_hops();
-  struct dt_packet_record* record = reserve_record(sizeof(*record));
+  struct dt_packet_record* record = reserve_record(size);
   if (record) record->table_hops = before;
   return record;
 }
 
-// It has no record if the ring is full too, and leaves it to the caller to count the loss.
-static __always_inline struct report reserve_hop(void) {
+static __always_inline struct report reserve_place(void) {
+  const struct report none = {};
   // Keeps the compiler from working the address out three times.
   volatile struct dt_hop_counts* counts = &control.hops;
   barrier_var(counts);
   const __u64 before = counts->written;
-  const __u32 size = settings.hop_table_size;
-  if (size && before < counts->limit) {
-    const __u32 index = before & (size - 1);
-    void* place = bpf_map_lookup_elem(&hop_table, &index);
-    if (place && __sync_val_compare_and_swap(&counts->written, before, before + 1) == before)
-      return (struct report){place, before + 1, true};
-  }
+  if (before >= counts->limit) return none;
+  const __u32 index = before & settings.hop_table_mask;
+  void* place = bpf_map_lookup_elem(&hop_table, &index);
+  if (!place) return none;
+  __u64 found = __sync_val_compare_and_swap(&counts->written, before, before + 1);
+  barrier_var(found);
+  return found == before ? (struct report){place, before + 1, true} : none;
+}
+
+// Every kernel that can cast has the table's atomic instructions too. Without a record, the caller takes the
+// slow path, which counts the loss if the ring is full as well.
+static __always_inline struct report reserve_hop(void) {
+  if (bytes_type()) return reserve_place();
   struct dt_packet_record* record = bpf_ringbuf_reserve(&records, sizeof(*record), 0);
-  if (record) record->table_hops = before;
+  if (record) record->table_hops = 0;
   return (struct report){.record = record};
 }
 

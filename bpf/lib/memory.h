@@ -19,10 +19,21 @@ static __always_inline __u64 bytes_type(void) {
   return id;
 }
 
+// The same if the trace may stand by and only a packet's ports matter then; otherwise zero.
+static __always_inline __u64 standby_bytes_type(void) {
+  __u64 id;
+  asm("%0 = %1" : "=r"(id) : "i"(DT_STANDBY_TYPE_PLACEHOLDER));
+  return id;
+}
+
 // Only if there is such a type, and for the first 64 bytes.
-static __always_inline const void* readable(__u64 address) {
+static __always_inline const void* readable_as(__u64 address, __u64 type) {
   const void* (*const cast)(__u64, __u64) = (void*)DT_CAST_PLACEHOLDER;
-  return cast(address, bytes_type());
+  return cast(address, type);
+}
+
+static __always_inline const void* readable(__u64 address) {
+  return readable_as(address, bytes_type());
 }
 
 // `size` is a constant multiple of eight.

@@ -61,18 +61,36 @@ static __always_inline bool describe_packet(struct dt_packet_record* record, con
   return false;
 }
 
-// Starts a record with what all sites share. The caller adds the place and submits it.
-static __always_inline struct dt_packet_record* start_report(const struct sk_buff* skb,
-                                                             const struct sighting* seen, enum dt_site site) {
+// With the payload, or after it, if user space has yet to get that.
+static __always_inline struct dt_packet_record* reserve_for(const struct sk_buff* skb,
+                                                            const struct sighting* seen,
+                                                            struct dt_packet_slot* slot, enum dt_site site) {
   const struct parsed* parsed = &seen->parsed;
-  struct dt_packet_slot* slot = slot_for(skb);
-  if (!still_holds(slot, skb)) return NULL;
+  const bool is_new_datagram =
+      site == DT_SITE_SEND4 && seen->identity == FIRST_SIGHT && parsed->headers.protocol == IPPROTO_UDP;
+  const __u64 size =
+      is_new_datagram && slot->needs_bytes ? chunk_size(0, bytes_wanted(&parsed->headers, 0)) : 0;
+  if (size && parsed->payload + size <= parsed->linear_end) {
+    struct dt_packet_with_bytes* record = (void*)reserve_packet_record(sizeof(*record));
+    if (!record) return NULL;
+    bpf_probe_read_kernel(record->bytes, size, (void*)parsed->payload);
+    slot->needs_bytes = false;
+    return &record->packet;
+  }
   if (slot->needs_bytes && (seen->identity == FIRST_SIGHT || site == DT_SITE_DELIVER)) {
     const __u32 wanted = bytes_wanted(&parsed->headers, slot->role);
     slot->needs_bytes =
         send_payload(slot->packet, address_of(skb), parsed->payload, parsed->linear_end, wanted) < wanted;
   }
-  struct dt_packet_record* record = reserve_packet_record();
+  return reserve_packet_record(sizeof(struct dt_packet_record));
+}
+
+// Starts a record with what all sites share. The caller adds the place and submits it.
+static __always_inline struct dt_packet_record* start_report(const struct sk_buff* skb,
+                                                             const struct sighting* seen, enum dt_site site) {
+  struct dt_packet_slot* slot = slot_for(skb);
+  if (!still_holds(slot, skb)) return NULL;
+  struct dt_packet_record* record = reserve_for(skb, seen, slot, site);
   if (!record) return NULL;
   record->type = DT_RECORD_PACKET;
   if (!describe_packet(record, skb, slot, site)) return NULL;
@@ -131,10 +149,13 @@ static __always_inline void place_of_packet(struct dt_packet_record* record, con
 }
 
 // The gateway of an IPv4 route, which has had this layout since Linux 5.2.
-struct ipv4_gateway {
-  __u8 family;
-  __u8 padding[3];
-  __u32 address;  // or the start of an IPv6 one
+union ipv4_gateway {
+  __u64 all;
+  struct {
+    __u8 family;
+    __u8 padding[3];
+    __u32 address;  // or the start of an IPv6 one
+  };
 };
 
 // Names the device and the gateway that routing chose. The gateway is zero for a destination on the link.
@@ -151,13 +172,13 @@ static __always_inline void place_on_route(struct dt_packet_record* record, cons
     return;
   }
   const __u8* gateway = &((const struct rtable*)route)->rt_gw_family;
-  const struct ipv4_gateway start = PEEK(struct ipv4_gateway, gateway, 0);
+  const union ipv4_gateway start = {PEEK(__u64, gateway, 0)};
   record->next_hop = (union dt_address){.words = {0, 0}};
   record->next_hop_ipv6 = start.family == FAMILY_IPV6;
   if (start.family == FAMILY_IPV4) record->next_hop.v4 = start.address;
   if (start.family == FAMILY_IPV6)
     bpf_probe_read_kernel(&record->next_hop, sizeof(record->next_hop),
-                          gateway + __builtin_offsetof(struct ipv4_gateway, address));
+                          gateway + __builtin_offsetof(union ipv4_gateway, address));
 }
 
 static __always_inline bool is_resolved(const struct neighbour* neighbour) {

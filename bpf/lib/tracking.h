@@ -148,10 +148,11 @@ static __always_inline bool is_other_traffic(const struct sk_buff* skb) {
 
 // What NAT and routing leave alone of a dt_datagram, and its destination port.
 static __always_inline __u64 shape_of(const __u64* words) {
-  const __u64 ip =
-      (words[0] & bpf_cpu_to_be64(0xff000000ffffffff)) | (words[1] & bpf_cpu_to_be64(0x00ff000000000000));
-  return ip + (words[2] & bpf_cpu_to_be64(0xffff)) * 3 +
-         (words[3] & bpf_cpu_to_be64(0xffff0000ffffffff)) * 0x3779b1;
+  const __u8* bytes = __builtin_assume_aligned(words, 8);
+  const __u64 ip = (words[0] & bpf_cpu_to_be64(0xff000000ffffffff)) + ((__u64)bytes[9] << 8);
+  __u16 dst_port;
+  __builtin_memcpy(&dst_port, &bytes[IPV4_SIZE + 2], sizeof(dst_port));
+  return ip + ((__u64)dst_port << 16) + (words[3] & bpf_cpu_to_be64(0xffff0000ffffffff)) * 0x3779b1;
 }
 
 // Lets later hooks take the fast path, unless they have a tunnel to open or a port that NAT chose to learn.

@@ -43,13 +43,12 @@ static __always_inline bool sends_other_traffic(const struct sk_buff* skb, __u16
 }
 
 static __always_inline bool sends_other_traffic_on_standby(const struct sk_buff* skb) {
-  const volatile __u8* ip = readable((__u64)READ(skb, data));
-  return ip[0] == IPV4_WITHOUT_OPTIONS && ip[9] != IPPROTO_ICMP &&
-         are_unwatched_on_standby(*(const volatile __u32*)(ip + IPV4_SIZE));
+  const volatile __u8* ip = readable_as((__u64)READ(skb, data), standby_bytes_type());
+  return ip[0] == IPV4_WITHOUT_OPTIONS && are_unwatched_on_standby(*(const volatile __u32*)(ip + IPV4_SIZE));
 }
 
 ON_ENTRY(__ip_local_out) {
-  if (settings.has_standby_tick && sends_other_traffic_on_standby(ARG(3))) return 0;
+  if (standby_bytes_type() && sends_other_traffic_on_standby(ARG(3))) return 0;
   // Loading the arguments again spares most packets the saving of registers.
   barrier();
   return sends_other_traffic(ARG(3), ETHERTYPE_IPV4) ? 0 : on_send4(ARG(1), ARG(3));
@@ -225,9 +224,10 @@ static __noinline int on_delivery_after_standby_test(const struct sock* sk, cons
 
 // UDP and TCP, of both families, run the socket's filter once they have found the socket.
 ON_ENTRY(sk_filter_trim_cap) {
-  if (!settings.has_standby_tick) return on_delivery(ARG(1), ARG(2));
+  if (!standby_bytes_type()) return on_delivery(ARG(1), ARG(2));
   const struct sk_buff* skb = ARG(2);
-  if (are_unwatched_on_standby(*(const __u32*)readable((__u64)READ(skb, data)))) return 0;
+  if (are_unwatched_on_standby(*(const __u32*)readable_as((__u64)READ(skb, data), standby_bytes_type())))
+    return 0;
   barrier();
   return on_delivery_after_standby_test(ARG(1), ARG(2));
 }

@@ -40,7 +40,7 @@ static __always_inline struct dt_packet_record* start_outer_report(const struct 
                                                                    enum dt_site site) {
   if (!went_into_tunnel(skb) || !control.live || !follow_outer(address_of(skb), header, site)) return NULL;
   struct dt_packet_slot* slot = slot_for(skb);
-  struct dt_packet_record* record = reserve_packet_record();
+  struct dt_packet_record* record = reserve_packet_record(sizeof(*record));
   if (!record) return NULL;
   record->type = DT_RECORD_PACKET;
   if (!describe_packet(record, skb, slot, site)) return NULL;
@@ -101,7 +101,7 @@ static __always_inline int report_arrival(const struct sk_buff* skb, __u64 heade
   if (!sight_any(skb, header, bpf_ntohs(READ(skb, protocol)), &seen, DT_SITE_RECEIVE) ||
       (seen.parsed.headers.flags & DT_ICMP_ERROR))
     return 0;
-  struct dt_packet_record* record = reserve_packet_record();
+  struct dt_packet_record* record = reserve_packet_record(sizeof(*record));
   if (!record) return 0;
   record->type = DT_RECORD_PACKET;
   if (!describe_packet(record, skb, slot_for(skb), DT_SITE_RECEIVE)) return 0;

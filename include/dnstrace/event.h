@@ -174,6 +174,12 @@ struct dt_table_hop {
   __u64 words[(__builtin_offsetof(struct dt_packet_record, datagram) + sizeof(union dt_datagram)) / 8];
 };
 
+// Of type DT_RECORD_PACKET too. It spares the first sight of a datagram a dt_bytes_record.
+struct dt_packet_with_bytes {
+  struct dt_packet_record packet;
+  __u8 bytes[DT_CHUNK_SIZE];  // as much of the payload as fits
+};
+
 // A piece of payload. The pieces precede the packet record that they belong to.
 struct dt_bytes_record {
   __u8 type;

@@ -18,7 +18,6 @@ from .traffic import Traffic, impatient
 
 TIMEOUT_SECONDS = 2
 RETRY_SECONDS = 5
-WAKING_SECONDS = 1
 # What standby may say of a failure whose path it did not see, if no retry says more.
 GENERAL_CAUSES = ("kernel-drop", "no-answer", "no-listener", "server-silent", "server-error", "slow-answer")
 # The others' retries on standby are stress tests.
@@ -175,7 +174,7 @@ def add_standby_control(name: str, about: str, traffic: Traffic, count: int, set
 
 def expect_calm(tracer: Tracer, count: int) -> None:
     """Ends a trace on standby, which must have counted so many exchanges and found nothing."""
-    time.sleep(WAKING_SECONDS + 0.5)
+    time.sleep(TIMEOUT_SECONDS + 0.3)
     summary = tracer.summary()
     found = [each for each in tracer.unclaimed if each["type"] in ("exchange", "standby")]
     assert not found and summary["exchanges"] == count and not summary["outcomes"].get("unknown"), (count, summary["outcomes"], found)

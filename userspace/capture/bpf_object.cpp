@@ -90,13 +90,15 @@ void release_pages(const void* constants, size_t size) {
 void adapt(bpf_insn& instruction, const BpfObject::Plan& plan) {
   if (instruction.imm == DT_TYPE_PLACEHOLDER && instruction.code == (BPF_ALU64 | BPF_MOV | BPF_K)) {
     instruction.imm = static_cast<int32_t>(plan.bytes_type);
+  } else if (instruction.imm == DT_STANDBY_TYPE_PLACEHOLDER &&
+             instruction.code == (BPF_ALU64 | BPF_MOV | BPF_K)) {
+    instruction.imm = plan.has_standby_tick ? static_cast<int32_t>(plan.bytes_type) : 0;
   } else if (instruction.imm == DT_CAST_PLACEHOLDER && instruction.code == (BPF_JMP | BPF_CALL) &&
              plan.bytes_type != 0) {
     instruction.src_reg = BPF_PSEUDO_KFUNC_CALL;
     instruction.imm = static_cast<int32_t>(plan.cast_function);
   } else if (instruction.code == (BPF_STX | BPF_ATOMIC | BPF_DW) &&
-             (instruction.imm == BPF_XCHG || instruction.imm == BPF_CMPXCHG) &&
-             plan.config.hop_table_size == 0) {
+             (instruction.imm == BPF_XCHG || instruction.imm == BPF_CMPXCHG) && plan.bytes_type == 0) {
     // Linux 5.10 refuses the hop table's exchanges even where they cannot be reached.
     instruction.imm = BPF_ADD;
   }

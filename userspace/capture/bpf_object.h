@@ -33,7 +33,9 @@ class BpfObject {
     uint32_t bytes_type = 0;
     std::map<std::string, KernelFunction, std::less<>> functions;  // that fentry and fexit programs attach to
 
-    uint32_t hop_table_entries() const { return std::max<uint32_t>(config.hop_table_size, 1); }
+    bool has_standby_tick = false;
+
+    uint32_t hop_table_entries() const { return config.hop_table_mask + 1; }
   };
 
   // libbpf looks at the kernel's modules once for each instance, so a module that comes later needs a new

@@ -65,10 +65,9 @@ bool is_onward(const dt_packet_record& record) {
   return record.type == DT_RECORD_DATAGRAM && record.site < DT_SITE_DELIVER;
 }
 
-// As far as read_headers() reads them.
-bool has_same_headers(const dt_datagram& one, const dt_datagram& other) {
-  return ((one.words[0] ^ other.words[0]) | (one.words[2] ^ other.words[2]) |
-          (one.fields.src ^ other.fields.src)) == 0;
+// Of one packet, whose other fields the kernel has found unchanged.
+bool has_same_tuple(const dt_datagram& one, const dt_datagram& other) {
+  return one.words[2] == other.words[2] && one.fields.src == other.fields.src;
 }
 
 // Nothing past its `datagram` may be read.
@@ -146,7 +145,7 @@ void Decoder::decode(Bytes record, EventSink& sink) {
   if (const auto* datagram = view_as<dt_packet_record>(record, DT_RECORD_DATAGRAM)) {
     decode({reinterpret_cast<const dt_table_hop*>(datagram), 1}, sink);
   } else if (const auto* packet = view_as<dt_packet_record>(record, DT_RECORD_PACKET)) {
-    if (packet->site < DT_SITE_COUNT) on_packet(*packet, sink);
+    if (packet->site < DT_SITE_COUNT) on_packet(*packet, record.subspan(sizeof(*packet)), sink);
   } else if (const auto* bytes = view_as<dt_bytes_record>(record, DT_RECORD_BYTES)) {
     on_bytes(*bytes);
   } else if (const auto* socket = view_as<dt_socket_record>(record, DT_RECORD_SOCKET)) {
@@ -291,7 +290,8 @@ inline Bytes Decoder::take_payload(PacketId packet) {
   return {};
 }
 
-inline void Decoder::pass_on(const dt_packet_record& record, PacketEvent& event, EventSink& sink) {
+inline void Decoder::pass_on(const dt_packet_record& record, Bytes own_bytes, PacketEvent& event,
+                             EventSink& sink) {
   const dt_headers& headers = record.headers;
   if ((headers.flags & DT_ICMP_ERROR) != 0) return pass_on_icmp(record, event.hop, sink);
   event.packet = record.packet;
@@ -300,7 +300,9 @@ inline void Decoder::pass_on(const dt_packet_record& record, PacketEvent& event,
   event.protocol = static_cast<Protocol>(headers.protocol);
   event.tcp = {headers.seq, headers.ack, headers.tcp_flags};
   event.payload_size = headers.payload_size;
-  event.payload = take_payload(record.packet);
+  event.payload = own_bytes.empty()
+                      ? take_payload(record.packet)
+                      : own_bytes.first(std::min<size_t>(own_bytes.size(), headers.payload_size));
   sink.on_packet(event);
 }
 
@@ -328,7 +330,7 @@ size_t Decoder::append_onward(std::span<const dt_table_hop> hops, std::vector<Ho
   auto next = hops.begin();
   for (; next != hops.end() && path.size() != path.capacity(); ++next) {
     const dt_packet_record& record = record_in(*next);
-    if (!is_onward(record) || record.packet != packet || !has_same_headers(record.datagram, headers)) break;
+    if (!is_onward(record) || record.packet != packet || !has_same_tuple(record.datagram, headers)) break;
     const Hop& site = datagrams_[record.site].hop;
     Hop& hop = path.emplace_back(onward_);
     hop.step = site.step;
@@ -354,7 +356,7 @@ void Decoder::decode(std::span<const dt_table_hop> hops, EventSink& sink) {
   }
 }
 
-void Decoder::on_packet(const dt_packet_record& record, EventSink& sink) {
+void Decoder::on_packet(const dt_packet_record& record, Bytes own_bytes, EventSink& sink) {
   latest_time_ = time_at(record.time);
   const Step step = kHopHooks[record.site].step;
   // Clearing an event costs as much as filling it, so each site keeps one, in which it always sets the same
@@ -368,7 +370,7 @@ void Decoder::on_packet(const dt_packet_record& record, EventSink& sink) {
   } else {
     event.process = record.process.pid != 0 ? process_of(record.process) : Process();
   }
-  pass_on(record, event, sink);
+  pass_on(record, own_bytes, event, sink);
 }
 
 }  // namespace dnstrace

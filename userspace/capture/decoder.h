@@ -41,11 +41,11 @@ class Decoder {
   void on_bytes(const dt_bytes_record& record);
   void on_datagram(const dt_packet_record& record, EventSink& sink);
   size_t append_onward(std::span<const dt_table_hop> hops, std::vector<Hop>& path);
-  void on_packet(const dt_packet_record& record, EventSink& sink);
+  void on_packet(const dt_packet_record& record, Bytes own_bytes, EventSink& sink);
   static void fill_hop(const dt_packet_record& record, Hop& hop);
   void describe_end(const dt_packet_record& record, Hop& hop);
   Bytes take_payload(PacketId packet);
-  void pass_on(const dt_packet_record& record, PacketEvent& event, EventSink& sink);
+  void pass_on(const dt_packet_record& record, Bytes own_bytes, PacketEvent& event, EventSink& sink);
   std::string_view function_at(uint64_t address);
   std::string_view reason_name(uint32_t reason);
 

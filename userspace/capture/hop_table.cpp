@@ -49,10 +49,13 @@ uint64_t table_hops_before(Bytes record) {
 
 // A hook that was given up on may still write to its place, which no other must have by then.
 void HopTable::make_room() {
-  std::erase_if(given_up_, [this](uint64_t number) {
-    return is_finished(places_[(number - 1) & (places_.size() - 1)], number);
-  });
-  const uint64_t free_from = given_up_.empty() ? read_ : given_up_.front() - 1;
+  uint64_t free_from = read_;
+  if (!given_up_.empty()) [[unlikely]] {
+    std::erase_if(given_up_, [this](uint64_t number) {
+      return is_finished(places_[(number - 1) & (places_.size() - 1)], number);
+    });
+    if (!given_up_.empty()) free_from = given_up_.front() - 1;
+  }
   std::atomic_ref(counts_.limit).store(free_from + places_.size(), std::memory_order_release);
 }
 
@@ -67,9 +70,8 @@ void HopTable::pass_on(uint64_t count, Decoder& decoder, EventSink& sink) {
       sink.on_loss(monotonic_now(), 1);
       given_up_.push_back(++read_);
     }
-    make_room();
   }
-  if (!given_up_.empty()) make_room();
+  make_room();
 }
 
 void HopTable::pass_on(Bytes record, Decoder& decoder, EventSink& sink) {

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <fmt/core.h>
 #include <malloc.h>
+#include <netinet/ip_icmp.h>
 
 #include <algorithm>
 #include <atomic>
@@ -80,9 +81,8 @@ void allow_direct_reading(const CaptureSettings& settings, const KernelTypes& ty
   if (const auto cast = types.function("bpf_rdonly_cast", "")) {
     plan.cast_function = cast->type_id;
     plan.bytes_type = types.struct_id("new_utsname");
-    // Every kernel that can cast has the atomic instructions too.
-    plan.config.hop_table_size = std::min(settings.ring_bytes / kRingBytesPerTableHop, kMostTableHops);
-    plan.config.has_standby_tick = settings.standby && settings.probe_targets.empty() ? 1 : 0;
+    plan.config.hop_table_mask = std::min(settings.ring_bytes / kRingBytesPerTableHop, kMostTableHops) - 1;
+    plan.has_standby_tick = settings.standby && settings.probe_targets.empty();
   }
 }
 
@@ -93,7 +93,7 @@ Result<BpfObject> load_first(BpfObject::Plan& plan, std::set<std::string> progra
   if (auto all = BpfObject::load(plan, programs, nullptr)) return all;
   auto loaded = BpfObject::load(plan, {kTcIngress, kTcEgress}, nullptr);
   if (loaded || plan.bytes_type == 0) return loaded;
-  plan.config.hop_table_size = plan.config.has_standby_tick = plan.cast_function = plan.bytes_type = 0;
+  plan.config.hop_table_mask = plan.cast_function = plan.bytes_type = 0;
   return BpfObject::load(plan, {kTcIngress, kTcEgress}, nullptr);
 }
 
@@ -109,6 +109,15 @@ void use_tunnel_port(dt_control& control, uint16_t port, const TunnelType& type)
   const int options = type.header == TunnelType::Header::geneve ? DT_PORT_HAS_OPTIONS : 0;
   if (port != 0 && control.port_uses[htons(port)] == 0)
     use_port(control, port, static_cast<int>(type.tunnel) << DT_PORT_TUNNEL_SHIFT | options);
+}
+
+// The hooks on standby do not stop to read a packet's protocol, so an ICMP error's type and code pass for a
+// port.
+void watch_icmp_errors(dt_control& control) {
+  for (const int type : {ICMP_DEST_UNREACH, ICMP_TIME_EXCEEDED, ICMP_PARAMETERPROB}) {
+    for (int code = 0; code <= NR_ICMP_UNREACH; code++)
+      control.watched_until[htons(type << 8 | code)] = UINT32_MAX;
+  }
 }
 
 void set_ports(dt_control& control, const std::vector<uint16_t>& dns_ports) {
@@ -158,6 +167,7 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   if (!maps) maps = BpfObject::load(plan, {}, nullptr);
   if (!maps) return Error{maps.error().message + " (--verbose shows why)"};
   set_ports(maps->control(), settings.dns_ports);
+  if (plan.has_standby_tick) watch_icmp_errors(maps->control());
 
   auto hop_places = MappedTable<dt_table_hop>::map(maps->hop_table_fd(), plan.hop_table_entries());
   if (!hop_places) return hop_places.error();

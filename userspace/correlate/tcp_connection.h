@@ -39,7 +39,10 @@ class TcpConnection {
   bool is_overdue(Time time) const {
     const bool has_sign =
         use_ != Use::dns && (first_reply_at_ || (connected_at_ && requests_.sent_until() <= 0));
-    return use_ != Use::possible_probe && !has_sign && pending_since().value_or(time) < time;
+    // Nobody waits for the answer, and the way to the server works.
+    const bool is_given_up = use_ == Use::dns && client_closed_at_ &&
+                             requests_.acknowledged_until() >= std::max<int64_t>(requests_.sent_until(), 0);
+    return use_ != Use::possible_probe && !has_sign && !is_given_up && pending_since().value_or(time) < time;
   }
   size_t open_exchanges() const { return pending_since() ? std::max<size_t>(queries_.size(), 1) : 0; }
   // The queries and segments that it keeps.

@@ -67,12 +67,14 @@ void TcpTracker::on_close(const SocketEvent& event) {
 }
 
 // A bridge that floods a frame sends its copies first, so they show its translation before the original does.
+// On standby, a copy is first seen where it is delivered.
 std::optional<TcpTracker::Position> TcpTracker::original_of_copy(const PacketEvent& syn) {
   constexpr size_t kMostRecent = 16;
+  const bool is_delivery = syn.hop.step == Step::deliver;
+  if (!is_delivery && !is_outbound(syn.hop.step)) return std::nullopt;
   auto entry = entries_.end();
-  for (size_t visited = 0; is_outbound(syn.hop.step) && entry != entries_.begin() && visited < kMostRecent;
-       visited++) {
-    if ((--entry)->arrived_syn == std::pair(syn.hop.netns, syn.tcp.seq)) return entry;
+  for (size_t visited = 0; entry != entries_.begin() && visited < kMostRecent; visited++) {
+    if ((--entry)->latest_syn == std::pair(is_delivery ? 0 : syn.hop.netns, syn.tcp.seq)) return entry;
   }
   return std::nullopt;
 }
@@ -103,8 +105,8 @@ void TcpTracker::on_packet(const PacketEvent& event, bool to_probe_target) {
   if (!found) return;
   const auto entry = *found;
   entries_.splice(entries_.end(), entries_, entry);
-  if (event.tcp.syn() && event.hop.step == Step::receive)
-    entry->arrived_syn = {event.hop.netns, event.tcp.seq};
+  if (event.tcp.syn() && (event.hop.step == Step::receive || event.hop.step == Step::send))
+    entry->latest_syn = {event.hop.step == Step::receive ? event.hop.netns : 0, event.tcp.seq};
   // Between DNAT and SNAT it may have another connection's tuple, which is why SNAT then changes it.
   const FlowKey key = FlowKey::of(event.hop);
   if (event.hop.leg == Leg::request && (event.hop.step != Step::forward || !by_key_.contains(key)))

@@ -36,9 +36,9 @@ class TcpTracker {
   struct Entry {
     TcpConnection connection;
     std::vector<FlowKey> keys;
-    size_t weight = 0;
-    std::pair<NetnsId, uint32_t>
-        arrived_syn{};  // where a SYN last came in, and its sequence number  // its share of weight_
+    size_t weight = 0;  // its share of weight_
+    // Where a SYN last came in, or zero if it was only sent, and its sequence number.
+    std::pair<NetnsId, uint32_t> latest_syn{};
   };
   using Position = std::list<Entry>::iterator;
 

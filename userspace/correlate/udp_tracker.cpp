@@ -114,7 +114,9 @@ bool UdpTracker::was_on_standby(const Query& query) const {
 bool UdpTracker::has_overdue(Time time) {
   auto& all = queries_.all();
   for (auto handle = all.begin(); handle != all.end() && handle->start < time; ++handle) {
-    if (handle->packed || !reply_arrived(queries_.open(*handle))) return true;
+    if (handle->packed) return true;
+    if (const Query& query = queries_.open(*handle); !reply_arrived(query) && !query.shared_answer)
+      return true;
   }
   return false;
 }
@@ -348,7 +350,8 @@ void UdpTracker::share_with_duplicates(const Query& answered) {
       return;
     // A try that a client repeats after waiting may well have been lost outside.
     const bool left_together = std::chrono::abs(duplicate.start - own.start) < 2 * kGrace;
-    if (other.request.delivered() || (left_together && other.request.just_left(context_.leads_outside)))
+    if (other.request.delivered() ||
+        (left_together && (other.request.just_left(context_.leads_outside) || was_on_standby(other))))
       other.shared_answer = std::make_shared<SharedAnswer>(SharedAnswer{*own.reply, own.dns});
   });
 }

@@ -126,7 +126,9 @@ void PodDirectory::follow_links(Time changed_at) {
 
 std::string PodDirectory::in(NetnsId netns, Time time) {
   if (netns == 0 || netns == node_) return {};
-  if (history_.looked_at() < time - (history_.has_seen(netns) ? kWhileQuiet : kWhileUnknown)) look();
+  const Time looked_at = history_.looked_at();
+  if (looked_at < time - kWhileUnknown && (looked_at < time - kWhileQuiet || !history_.has_seen(netns)))
+    look();
   const LocalPod* pod = history_.in(netns, time);
   // Its files may have been written since the last look.
   if (pod == nullptr && is_starting(time) && history_.looked_at() < time && !never_pods_->contains(netns)) {
