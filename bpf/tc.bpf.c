@@ -46,15 +46,20 @@ static __noinline int on_any_crossing(struct __sk_buff* ctx, enum dt_site site) 
   return TC_CONTINUE;
 }
 
-static __always_inline int on_crossing(struct __sk_buff* ctx, enum dt_site site) {
-  // The context is the sk_buff.
+// Not inlined, so that most packets do not pay for its registers.
+static __noinline int on_followed_crossing(struct __sk_buff* ctx, struct dt_packet_slot* slot,
+                                           enum dt_site site) {
   const struct sk_buff* skb = (void*)address_of(ctx);
-  struct dt_packet_slot* slot = own_slot_of(skb);
-  if (!slot) return TC_CONTINUE;
   const struct report report = start_fast_report(skb, slot, network_header_of(skb), site);
   if (!report.record) return on_any_crossing(ctx, site);
   report_crossing(report, ctx, skb);
   return TC_CONTINUE;
+}
+
+static __always_inline int on_crossing(struct __sk_buff* ctx, enum dt_site site) {
+  // The context is the sk_buff.
+  struct dt_packet_slot* slot = own_slot_of((void*)address_of(ctx));
+  return slot ? on_followed_crossing(ctx, slot, site) : TC_CONTINUE;
 }
 
 SEC("tc")

@@ -53,7 +53,8 @@ static __always_inline bool are_unwatched(__u64 ports) {
 }
 
 // All that most packets meet on standby. It passes over a port that NAT chose. False if in doubt.
-static __always_inline bool are_unwatched_on_standby(__u64 ports) {
+static __always_inline bool has_unwatched_ports_on_standby(__u64 data, __u32 offset) {
+  const __u64 ports = *(const __u32*)(readable_as(data, standby_bytes_type()) + offset);
   const struct dt_control* shared = shared_control();
   // No less than either, and no more if one was never watched.
   return (watched_until(shared, ports & 0xffff) | watched_until(shared, ports >> 16)) < shared->standby_tick;
@@ -65,17 +66,17 @@ static __always_inline bool is_unwatched_transport(__u32 protocol, __u64 ports) 
 }
 
 // The same test with no copy, where the kernel allows that. False if in doubt.
-static __always_inline bool is_plainly_not_followed(__u64 header, __be16 ethertype) {
+static __always_inline bool is_plainly_not_followed(__u64 header) {
   if (!bytes_type()) return false;
   // Volatile, so that the two families' loads are not merged into slower ones.
   const volatile __u8* ip = readable(header);
-  if (ethertype == bpf_htons(ETHERTYPE_IPV4)) {
+  const __u32 first_byte = ip[0];
+  if (first_byte == IPV4_WITHOUT_OPTIONS) {
     // A first fragment has its ports, and no later one is followed whatever it has in their place.
-    if (ip[0] != IPV4_WITHOUT_OPTIONS) return false;
     const __u32 protocol = ip[9];
     return is_unwatched_transport(protocol, *(const volatile __u32*)(ip + IPV4_SIZE));
   }
-  if (ethertype != bpf_htons(ETHERTYPE_IPV6)) return false;
+  if (first_byte >> 4 != 6) return false;
   const __u64 ports = *(const volatile __u32*)(ip + IPV6_SIZE);
   return is_unwatched_transport(ip[6], ports);
 }

@@ -143,7 +143,7 @@ static __always_inline __u64 network_header_of(const struct sk_buff* skb) {
 
 // For a packet that has no slot. It is all that most of a node's traffic meets.
 static __always_inline bool is_other_traffic(const struct sk_buff* skb) {
-  return is_plainly_not_followed(network_header_of(skb), READ(skb, protocol));
+  return is_plainly_not_followed(network_header_of(skb));
 }
 
 // What NAT and routing leave alone of a dt_datagram, and its destination port.

@@ -47,11 +47,17 @@ static __noinline int on_any_receive(const struct sk_buff* skb) {
   return 0;
 }
 
+static __always_inline bool receives_other_traffic(const struct sk_buff* skb) {
+  // The data may begin with a VLAN tag.
+  const __u32 ethertype = READ(skb, protocol);
+  return (ethertype == bpf_htons(ETHERTYPE_IPV4) || ethertype == bpf_htons(ETHERTYPE_IPV6)) &&
+         is_plainly_not_followed((__u64)READ(skb, data));
+}
+
 ON_TRACEPOINT(netif_receive_skb) {
   const struct sk_buff* skb = (void*)ctx[0];
   struct dt_packet_slot* slot = own_slot_of(skb);
-  if (!slot)
-    return is_plainly_not_followed((__u64)READ(skb, data), READ(skb, protocol)) ? 0 : on_any_receive(skb);
+  if (!slot) return receives_other_traffic(skb) ? 0 : on_any_receive(skb);
   const struct report report = start_fast_report(skb, slot, (__u64)READ(skb, data), DT_SITE_RECEIVE);
   if (!report.record) return on_any_receive(skb);
   place_on_arrival(report.record, skb, slot);

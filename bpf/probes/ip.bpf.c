@@ -37,25 +37,25 @@ static __noinline int on_send6(const struct net* net, const struct sk_buff* skb)
   return on_send(net, skb, ETHERTYPE_IPV6, DT_SITE_SEND6);
 }
 
-static __always_inline bool sends_other_traffic(const struct sk_buff* skb, __u16 ethertype) {
+static __always_inline bool sends_other_traffic(const struct sk_buff* skb) {
   // Here the data begins with the IP header.
-  return !is_followed(skb) && is_plainly_not_followed((__u64)READ(skb, data), bpf_htons(ethertype));
+  return !is_followed(skb) && is_plainly_not_followed((__u64)READ(skb, data));
 }
 
-static __always_inline bool sends_other_traffic_on_standby(const struct sk_buff* skb) {
-  const volatile __u8* ip = readable_as((__u64)READ(skb, data), standby_bytes_type());
-  return ip[0] == IPV4_WITHOUT_OPTIONS && are_unwatched_on_standby(*(const volatile __u32*)(ip + IPV4_SIZE));
+static __always_inline bool has_other_traffic_on_standby(const struct sk_buff* skb, __u32 ports_offset) {
+  return standby_bytes_type() && has_unwatched_ports_on_standby((__u64)READ(skb, data), ports_offset);
 }
 
 ON_ENTRY(__ip_local_out) {
-  if (standby_bytes_type() && sends_other_traffic_on_standby(ARG(3))) return 0;
+  // It may not be ports that lie there: see watch_look_alikes() in userspace/capture/ports.cpp.
+  if (has_other_traffic_on_standby(ARG(3), IPV4_SIZE)) return 0;
   // Loading the arguments again spares most packets the saving of registers.
   barrier();
-  return sends_other_traffic(ARG(3), ETHERTYPE_IPV4) ? 0 : on_send4(ARG(1), ARG(3));
+  return sends_other_traffic(ARG(3)) ? 0 : on_send4(ARG(1), ARG(3));
 }
 
 ON_ENTRY(ip6_local_out) {
-  return sends_other_traffic(ARG(3), ETHERTYPE_IPV6) ? 0 : on_send6(ARG(1), ARG(3));
+  return sends_other_traffic(ARG(3)) ? 0 : on_send6(ARG(1), ARG(3));
 }
 
 // TCP over IPv6 comes this way, before it has an IP header.
@@ -97,12 +97,15 @@ static __noinline int on_any_forward4(const struct sk_buff* skb) {
   return report_forward((struct report){.record = sight_and_start_report(skb, DT_SITE_FORWARD4)}, skb, false);
 }
 
-ON_ENTRY(ip_forward) {
-  const struct sk_buff* skb = ARG(1);
-  struct dt_packet_slot* slot = own_slot_of(skb);
-  if (!slot) return 0;
+// Not inlined, so that most packets do not pay for its registers.
+static __noinline int on_followed_forward4(const struct sk_buff* skb, struct dt_packet_slot* slot) {
   const struct report report = start_fast_report(skb, slot, network_header_of(skb), DT_SITE_FORWARD4);
   return report.record ? report_forward(report, skb, false) : on_any_forward4(skb);
+}
+
+ON_ENTRY(ip_forward) {
+  struct dt_packet_slot* slot = own_slot_of(ARG(1));
+  return slot ? on_followed_forward4(ARG(1), slot) : 0;
 }
 
 ON_ENTRY(ip6_forward) {
@@ -225,9 +228,7 @@ static __noinline int on_delivery_after_standby_test(const struct sock* sk, cons
 // UDP and TCP, of both families, run the socket's filter once they have found the socket.
 ON_ENTRY(sk_filter_trim_cap) {
   if (!standby_bytes_type()) return on_delivery(ARG(1), ARG(2));
-  const struct sk_buff* skb = ARG(2);
-  if (are_unwatched_on_standby(*(const __u32*)readable_as((__u64)READ(skb, data), standby_bytes_type())))
-    return 0;
+  if (has_other_traffic_on_standby(ARG(2), 0)) return 0;
   barrier();
   return on_delivery_after_standby_test(ARG(1), ARG(2));
 }

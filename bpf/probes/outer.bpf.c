@@ -135,7 +135,7 @@ ON_TRACEPOINT(netif_receive_skb) {
   } else if (is_followed(skb) && came_encrypted(address_of(skb), header)) {
     return report_arrival(skb, header);
   }
-  const __u64 outer = is_plainly_not_followed(header, READ(skb, protocol)) ? 0 : read_outer(header, false);
+  const __u64 outer = is_plainly_not_followed(header) ? 0 : read_outer(header, false);
   if (!outer) return 0;
   struct dt_encrypted_arrival* arrival = encrypted_arrival_for(skb);
   union dt_address src = {};

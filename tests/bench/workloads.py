@@ -25,6 +25,9 @@ def keep_neighbours_fresh() -> None:
             for setting in Path("/proc/sys/net/ipv4/neigh").glob("*/base_reachable_time_ms"):
                 setting.write_text("86400000")
         run(netns, "ip neighbour flush all")
+    # An entry that was learned from another host's request is confirmed five seconds after its first use.
+    cost_of_run("other", None, 1)
+    time.sleep(6)
 
 
 def exchanges_of(workload: str, count: int) -> dict[str, int]:

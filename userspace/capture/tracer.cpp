@@ -3,7 +3,6 @@
 #include <arpa/inet.h>
 #include <fmt/core.h>
 #include <malloc.h>
-#include <netinet/ip_icmp.h>
 
 #include <algorithm>
 #include <atomic>
@@ -11,6 +10,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "capture/ports.h"
 #include "capture/symbol_lookup.h"
 #include "kernel/host.h"
 
@@ -97,36 +97,6 @@ Result<BpfObject> load_first(BpfObject::Plan& plan, std::set<std::string> progra
   return BpfObject::load(plan, {kTcIngress, kTcEgress}, nullptr);
 }
 
-void use_port(dt_control& control, uint16_t port, uint8_t purpose) {
-  control.port_uses[htons(port)] = purpose;
-  control.watched_until[htons(port)] = UINT32_MAX;
-}
-
-// A port that has a use keeps it.
-void use_tunnel_port(dt_control& control, uint16_t port, const TunnelType& type) {
-  static_assert(kTunnelTypes.size() < 1 << DT_TUNNEL_BITS && Tunnel::ipip == Tunnel{DT_TUNNEL_IPIP} &&
-                Tunnel::wireguard == Tunnel{DT_TUNNEL_WIREGUARD} && Tunnel::ipsec == Tunnel{DT_TUNNEL_IPSEC});
-  const int options = type.header == TunnelType::Header::geneve ? DT_PORT_HAS_OPTIONS : 0;
-  if (port != 0 && control.port_uses[htons(port)] == 0)
-    use_port(control, port, static_cast<int>(type.tunnel) << DT_PORT_TUNNEL_SHIFT | options);
-}
-
-// The hooks on standby do not stop to read a packet's protocol, so an ICMP error's type and code pass for a
-// port.
-void watch_icmp_errors(dt_control& control) {
-  for (const int type : {ICMP_DEST_UNREACH, ICMP_TIME_EXCEEDED, ICMP_PARAMETERPROB}) {
-    for (int code = 0; code <= NR_ICMP_UNREACH; code++)
-      control.watched_until[htons(type << 8 | code)] = UINT32_MAX;
-  }
-}
-
-void set_ports(dt_control& control, const std::vector<uint16_t>& dns_ports) {
-  for (const uint16_t port : dns_ports) use_port(control, port, DT_PORT_DNS);
-  for (const TunnelType& type : kTunnelTypes) {
-    for (const uint16_t port : type.ports) use_tunnel_port(control, port, type);
-  }
-}
-
 }  // namespace
 
 Tracer::Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps,
@@ -167,7 +137,7 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   if (!maps) maps = BpfObject::load(plan, {}, nullptr);
   if (!maps) return Error{maps.error().message + " (--verbose shows why)"};
   set_ports(maps->control(), settings.dns_ports);
-  if (plan.has_standby_tick) watch_icmp_errors(maps->control());
+  if (plan.has_standby_tick) watch_look_alikes(maps->control());
 
   auto hop_places = MappedTable<dt_table_hop>::map(maps->hop_table_fd(), plan.hop_table_entries());
   if (!hop_places) return hop_places.error();

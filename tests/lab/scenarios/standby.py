@@ -50,6 +50,19 @@ def standby_healthy(lab: Lab) -> None:
     check_record(other, {"outcomes": {"answered": 30}, "rcodes": {"NOERROR": 25, "NXDOMAIN": 5}})
 
 
+@scripted("on standby, a query with IP options is counted at its client", core=True)
+def standby_ip_options(lab: Lab) -> None:
+    padding, router_alert, record_route = b"\1" * 4, b"\x94\4\0\0", b"\7\7\4" + bytes(4)
+    forms = (padding, bytes(4), router_alert, record_route + b"\1", b"\1" + record_route)
+    with lab.standby(*NODE1) as tracer:
+        for options in forms:
+            with open_socket("client", SERVICE, socket.SOCK_DGRAM, 5) as client:
+                client.setsockopt(socket.IPPROTO_IP, socket.IP_OPTIONS, options)
+                client.sendto(messages.question(NAME, 7), (SERVICE, 53))
+                client.recv(4096)
+        check_record(tracer.summary(), {"outcomes": {"answered": len(forms)}})
+
+
 @scripted("on standby, 100,000 queries from dnsperf give exact totals and no finding", stress=True)
 def standby_exact_totals(lab: Lab) -> None:
     with lab.standby(*PATIENT) as tracer:
