@@ -11,7 +11,7 @@
 static __always_inline struct report start_fast_report(const struct sk_buff* skb, struct dt_packet_slot* slot,
                                                        __u64 header, enum dt_site site) {
   const struct report none = {};
-  if (!slot->shape || slot->needs_slow_path || !control.live) return none;
+  if (!slot->shape || slot->needs_slow_path) return none;
   const struct report report = reserve_hop();
   struct dt_packet_record* record = report.record;
   if (!record) return none;

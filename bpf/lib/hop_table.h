@@ -8,15 +8,6 @@
 
 #include "lib/memory.h"
 
-// User space sizes it.
-struct {
-  __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(map_flags, BPF_F_MMAPABLE);
-  __uint(max_entries, 1);
-  __type(key, __u32);
-  __type(value, struct dt_table_hop);
-} hop_table __weak SEC(".maps");
-
 // A record that is being filled, in the table or in the ring.
 struct report {
   struct dt_packet_record* record;
@@ -43,9 +34,7 @@ static __always_inline struct report reserve_place(void) {
   barrier_var(counts);
   const __u64 before = counts->written;
   if (before >= counts->limit) return none;
-  const __u32 index = before & settings.hop_table_mask;
-  void* place = bpf_map_lookup_elem(&hop_table, &index);
-  if (!place) return none;
+  void* place = &hop_table[before & settings.hop_table_mask];
   __u64 found = __sync_val_compare_and_swap(&counts->written, before, before + 1);
   barrier_var(found);
   return found == before ? (struct report){place, before + 1, true} : none;

@@ -39,10 +39,12 @@ struct dt_config {
   __u16 may_stand_by;
   __u16 pairs_queries;   // on standby, so that user space need not see the good answers
   __u32 overdue_ns;      // a query that is answered later than this is not counted in the kernel
-  __u32 hop_table_mask;  // its size, which is a power of two, less one
+  __u32 hop_table_mask;  // how many of its places are used, which is a power of two, less one
   __u32 unused;
   struct dt_probe_target probe_targets[DT_MAX_PROBE_TARGETS];
 };
+
+enum { DT_MAX_TABLE_HOPS = 32768 };
 
 // Of the hop table, since the start.
 struct dt_hop_counts {

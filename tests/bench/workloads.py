@@ -53,7 +53,9 @@ def used_until_idle(pid: int | None) -> int:
 @contextmanager
 def prepared(workload: str, count: int) -> Iterator[str]:
     """Gives the command that runs it."""
-    run("node1", "conntrack -F")
+    # A client's port comes round again, and would find the entry of an earlier run.
+    for node in ("node1", "node2"):
+        run(node, "conntrack -F")
     address = SERVICE if workload in ("dns", "failing") else DNS2.address
     with DROP() if workload == "failing" else NOTHING():
         yield f"{STATE}/round_trips {workload} {count} {netns_path(CLIENT.name)} {netns_path(DNS2.name)} {address}"

@@ -156,7 +156,6 @@ Result<BpfObject> BpfObject::load(const Plan& plan, const std::set<std::string>&
   bytes = std::vector<bpf_insn>();
   skeleton.rodata->settings = plan.config;
   bpf_map__set_max_entries(skeleton.maps.records, plan.ring_bytes);
-  bpf_map__set_max_entries(skeleton.maps.hop_table, plan.hop_table_entries());
   if (plan.config.pairs_queries != 0) {
     bpf_map__set_max_entries(skeleton.maps.query_sets, 1 << DT_QUERY_SET_BITS);
     bpf_map__set_max_entries(skeleton.maps.tallies, 1 << DT_TALLY_BITS);
@@ -202,8 +201,8 @@ int BpfObject::ring_fd() const {
   return bpf_map__fd(skeleton_->maps.records);
 }
 
-int BpfObject::hop_table_fd() const {
-  return bpf_map__fd(skeleton_->maps.hop_table);
+std::span<dt_table_hop> BpfObject::hop_table() const {
+  return skeleton_->bss->hop_table;
 }
 
 int BpfObject::query_sets_fd() const {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <memory>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "dnstrace/config.h"
@@ -34,8 +35,6 @@ class BpfObject {
     std::map<std::string, KernelFunction, std::less<>> functions;  // that fentry and fexit programs attach to
 
     bool has_standby_tick = false;
-
-    uint32_t hop_table_entries() const { return config.hop_table_mask + 1; }
   };
 
   // libbpf looks at the kernel's modules once for each instance, so a module that comes later needs a new
@@ -48,10 +47,11 @@ class BpfObject {
   Result<Attachment> attach_kprobe(const std::string& program, const std::string& function) const;
   int program_fd(const std::string& program) const;
   int ring_fd() const;
-  int hop_table_fd() const;
+
   int query_sets_fd() const;
   int tallies_fd() const;
   dt_control& control() const;
+  std::span<dt_table_hop> hop_table() const;
 
  private:
   BpfObject();

@@ -16,6 +16,7 @@ bool is_finished(dt_table_hop& hop, uint64_t number) {
 
 size_t count_finished(std::span<dt_table_hop> hops, uint64_t number_before) {
   uint64_t number = number_before;
+#pragma GCC unroll 4
   for (dt_table_hop& hop : hops) {
     if (!is_finished(hop, ++number)) return number - number_before - 1;
   }

@@ -51,6 +51,7 @@ void OpenQueries::add_alike(Alike& alike, OpenQuery& handle) {
   if (!alike.others) alike.others = std::make_unique<std::vector<OpenQuery*>>();
   std::vector<OpenQuery*>& others = *alike.others;
   others.push_back(&handle);
+  alike.first->has_alike = handle.has_alike = true;
   if (others.size() < kMostAlike) return;
   alike.first->crowded_out = handle.crowds_out = true;
   alike.first = others.front();

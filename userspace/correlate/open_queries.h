@@ -51,6 +51,7 @@ struct OpenQuery {
   bool looked_at = false;
   bool crowded_out = false;  // later queries have taken its place under a key
   bool crowds_out = false;
+  bool has_alike = false;  // another query has had one of its keys
   std::unique_ptr<Packed> packed;
   std::list<Query>::iterator unpacked;
   std::list<OpenQuery>::iterator position;

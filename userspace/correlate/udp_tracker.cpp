@@ -368,7 +368,7 @@ void UdpTracker::share_with_duplicates(const Query& answered) {
     if (reply.end == Fate::End::delivered || (reply.end == Fate::End::left && journey.client_netns == 0) ||
         (reply.end == Fate::End::vanished && has_left_unseen)) {
       journey.answered_at = reply.last().time;
-      share_with_duplicates(query);
+      if (query.handle->has_alike) share_with_duplicates(query);
     }
   } else if (query.shared_answer && !was_dropped && !journey.rejection) {
     journey.answered_at = journey.reply.emplace(query.shared_answer->reply).last().time;
