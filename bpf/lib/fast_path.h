@@ -19,7 +19,7 @@ static __always_inline struct report start_fast_report(const struct sk_buff* skb
   const __u64 time = bpf_ktime_get_ns();
   record->time = time;
   copy_words(&record->datagram, header, sizeof(record->datagram));
-  if (shape_of(record->datagram.words) != slot->shape ||
+  if (shape_of(&record->datagram) != slot->shape ||
       (site == DT_SITE_RECEIVE && time - slot->seen_at >= MAX_LINK_CROSSING_NS) ||
       !take_from_slot(record, skb, slot, site)) {
     record->type = DT_RECORD_VOID;

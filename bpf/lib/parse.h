@@ -18,6 +18,7 @@ union packet_start {
   __be16 halves[(IPV6_SIZE + TRANSPORT_START_SIZE) / 2];
   __be32 words[(IPV6_SIZE + TRANSPORT_START_SIZE) / 4];
   __u64 longs[(IPV6_SIZE + TRANSPORT_START_SIZE) / 8];
+  union dt_datagram datagram;
 };
 
 // After this, the transport header is at IPV6_SIZE for either family.

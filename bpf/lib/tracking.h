@@ -146,13 +146,11 @@ static __always_inline bool is_other_traffic(const struct sk_buff* skb) {
   return is_plainly_not_followed(network_header_of(skb));
 }
 
-// What NAT and routing leave alone of a dt_datagram, and its destination port.
-static __always_inline __u64 shape_of(const __u64* words) {
-  const __u8* bytes = __builtin_assume_aligned(words, 8);
-  const __u64 ip = (words[0] & bpf_cpu_to_be64(0xff000000ffffffff)) + ((__u64)bytes[9] << 8);
-  __u16 dst_port;
-  __builtin_memcpy(&dst_port, &bytes[IPV4_SIZE + 2], sizeof(dst_port));
-  return ip + ((__u64)dst_port << 16) + (words[3] & bpf_cpu_to_be64(0xffff0000ffffffff)) * 0x3779b1;
+// What NAT and routing leave alone of a datagram, and its destination port. Those two small numbers share
+// their bits with the fragment field, which says the least.
+static __always_inline __u64 shape_of(const union dt_datagram* datagram) {
+  const __u64 small = (__u64)datagram->fields.dst_port + datagram->fields.udp_length;
+  return ((__u64)datagram->halves[1] << 32 | datagram->halves[7]) + (small << 48);
 }
 
 // Lets later hooks take the fast path, unless they have a tunnel to open or a port that NAT chose to learn.
@@ -163,7 +161,7 @@ static __always_inline void note_shape(struct dt_packet_slot* slot, const struct
                         !headers->tunnel && start->bytes[0] == IPV4_WITHOUT_OPTIONS &&
                         parsed->payload + 4 <= parsed->linear_end &&
                         use_of_port(headers->dst_port) == (slot->role == DT_ROLE_DNS ? DT_PORT_DNS : 0);
-  slot->shape = is_plain ? shape_of(start->longs) : 0;
+  slot->shape = is_plain ? shape_of(&start->datagram) : 0;
 }
 
 // False if the packet cannot be a followed one. `any_port` leaves that to the caller.

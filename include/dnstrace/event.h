@@ -90,6 +90,7 @@ struct dt_headers {
 // The start of a whole UDP datagram over IPv4 with no options, as it is on the wire.
 union dt_datagram {
   __u64 words[4];
+  __u32 halves[8];
   struct {
     __u16 version_and_service;
     __u16 length;

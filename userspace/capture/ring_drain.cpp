@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
@@ -45,7 +46,8 @@ void RingDrain::watch() {
   }
 }
 
-// Nearly all records are a packet's. A copy of a known size needs no call, and this no stack frame.
+// Without the hop table, nearly all records are a packet's. A copy of a known size needs no call, and this no
+// stack frame.
 int RingDrain::on_record(void* self, void* data, size_t size) {
   constexpr ptrdiff_t kWords = 1 + sizeof(dt_packet_record) / sizeof(uint64_t);
   RingDrain& drain = *static_cast<RingDrain*>(self);
@@ -58,6 +60,10 @@ int RingDrain::on_record(void* self, void* data, size_t size) {
 }
 
 [[gnu::noinline]] int RingDrain::keep_other(const void* data, size_t size) {
+  // The kernel can reserve only a fixed size, of which most payloads need little.
+  if (const auto* packet = static_cast<const dt_packet_record*>(data);
+      size == sizeof(dt_packet_with_bytes) && packet->type == DT_RECORD_PACKET)
+    size = std::min(size, sizeof(*packet) + packet->headers.payload_size);
   const auto words = static_cast<ptrdiff_t>(1 + (size + 7) / 8);
   if (end_ - next_ < words) {
     close_batch();
