@@ -76,6 +76,10 @@ Status share_maps(const dnstrace_bpf& from, dnstrace_bpf& to) {
     const int error = bpf_map__reuse_fd(map, bpf_object__find_map_fd_by_name(from.obj, bpf_map__name(map)));
     if (error != 0) return system_error("cannot share a BPF map", -error);
   }
+  // The first object has the variables mapped already, and each mapping counts as resident.
+  for (bpf_map_skeleton& each : std::span(to.skeleton->maps, to.skeleton->map_cnt)) {
+    if (*each.map == to.maps.bss) each.mmaped = nullptr;
+  }
   return {};
 }
 
