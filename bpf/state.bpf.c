@@ -6,7 +6,6 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 const volatile struct dt_config settings = {};
 struct dt_control control = {};
 struct dt_packet_slot packet_slots[1 << SLOT_PAIR_BITS][2] = {};
-struct dt_table_hop hop_table[DT_MAX_TABLE_HOPS] = {};
 struct dt_saved_call saved_calls[1 << CALL_SLOT_BITS] = {};
 struct dt_trail trails[1 << TRAIL_BITS] = {};
 struct dt_encrypted_slot encrypted_slots[1 << ENCRYPTED_BITS] = {};

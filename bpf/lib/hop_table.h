@@ -8,6 +8,14 @@
 
 #include "lib/memory.h"
 
+// User space makes the table and puts its address here. A look-up would cost a dozen instructions, and a
+// variable cannot be sized at run time.
+static __always_inline struct dt_table_hop* hop_table(void) {
+  struct dt_table_hop* table;
+  asm("%0 = %1 ll" : "=r"(table) : "i"(DT_HOP_TABLE_PLACEHOLDER));
+  return table;
+}
+
 // A record that is being filled, in the table or in the ring.
 struct report {
   struct dt_packet_record* record;
@@ -34,7 +42,7 @@ static __always_inline struct report reserve_place(void) {
   barrier_var(counts);
   const __u64 before = counts->written;
   if (before >= counts->limit) return none;
-  void* place = &hop_table[before & settings.hop_table_mask];
+  void* place = hop_table() + (before & settings.hop_table_mask);
   __u64 found = __sync_val_compare_and_swap(&counts->written, before, before + 1);
   barrier_var(found);
   return found == before ? (struct report){place, before + 1, true} : none;

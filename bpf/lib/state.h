@@ -35,7 +35,6 @@ struct cpu_notes {
 extern const volatile struct dt_config settings;
 extern struct dt_control control;
 extern struct dt_packet_slot packet_slots[1 << SLOT_PAIR_BITS][2];
-extern struct dt_table_hop hop_table[DT_MAX_TABLE_HOPS];
 extern struct dt_saved_call saved_calls[1 << CALL_SLOT_BITS];
 extern struct dt_trail trails[1 << TRAIL_BITS];
 extern struct dt_encrypted_slot encrypted_slots[1 << ENCRYPTED_BITS];

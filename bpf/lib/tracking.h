@@ -146,11 +146,12 @@ static __always_inline bool is_other_traffic(const struct sk_buff* skb) {
   return is_plainly_not_followed(network_header_of(skb));
 }
 
-// What NAT and routing leave alone of a datagram, and its destination port. Those two small numbers share
-// their bits with the fragment field, which says the least.
+// A datagram's IP id, fragment field, UDP length, and DNS id and flags, which NAT and routing leave alone,
+// and its destination port. The length and the port share their bits with the fragment field, which says the
+// least.
 static __always_inline __u64 shape_of(const union dt_datagram* datagram) {
-  const __u64 small = (__u64)datagram->fields.dst_port + datagram->fields.udp_length;
-  return ((__u64)datagram->halves[1] << 32 | datagram->halves[7]) + (small << 48);
+  const __u64 sum = (__u64)datagram->fields.dst_port + datagram->fields.udp_length;
+  return ((__u64)datagram->halves[1] << 32 | datagram->halves[7]) + (sum << 48);
 }
 
 // Lets later hooks take the fast path, unless they have a tunnel to open or a port that NAT chose to learn.

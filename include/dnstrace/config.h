@@ -9,7 +9,8 @@ enum { DT_MAX_PROBE_TARGETS = 16, DT_PORT_COUNT = 65536, DT_DNS_POD_SLOTS = 1024
 enum {
   DT_CAST_PLACEHOLDER = 0x64746361,
   DT_TYPE_PLACEHOLDER = 0x64747479,
-  DT_STANDBY_TYPE_PLACEHOLDER = 0x64747374
+  DT_STANDBY_TYPE_PLACEHOLDER = 0x64747374,
+  DT_HOP_TABLE_PLACEHOLDER = 0x64746874
 };
 
 // A port's use is DNS, or a tunnel's number shifted left, with a bit that says whether its header has
@@ -39,12 +40,10 @@ struct dt_config {
   __u16 may_stand_by;
   __u16 pairs_queries;   // on standby, so that user space need not see the good answers
   __u32 overdue_ns;      // a query that is answered later than this is not counted in the kernel
-  __u32 hop_table_mask;  // how many of its places are used, which is a power of two, less one
+  __u32 hop_table_mask;  // its size, which is a power of two, less one
   __u32 unused;
   struct dt_probe_target probe_targets[DT_MAX_PROBE_TARGETS];
 };
-
-enum { DT_MAX_TABLE_HOPS = 32768 };
 
 // Of the hop table, since the start.
 struct dt_hop_counts {

@@ -74,5 +74,5 @@ def cost_of_run(workload: str, tracer: int | None, count: int, meter: Meter = us
 
 def cost(workload: str, tracer: int | None, count: int = COUNT, meter: Meter = used_until_idle) -> float:
     """Instructions for each turn: the workload's own, and the tracer's until it has dealt with the last one."""
-    turns = count * MORE_TURNS.get(workload, 1) if count == COUNT else count
+    turns = count * MORE_TURNS.get(workload, 1)
     return statistics.median(cost_of_run(workload, tracer, turns, meter) for _ in range(RUNS))

@@ -90,8 +90,15 @@ void release_pages(const void* constants, size_t size) {
   if (std::align(page, page, start, size) != nullptr) madvise(start, size / page * page, MADV_DONTNEED);
 }
 
-// Fills in the placeholders of bpf/lib/memory.h.
-void adapt(bpf_insn& instruction, const BpfObject::Plan& plan) {
+// An array of one large value.
+UniqueFd make_hop_table(uint32_t size) {
+  const bpf_map_create_opts options{.sz = sizeof(options), .map_flags = BPF_F_MMAPABLE};
+  return UniqueFd(bpf_map_create(BPF_MAP_TYPE_ARRAY, "hop_table", sizeof(uint32_t),
+                                 size * sizeof(dt_table_hop), 1, &options));
+}
+
+// Fills in the placeholders of bpf/lib/memory.h and hop_table.h.
+void adapt(bpf_insn& instruction, const BpfObject::Plan& plan, int hop_table) {
   if (instruction.imm == DT_TYPE_PLACEHOLDER && instruction.code == (BPF_ALU64 | BPF_MOV | BPF_K)) {
     instruction.imm = static_cast<int32_t>(plan.bytes_type);
   } else if (instruction.imm == DT_STANDBY_TYPE_PLACEHOLDER &&
@@ -101,6 +108,9 @@ void adapt(bpf_insn& instruction, const BpfObject::Plan& plan) {
              plan.bytes_type != 0) {
     instruction.src_reg = BPF_PSEUDO_KFUNC_CALL;
     instruction.imm = static_cast<int32_t>(plan.cast_function);
+  } else if (instruction.imm == DT_HOP_TABLE_PLACEHOLDER && instruction.code == (BPF_LD | BPF_IMM | BPF_DW)) {
+    instruction.src_reg = BPF_PSEUDO_MAP_VALUE;
+    instruction.imm = hop_table;
   } else if (instruction.code == (BPF_STX | BPF_ATOMIC | BPF_DW) &&
              (instruction.imm == BPF_XCHG || instruction.imm == BPF_CMPXCHG) && plan.bytes_type == 0) {
     // Linux 5.10 refuses the hop table's exchanges even where they cannot be reached.
@@ -109,7 +119,7 @@ void adapt(bpf_insn& instruction, const BpfObject::Plan& plan) {
 }
 
 // The embedded object, whose instructions are aligned.
-std::vector<bpf_insn> object_for(const BpfObject::Plan& plan) {
+std::vector<bpf_insn> object_for(const BpfObject::Plan& plan, int hop_table) {
   size_t size = 0;
   const auto* embedded = static_cast<const char*>(dnstrace_bpf__elf_bytes(&size));
   std::vector<bpf_insn> object(size / sizeof(bpf_insn) + 1);
@@ -122,7 +132,7 @@ std::vector<bpf_insn> object_for(const BpfObject::Plan& plan) {
     if ((section.sh_flags & SHF_EXECINSTR) == 0) continue;
     for (bpf_insn& each :
          std::span(object).subspan(section.sh_offset / sizeof(bpf_insn), section.sh_size / sizeof(bpf_insn)))
-      adapt(each, plan);
+      adapt(each, plan, hop_table);
   }
   release_pages(embedded, size);
   return object;
@@ -151,7 +161,11 @@ Result<BpfObject> BpfObject::load(const Plan& plan, const std::set<std::string>&
   if (!object.skeleton_ || dnstrace_bpf__create_skeleton(object.skeleton_.get()) != 0)
     return system_error("cannot open the BPF programs", ENOMEM);
   dnstrace_bpf& skeleton = *object.skeleton_;
-  std::vector<bpf_insn> bytes = object_for(plan);
+  if (shared == nullptr) {
+    object.hop_table_ = make_hop_table(plan.hop_table_size());
+    if (!object.hop_table_) return system_error("the kernel refused to load the BPF programs", errno);
+  }
+  std::vector<bpf_insn> bytes = object_for(plan, (shared != nullptr ? *shared : object).hop_table_fd());
   skeleton.skeleton->data = bytes.data();
   if (const int error = bpf_object__open_skeleton(skeleton.skeleton, &options); error != 0)
     return system_error("cannot open the BPF programs", -error);
@@ -203,10 +217,6 @@ int BpfObject::program_fd(const std::string& program) const {
 
 int BpfObject::ring_fd() const {
   return bpf_map__fd(skeleton_->maps.records);
-}
-
-std::span<dt_table_hop> BpfObject::hop_table() const {
-  return skeleton_->bss->hop_table;
 }
 
 int BpfObject::query_sets_fd() const {

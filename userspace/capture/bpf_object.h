@@ -1,10 +1,8 @@
 // One loaded instance of the embedded BPF object, with some of its programs.
 #pragma once
 
-#include <algorithm>
 #include <memory>
 #include <set>
-#include <span>
 #include <vector>
 
 #include "dnstrace/config.h"
@@ -35,6 +33,8 @@ class BpfObject {
     std::map<std::string, KernelFunction, std::less<>> functions;  // that fentry and fexit programs attach to
 
     bool has_standby_tick = false;
+
+    uint32_t hop_table_size() const { return config.hop_table_mask + 1; }
   };
 
   // libbpf looks at the kernel's modules once for each instance, so a module that comes later needs a new
@@ -47,16 +47,16 @@ class BpfObject {
   Result<Attachment> attach_kprobe(const std::string& program, const std::string& function) const;
   int program_fd(const std::string& program) const;
   int ring_fd() const;
-
+  int hop_table_fd() const { return hop_table_.get(); }
   int query_sets_fd() const;
   int tallies_fd() const;
   dt_control& control() const;
-  std::span<dt_table_hop> hop_table() const;
 
  private:
   BpfObject();
 
   std::unique_ptr<dnstrace_bpf, void (*)(dnstrace_bpf*)> skeleton_;
+  UniqueFd hop_table_;  // only in the object that made the maps
 };
 
 // Lockdown's confidentiality mode takes away the helpers that read kernel memory, even from root.

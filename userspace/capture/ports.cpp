@@ -30,7 +30,7 @@ void set_ports(dt_control& control, const std::vector<uint16_t>& dns_ports) {
 }
 
 // On standby, the hook for IPv4 sends takes the bytes after the usual header for ports, whatever they are. So
-// it must stop at what an ICMP error has there, or any IP option that the kernel knows.
+// it must stop at what an ICMP error has there, or any well-formed IP option that the kernel knows.
 void watch_look_alikes(dt_control& control) {
   const auto watch = [&](int first_byte, int second_byte) {
     control.watched_until[htons(first_byte << 8 | second_byte)] = UINT32_MAX;
@@ -38,11 +38,21 @@ void watch_look_alikes(dt_control& control) {
   for (const int type : {ICMP_DEST_UNREACH, ICMP_TIME_EXCEEDED, ICMP_PARAMETERPROB}) {
     for (int code = 0; code <= NR_ICMP_UNREACH; code++) watch(type, code);
   }
+  struct Option {
+    int type, shortest, longest, step;
+  };
   constexpr int kCipso = 134;
-  for (const int option :
-       {IPOPT_RR, IPOPT_TS, IPOPT_SECURITY, IPOPT_LSRR, kCipso, IPOPT_SATID, IPOPT_SSRR, IPOPT_RA}) {
-    watch(IPOPT_NOP, option);
-    for (int length = 2; length <= MAX_IPOPTLEN; length++) watch(option, length);
+  for (const Option option : {Option{IPOPT_RR, 3, 39, 1},
+                              {IPOPT_TS, 4, 40, 1},
+                              {IPOPT_SECURITY, 11, 11, 1},
+                              {IPOPT_LSRR, 3, 39, 4},
+                              {kCipso, 8, 40, 1},
+                              {IPOPT_SATID, 4, 4, 1},
+                              {IPOPT_SSRR, 3, 39, 4},
+                              {IPOPT_RA, 4, 4, 1}}) {
+    watch(IPOPT_NOP, option.type);
+    for (int length = option.shortest; length <= option.longest; length += option.step)
+      watch(option.type, length);
   }
   for (const int first : {IPOPT_EOL, IPOPT_NOP}) {
     for (const int second : {IPOPT_EOL, IPOPT_NOP}) watch(first, second);

@@ -18,8 +18,9 @@ namespace dnstrace {
 namespace {
 
 constexpr size_t kBatchesPerPoll = 16;
-// About as much of the hop table is then in use as the ring takes, up to the default size of that.
+// The hop table then takes about as much memory as the ring, up to the default size of that.
 constexpr uint32_t kRingBytesPerTableHop = 128;
+constexpr uint32_t kMostTableHops = 32768;
 // A record that one CPU has begun holds back those that others have finished.
 constexpr Duration kLateRecords = 20ms;
 // For attaching and detaching, between two looks at the events.
@@ -80,8 +81,7 @@ void allow_direct_reading(const CaptureSettings& settings, const KernelTypes& ty
   if (const auto cast = types.function("bpf_rdonly_cast", "")) {
     plan.cast_function = cast->type_id;
     plan.bytes_type = types.struct_id("new_utsname");
-    plan.config.hop_table_mask =
-        std::min<uint32_t>(settings.ring_bytes / kRingBytesPerTableHop, DT_MAX_TABLE_HOPS) - 1;
+    plan.config.hop_table_mask = std::min(settings.ring_bytes / kRingBytesPerTableHop, kMostTableHops) - 1;
     plan.has_standby_tick = settings.standby && settings.probe_targets.empty();
   }
 }
@@ -94,18 +94,20 @@ Result<BpfObject> load_first(BpfObject::Plan& plan, std::set<std::string> progra
   auto loaded = BpfObject::load(plan, {kTcIngress, kTcEgress}, nullptr);
   if (loaded || plan.bytes_type == 0) return loaded;
   plan.config.hop_table_mask = plan.cast_function = plan.bytes_type = 0;
+  plan.has_standby_tick = false;
   return BpfObject::load(plan, {kTcIngress, kTcEgress}, nullptr);
 }
 
 }  // namespace
 
-Tracer::Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps, HookSet hooks,
-               const KernelTypes& types)
+Tracer::Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps,
+               MappedTable<dt_table_hop> hop_places, HookSet hooks, const KernelTypes& types)
     : settings_(settings),
       plan_(std::move(plan)),
       maps_(std::move(maps)),
       decoder_(types.drop_reasons()),
       hooks_(std::move(hooks)),
+      hop_places_(std::move(hop_places)),
       state_(settings.standby ? State::standing_by : State::awake),
       wants_awake_(!settings.standby) {}
 
@@ -138,7 +140,10 @@ Result<std::unique_ptr<Tracer>> Tracer::start(const CaptureSettings& settings, c
   set_ports(maps->control(), settings.dns_ports);
   if (plan.has_standby_tick) watch_look_alikes(maps->control());
 
-  std::unique_ptr<Tracer> tracer(new Tracer(settings, plan, std::move(*maps), std::move(hooks), *types));
+  auto hop_places = MappedTable<dt_table_hop>::map(maps->hop_table_fd(), plan.hop_table_size());
+  if (!hop_places) return hop_places.error();
+  std::unique_ptr<Tracer> tracer(
+      new Tracer(settings, plan, std::move(*maps), std::move(*hop_places), std::move(hooks), *types));
   auto drain = RingDrain::start(tracer->maps_.ring_fd(), tracer->maps_.control());
   if (!drain) return drain.error();
   tracer->drain_ = std::move(*drain);

@@ -4,6 +4,7 @@
 #include "capture/decoder.h"
 #include "capture/hook_set.h"
 #include "capture/hop_table.h"
+#include "capture/mapped_table.h"
 #include "capture/paired_queries.h"
 #include "capture/ring_drain.h"
 #include "capture/tc_hooks.h"
@@ -49,8 +50,8 @@ class Tracer {
   std::vector<std::string> blind_spots() const;
 
  private:
-  Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps, HookSet hooks,
-         const KernelTypes& types);
+  Tracer(const CaptureSettings& settings, BpfObject::Plan plan, BpfObject maps,
+         MappedTable<dt_table_hop> hop_places, HookSet hooks, const KernelTypes& types);
 
   Status start_tc(const Netns& node, bool has_tcx, const Status& programs);
   Status check_hooks() const;
@@ -73,7 +74,8 @@ class Tracer {
   std::unique_ptr<TcHooks> tc_;
   std::string tc_problem_;
   std::unique_ptr<RingDrain> drain_;
-  HopTable hops_{maps_.hop_table().first(plan_.config.hop_table_mask + 1), maps_.control().hops};
+  MappedTable<dt_table_hop> hop_places_;
+  HopTable hops_{hop_places_.entries(), maps_.control().hops};
   std::optional<PairedQueries> paired_;
   State state_;
   bool wants_awake_;
