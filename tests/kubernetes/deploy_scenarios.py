@@ -207,7 +207,6 @@ def two_nodes(cluster: Cluster) -> None:
         found = incidents()
         logs = [line[:400] for each in daemons for line in daemon_log(each).splitlines()]
         client.delete()
-    print(*logs, sep="\n")
     assert [each["cause"] for each in found] == ["lost-between-nodes"], (found, logs)
     check_record(found[0], {"cause": "lost-between-nodes", "state": "resolved", "evidence__from": second_node.NAME,
                             "evidence__to": NODE_NAME, "clients__pod": client.name})

@@ -20,8 +20,9 @@ TIMEOUT_SECONDS = 2
 RETRY_SECONDS = 5
 # What standby may say of a failure whose path it did not see, if no retry says more.
 GENERAL_CAUSES = ("kernel-drop", "no-answer", "no-listener", "server-silent", "server-error", "slow-answer")
-# The others' retries on standby are stress tests.
+# The others' retries and controls on standby are stress tests.
 RETRIED_ALWAYS = ("firewall-rule", "lost-outside", "probe-syn-dropped")
+CONTROLLED_ALWAYS = ("client-asks-twice-one-node", "client-closes-early-one-node", "healthy-wire-large")
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,7 @@ def add_standby_control(name: str, about: str, traffic: Traffic, count: int, set
             assert traffic(), "the client got no answer"
             expect_calm(tracer, count)
     REGISTRY.add(Scenario(f"standby-control-{name}", f"standby counts it, and does not wake: {about}", run,
-                          replace(setup, options=None), stress=True))
+                          replace(setup, options=None), stress=name not in CONTROLLED_ALWAYS))
 
 
 def expect_calm(tracer: Tracer, count: int) -> None:
