@@ -186,8 +186,9 @@ def daemon_set_restarted(cluster: Cluster) -> None:
 @scenario("the path between two real nodes is cut for ten seconds, and the plugin then finds one incident there", stress=True)
 def two_nodes(cluster: Cluster) -> None:
     client = Pod("shop/visitor", spec={"nodeName": second_node.NAME})
-    # The two nodes share a kernel.
-    with second_node.running() as node, daemons_running(2, "--node-netns=/proc/self/ns/net", *LENIENT) as daemons:
+    # The two nodes share a kernel, and one emulated CPU. Going back to standby there outlasts the readiness check's patience.
+    options = ("--node-netns=/proc/self/ns/net", "--awake-for=10m", *LENIENT)
+    with second_node.running() as node, daemons_running(2, *options) as daemons:
         client.create()
         client.wait_until_ready()
 

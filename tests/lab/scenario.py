@@ -178,7 +178,8 @@ def expect_calm(tracer: Tracer, count: int) -> None:
     time.sleep(TIMEOUT_SECONDS + 0.3)
     summary = tracer.summary()
     found = [each for each in tracer.unclaimed if each["type"] in ("exchange", "standby")]
-    assert not found and summary["exchanges"] == count and not summary["outcomes"].get("unknown"), (count, summary["outcomes"], found)
+    outcomes = summary["outcomes"]
+    assert not found and summary["exchanges"] == count and not outcomes.get("unknown"), (count, outcomes, found)
 
 
 def healthy(name: str, about: str, traffic: Traffic, expect: Expectation | list[Expectation],

@@ -103,6 +103,19 @@ TEST(Decoder, BothFormsOfADatagramGiveTheSameEvent) {
   }
 }
 
+TEST(Decoder, APayloadInThePacketsOwnRecordEndsWithTheDatagramOrWithTheRecord) {
+  const auto payload_of = [](uint32_t size) {
+    dt_packet_with_bytes record{sighting(DT_SITE_SEND4, 2, DT_RECORD_PACKET)};
+    record.packet.headers.payload_size = size;
+    std::ranges::fill(record.bytes, 'x');
+    Sightings sink;
+    Decoder({}).decode({reinterpret_cast<const uint8_t*>(&record), sizeof(record)}, sink);
+    return std::string(sink.event.payload.begin(), sink.event.payload.end());
+  };
+  EXPECT_EQ(payload_of(30), std::string(30, 'x'));
+  EXPECT_EQ(payload_of(1400), std::string(DT_CHUNK_SIZE, 'x'));
+}
+
 TEST(Decoder, TheShortcutGivesTheHopsThatEventsWould) {
   for (const uint8_t role : std::array<uint8_t, 2>{DT_ROLE_DNS, DT_ROLE_DNS | DT_ROLE_REPLY}) {
     std::vector<dt_table_hop> table;

@@ -42,11 +42,12 @@ const std::map<NetnsId, Namespaces::Entry>& Namespaces::all(Time since) {
   for (const std::string& folder : {kFolder, kOlderFolder, kDockerFolder}) {
     if (is_linked && folder == kOlderFolder) continue;
     for (const std::string& name : host_.list(folder)) {
-      Entry* entry = note(host_.prefix() + folder + name);
+      const std::string path = folder + name;
+      Entry* entry = note(host_.prefix() + path);
       if (entry == nullptr) continue;
       if (entry->name.empty()) entry->name = name;
       const Binding binding{static_cast<NetnsId>(status.st_ino), to_duration(status.st_mtim)};
-      bound_[folder + name] = binding;
+      bound_[path] = binding;
       if (is_linked && folder == kFolder) bound_[kOlderFolder + name] = binding;
     }
   }
