@@ -62,7 +62,8 @@ class Soak:
             self.churn()
             return bool(of_type(self.tracer, "standby")[-1]["state"] == "standing-by")
         wait_for(is_asleep, "sleep", 600, 2)
-        time.sleep(5)
+        # It is still taking hooks off, and loading them for the next time.
+        time.sleep(15)
         pid = self.tracer.process.pid
         self.samples.append((resident_mib(pid, "VmRSS"), len(os.listdir(f"/proc/{pid}/fd"))))
         print(f"{self.found.total() // 2} faults, {self.pods} pods: {self.samples[-1][0]:.1f} MiB, {self.samples[-1][1]} files",

@@ -41,7 +41,7 @@ std::string describe_hook(const HookStatus& status) {
   if (status.state == HookStatus::State::not_needed || status.state == HookStatus::State::awaiting_feature)
     state = "not needed";
   if (status.state == HookStatus::State::awaiting_module) state = "idle";
-  std::string line = fmt::format("  {:<26}{:<16}{}", status.hook->name, state, status.hook->shows);
+  std::string line = fmt::format("  {:<25} {:<16}{}", status.hook->name, state, status.hook->shows);
   if (status.state == HookStatus::State::awaiting_module)
     line += fmt::format(" (once {} loads)", status.hook->module.name);
   return line + '\n';
@@ -70,7 +70,7 @@ std::string describe(const Settings& settings, AttachedNode& attached) {
   text += "hooks\n";
   for (const HookStatus& status : tracer.hooks()) text += describe_hook(status);
 
-  text += "\n--standby also cannot see, until a failure wakes it:\n";
+  text += "\nOnly with --standby, and until a failure wakes it, dnstrace cannot see:\n";
   for (const std::string_view spot : kStandbyBlindSpots)
     text += fmt::format("  {}\n", spot.substr(spot.find(", ") + 2));
 

@@ -13,6 +13,7 @@ namespace {
 // Each tally is freed in its turn, so that pods which have gone make room. One that is still in use is made
 // anew, and its first answer then reminds the pipeline of what works.
 constexpr Duration kTallyLifetime = 5min;
+constexpr Duration kSampledTallyLifetime = 3s;
 
 Endpoint endpoint_of(const dt_address& address, uint16_t port, bool ipv6) {
   return {{address.words[0], address.words[1], ipv6}, ntohs(port)};
@@ -127,8 +128,9 @@ void PairedQueries::pass_on_tallies(Time since, Time now, EventSink& sink) {
 
 // A hook may be adding to one at this moment, so it is read once more before it is free.
 void PairedQueries::retire_tallies(Time now) {
-  const Duration between = kTallyLifetime / std::ssize(tallies_.entries());
-  for (retired_at_ = std::max(retired_at_, now - kTallyLifetime); retired_at_ < now; retired_at_ += between) {
+  const Duration lifetime = wants_samples_ ? kSampledTallyLifetime : kTallyLifetime;
+  const Duration between = lifetime / std::ssize(tallies_.entries());
+  for (retired_at_ = std::max(retired_at_, now - lifetime); retired_at_ < now; retired_at_ += between) {
     const std::atomic_ref tag(tallies_.entries()[next_to_retire_++ % tallies_.entries().size()].tag);
     if (tag.load() != DT_TALLY_FREE) tag.store(DT_TALLY_RETIRED);
   }

@@ -23,6 +23,7 @@ class PairedQueries {
   // For when the hooks have stopped.
   bool pass_on_all(Time now, EventSink& sink) { return pass_on_older(now, now, sink); }
   void pass_on_tallies(Time since, Time now, EventSink& sink);
+  void want_samples(bool wanted) { wants_samples_ = wanted; }
   bool has_any_before(Time time) const;
 
  private:
@@ -46,6 +47,7 @@ class PairedQueries {
   Time passed_until_{};
   Time retired_at_{};
   size_t next_to_retire_ = 0;
+  bool wants_samples_ = false;
 };
 
 }  // namespace dnstrace

@@ -26,6 +26,10 @@ class Tracer {
   // Follows the handshakes of the TCP connections that are opened in that namespace, or stops doing so.
   void follow_handshakes(NetnsId netns, bool wanted);
   void want_awake(bool wanted) { wants_awake_ = wanted; }
+  // On standby, has the kernel pass on one good answer of each kind every few seconds.
+  void want_samples(bool wanted) {
+    if (paired_) paired_->want_samples(wanted);
+  }
   State state() const { return state_; }
   // Whether it has hooks to attach or detach, so that poll() should be called again at once.
   bool is_changing() const;

@@ -38,7 +38,8 @@ void Incident::count(const Exchange& failure) {
     return add_name(probed, target.pod.empty() ? target.endpoint.to_string() : target.pod);
   add_once(transports, failure.protocol);
   if (target.endpoint == failure.backend.endpoint && !failure.ended_at_service()) {
-    hurts_direct_queries = true;
+    // Standby does not see whether a Service lay between.
+    hurts_direct_queries |= failure.outcome != Outcome::lost;
   } else {
     add_name(services, target.service.empty() ? target.endpoint.address.to_string() : target.service);
   }

@@ -30,11 +30,11 @@ std::string victims_of(const Incident& incident) {
     std::vector<std::string> ways;
     if (incident.hurts_direct_queries) ways.emplace_back("directly");
     if (!incident.services.empty()) ways.push_back("through " + join(incident.services, ", "));
-    parts.push_back(fmt::format("{}, {}",
+    parts.push_back(fmt::format("{}{}",
                                 incident.transports.size() > 1            ? "UDP and TCP"
                                 : incident.transports[0] == Protocol::udp ? "UDP"
                                                                           : "TCP",
-                                listed_with_and(std::move(ways))));
+                                ways.empty() ? "" : ", " + listed_with_and(std::move(ways))));
   }
   if (!incident.probed.empty()) parts.push_back("probes of " + listed_with_and(incident.probed));
   const std::string nodes = incident.nodes.size() > 1 ? ", on " + listed_with_and(incident.nodes) : "";

@@ -18,6 +18,8 @@ class FirstTries {
   // Any exchange. Most pass straight through.
   void add(Exchange&& exchange);
   void on_tick(Time now, bool last_call);
+  // When the first of those that it holds would have timed out.
+  Time holds_since() const { return held_.empty() ? Time::max() : held_.front().start + timeout_; }
   bool holds_any_before(Time time) const {
     return any_of(held_, [&](const Exchange& held) { return held.start < time; });
   }

@@ -29,6 +29,7 @@ class Incidents {
 
   // That of a failure which was added lately, after any merge since. Zero if it has none.
   RecordId current_id(const Exchange& failure);
+  bool has_open() const { return open_ > 0; }
   // Those that have opened or ended since the last call.
   std::vector<Incident> take_news(Time now, bool last_call);
   // The most harmful first. They last until the next call of another method.

@@ -13,6 +13,7 @@ using recording::Input;
 
 constexpr size_t kMostRuns = 250;
 // More than a tracer can have open.
+constexpr Duration kLongestHold = 10s;
 constexpr size_t kMostOpenBytes = 256 << 20;
 
 Result<Header> header_of(const Input& input) {
@@ -157,7 +158,9 @@ void RunReader::on_progress(recording::Progress&& progress) {
       floor<std::chrono::seconds>(progress.now) != floor<std::chrono::seconds>(latest_.now);
   for (auto entry = open_.begin(); is_new_second && entry != open_.end();) {
     const auto own = entry++;
-    if (own->second.start < oldest) listener_.on_exchange(take_open(own), false);
+    // A failure on standby waits for a retry too.
+    if (own->second.start < oldest - (own->second.failed() ? kLongestHold : 0s))
+      listener_.on_exchange(take_open(own), false);
   }
   latest_ = std::move(progress);
   listener_.on_progress(latest_);

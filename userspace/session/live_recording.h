@@ -14,6 +14,8 @@ class LiveRecording {
                                                       ConsultedState& state);
 
   void add(const Exchange& exchange, bool ends_incident);
+  // It stands until the same exchange is added again.
+  void add_provisional(const Exchange& exchange) { recorder_.add(exchange, recording::Purpose::open); }
   void add(const HealthyTotals& totals) { recorder_.add(totals); }
   void add(const NodeChange& change) { recorder_.add_other(change); }
   void add(const Recovery& recovery) { recorder_.add_other(recovery); }

@@ -66,6 +66,8 @@ class Pipeline final : public EventSink {
   Time last_gap() const { return correlator_.last_gap(now_); }
   // Every event before this has come.
   Time now() const { return now_; }
+  // The same, but no later than a failure that waits for a retry would have been reported.
+  Time reported_until() const { return std::min(now_, first_tries_.holds_since()); }
   uint64_t lost_events() const { return lost_events_; }
   std::vector<std::string> blind_spots() const;
   std::vector<std::string> advice();

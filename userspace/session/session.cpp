@@ -39,12 +39,7 @@ Session::Session(Settings settings, LiveNode& node)
                  },
                  encrypted_drop_recorder(),
                  [this](NetnsId netns, bool serves) { tracer().follow_handshakes(netns, serves); },
-                 [this](const Exchange& failure) {
-                   if (!failure.ignored && settings_.selection.includes(failure))
-                     note_trouble(failure.outcome == Outcome::dropped    ? "a drop"
-                                  : failure.outcome == Outcome::not_sent ? "a failed send"
-                                                                         : "a failure");
-                 },
+                 [this](const Exchange& failure) { note_failure(failure); },
                  [this](const CountedAnswers& answers) { report(answers); }}) {
   summary_.expect(settings_.selection.expected);
 }
@@ -122,6 +117,17 @@ void Session::report(const CountedAnswers& answers) {
   if (server_) metrics_.add(answers);
 }
 
+void Session::note_failure(const Exchange& failure) {
+  if (!settings_.selection.includes(failure)) return;
+  // It may now be held for a retry, and the tracer be killed meanwhile.
+  if (recording_ && failure.on_standby && failure.kind != Kind::connection)
+    recording_->add_provisional(failure);
+  if (failure.ignored) return;
+  note_trouble(failure.outcome == Outcome::dropped    ? "a drop"
+               : failure.outcome == Outcome::not_sent ? "a failed send"
+                                                      : "a failure");
+}
+
 void Session::note_trouble(std::string_view what) {
   if (!settings_.capture.standby) return;
   const Time now = monotonic_now();
@@ -132,8 +138,10 @@ void Session::note_trouble(std::string_view what) {
 void Session::wake_or_sleep(Time now) {
   if (pipeline_.has_overdue(pipeline_.now() - settings_.capture.overdue)) note_trouble("an overdue answer");
   tracer().want_awake(wakefulness_.wants_awake(now));
-  const Tracer::State state = tracer().state();
-  if (state != (is_awake_ ? Tracer::State::standing_by : Tracer::State::awake)) return;
+  // An incident ends with answers, which the kernel would keep to itself.
+  tracer().want_samples(incidents_.has_open());
+  // The path is out of sight from when the first of its hooks goes.
+  if (is_awake_ == (tracer().state() == Tracer::State::awake)) return;
   is_awake_ = !is_awake_;
   const Time time = monotonic_now();
   pipeline_.on_change(
@@ -145,7 +153,7 @@ void Session::wake_or_sleep(Time now) {
 }
 
 void Session::report_incidents(bool last_call) {
-  for (const Incident& incident : incidents_.take_news(pipeline_.now(), last_call)) {
+  for (const Incident& incident : incidents_.take_news(pipeline_.reported_until(), last_call)) {
     metrics_.add(incident);
     if (listener_.incident) listener_.incident(incident);
   }

@@ -56,6 +56,7 @@ class Session {
   std::function<void(EncryptedDrops&&)> encrypted_drop_recorder();
   void report(Exchange&& exchange);
   void report(const CountedAnswers& answers);
+  void note_failure(const Exchange& failure);
   void note_trouble(std::string_view what);
   void wake_or_sleep(Time now);
   void report_incidents(bool last_call);

@@ -220,6 +220,32 @@ def standby_killed(lab: Lab) -> None:
     before.assert_restored()
 
 
+@scripted("a failure that waits for a retry is in the history of a tracer that is killed meanwhile")
+def standby_killed_holding(lab: Lab) -> None:
+    folder = STATE / f"holding-{lab.attach}"
+    with lab.standby(*NODE1, "--history", str(folder)) as tracer:
+        assert query()()
+        with DROP():
+            assert not query(patience=0.1)()
+        wait_for(lambda: lab.report(folder)[-1]["failed"], "the failure in the history", pause=0.5)
+        tracer.stop(signal.SIGKILL)
+    assert not of_type(tracer, "exchange"), "it was no longer held"
+    check_record(lab.report(folder)[-1], {"exchanges": 2, "causes": {"kernel-drop": 1}})
+
+
+@scripted("an incident ends with answers that come after the tracer has gone back to standby")
+def standby_incident_ends(lab: Lab) -> None:
+    with lab.standby(*NODE1, "--awake-for", "1s") as tracer:
+        assert query()() and query()()
+        since = time.time()
+        with DROP():
+            assert not query(patience=0.1)()
+        wait_for(lambda: of_type(tracer, "incident"), "the incident", 60)
+        wait_for(lambda: query(patience=20)() and of_type(tracer, "incident")[-1]["state"] == "resolved", "its end", 60, 0.5)
+        check_record(tracer.record(since, type="standby", state="standing-by"), {"after": "1.0 s without a failure"})
+        assert [each["state"] for each in of_type(tracer, "standby")] == ["awake", "standing-by"]
+
+
 @scripted("with --all, standby lists each query, as its sockets saw it")
 def standby_all(lab: Lab) -> None:
     with lab.standby("--all") as tracer:
