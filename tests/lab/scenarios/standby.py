@@ -235,13 +235,14 @@ def standby_killed_holding(lab: Lab) -> None:
 
 @scripted("an incident ends with answers that come after the tracer has gone back to standby")
 def standby_incident_ends(lab: Lab) -> None:
+    direct = query(server=DNS2.address, patience=20)
     with lab.standby(*NODE1, "--awake-for", "1s") as tracer:
-        assert query()() and query()()
+        assert direct() and direct()
         since = time.time()
         with DROP():
-            assert not query(patience=0.1)()
+            assert not query(server=DNS2.address, patience=0.1)()
         wait_for(lambda: of_type(tracer, "incident"), "the incident", 60)
-        wait_for(lambda: query(patience=20)() and of_type(tracer, "incident")[-1]["state"] == "resolved", "its end", 60, 0.5)
+        wait_for(lambda: direct() and of_type(tracer, "incident")[-1]["state"] == "resolved", "its end", 60, 0.5)
         check_record(tracer.record(since, type="standby", state="standing-by"), {"after": "1.0 s without a failure"})
         assert [each["state"] for each in of_type(tracer, "standby")] == ["awake", "standing-by"]
 
