@@ -208,6 +208,13 @@ def cpu_seconds(*files: Path) -> float:
     return sum(map(float, done.stderr.split()))
 
 
+def instructions(*files: Path) -> int:
+    counter = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null"]
+    done = subprocess.run([*counter, str(BINARY), "report", *files], capture_output=True, text=True, check=True)
+    [count] = re.findall(r"I\s+refs:\s+([\d,]+)", done.stderr)
+    return int(count.replace(",", ""))
+
+
 def test_healthy_queries_are_joined_alike_with_and_without_their_paths(folder: Path) -> None:
     files = long_recordings(folder, 2000)
     for pair in (files, [NODE1, NODE2]):
@@ -217,8 +224,10 @@ def test_healthy_queries_are_joined_alike_with_and_without_their_paths(folder: P
 
 
 def test_joining_costs_at_most_three_times_its_parts(folder: Path) -> str:
-    count = int(os.environ.get("DNSTRACE_REPLAY_COUNT", 500000))
+    """In instructions. A join's CPU time varies by a quarter with what else uses the processor's cache."""
+    count = int(os.environ.get("DNSTRACE_REPLAY_COUNT", 100000))
     files = long_recordings(folder, count)
+    ratio = instructions(*files) / sum(map(instructions, files))
+    assert ratio <= 3, ratio
     parts, joined = sum(map(cpu_seconds, files)), cpu_seconds(*files)
-    assert joined <= 3 * parts, (joined, parts)
-    return f"{joined:.1f} s joined, and {parts:.1f} s apart, for {count:,} exchanges each"
+    return f"{ratio:.2f}x the instructions; {joined:.1f} s joined, and {parts:.1f} s apart, for {count:,} exchanges each"

@@ -21,6 +21,11 @@ Result<OptionsAndSettings> read_command_line(std::vector<std::string> words) {
   return OptionsAndSettings{*options, *settings};
 }
 
+TEST(Options, AnOptionOfTraceIsNamedWithoutThatWordToo) {
+  EXPECT_THAT(parse_options({"--standby", "--history"}).error().message, testing::StartsWith("--history: "));
+  EXPECT_THAT(parse_options({"--standbye"}).error().message, testing::HasSubstr("did you mean '--standby'?"));
+}
+
 TEST(Options, ABadValueIsNamedWithItsOption) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"--output", "yaml"},         {"--duration", "soon"},

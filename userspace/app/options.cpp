@@ -76,6 +76,7 @@ class Parser {
       if (options_.child.empty()) return Error{"'--' must be followed by a command"};
       arguments.erase(dashes, arguments.end());
     }
+    std::vector<std::string> given = arguments;
     std::reverse(arguments.begin(), arguments.end());
     try {
       app_.parse(arguments);
@@ -84,6 +85,11 @@ class Parser {
     } catch (const CLI::Success&) {
       if (app_.get_subcommands().empty()) app_.get_formatter()->column_width(16);
       return Options{Options::Command::help, app_.help()};
+    } catch (const CLI::ArgumentMismatch& error) {
+      if (!app_.get_subcommands().empty()) return Error{error.what()};
+      // CLI11 leaves a hidden option's name out of its message.
+      given.insert(given.begin(), "trace");
+      return Parser().parse(std::move(given));
     } catch (const CLI::ExtrasError&) {
       return unknown_word(app_.remaining(true).at(0));
     } catch (const CLI::ParseError& error) {
@@ -112,6 +118,10 @@ class Parser {
       return {fmt::format("'{0}' is no option of {1}; 'dnstrace {1} --help' lists them", word,
                           named.front()->get_name())};
     std::vector<std::string> commands{"--version", "--help"};
+    for (const CLI::Option* option : app_.get_options()) {
+      if (word.starts_with("--") && option->get_group().empty() && !option->get_lnames().empty())
+        commands.push_back("--" + option->get_lnames().front());
+    }
     for (const CLI::App* command : app_.get_subcommands({})) commands.push_back(command->get_name());
     const std::vector<std::string> near =
         word.size() > 2 ? near_matches(word, commands) : std::vector<std::string>();

@@ -99,6 +99,18 @@ bool Joiner::is_roughly_same(const Held& sent, const Held& arrived) const {
          surveys_[sent.run].had(seen.address, sent.crossing.time, sent.crossing.time);
 }
 
+// Two nodes see queries in nearly the same order, and a block of them is larger than a core's cache.
+void Joiner::prefetch_after(const Held& held) {
+  constexpr size_t kCacheLine = 64;
+  const auto entry = std::next(held.in_queue);
+  if (entry == (held.arrives ? arrivals_ : departures_).end() || !entry->second.exchange) return;
+  const Held& next = entry->second;
+  for (size_t at = 0; at < sizeof(Exchange); at += kCacheLine)
+    __builtin_prefetch(reinterpret_cast<const char*>(next.exchange.get()) + at);
+  __builtin_prefetch(&*next.in_bucket);
+  __builtin_prefetch(&tree_of(next.crossing));
+}
+
 // Most queries are healthy, and need no room once their client's node and their server's are both known.
 void Joiner::settle_early(Held& rough) {
   const Buckets& tree = tree_of(rough.crossing);
@@ -113,6 +125,7 @@ void Joiner::settle_early(Held& rough) {
     if (served.exchange->backend.netns == 0 || runs_[sent.run].is_same_node_as(runs_[served.run]) ||
         !is_roughly_same(sent, served))
       continue;
+    prefetch_after(other);
     adopt_backend(*sent.exchange, *served.exchange);
     if (sent.counts) output_(sent.run, std::move(*sent.exchange));
     sent.served_by = served.run;

@@ -64,6 +64,7 @@ class Joiner {
   bool may_have_come(const Held& own, const Crossing& last, size_t run);
   void release(Held& held);
   bool is_roughly_same(const Held& sent, const Held& arrived) const;
+  void prefetch_after(const Held& held);
   void settle_early(Held& rough);
   void resolve(Held& own);
   void judge_absence(Held& own, size_t last_run, const Crossing& last, Address next_hop);
