@@ -14,7 +14,7 @@ Meter = Callable[[int | None], int]  # waits for a tracer to finish its work, an
 
 WORKLOADS = {"dns": "DNS round trip", "other": "Other round trip", "busy": "Other, with 20 queries in flight",
              "failing": "Query that a rule drops", "bulk": "64 KiB of TCP"}
-COUNT, RUNS, HELD_QUERIES = 2000, 3, 20
+COUNT, RUNS, HELD_QUERIES = 2000, 4, 20
 # A tracer's idle work after a run counts too. Over 2,000 turns it would be a fiftieth of what standby adds to these.
 MORE_TURNS = {"other": 5, "busy": 5}
 DROP = iptables("node1", "-A FORWARD -p udp --dport 53 -j DROP")
@@ -75,4 +75,6 @@ def cost_of_run(workload: str, tracer: int | None, count: int, meter: Meter = us
 def cost(workload: str, tracer: int | None, count: int = COUNT, meter: Meter = used_until_idle) -> float:
     """Instructions for each turn: the workload's own, and the tracer's until it has dealt with the last one."""
     turns = count * MORE_TURNS.get(workload, 1)
-    return statistics.median(cost_of_run(workload, tracer, turns, meter) for _ in range(RUNS))
+    costs = [cost_of_run(workload, tracer, turns, meter) for _ in range(RUNS)]
+    # In the first a tracer's memory grows, once and for all. With it, the median would be the worse of the other two.
+    return statistics.median(costs[1:])
