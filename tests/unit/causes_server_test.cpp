@@ -56,8 +56,9 @@ TEST_F(Causes, NameNotFound) {
 TEST_F(Causes, ForwardingLoop) {
   node.with_listener({translated.dst, "coredns", 5});
   // The second sender is a sidecar in the server's pod.
-  for (const uint32_t sender : {5, 6}) {
+  for (const auto& [sender, stall] : {std::pair(5, 0ms), {6, 0ms}, {5, 900ms}, {6, 900ms}}) {
     deliver_query(++id);
+    wait(stall);
     PacketEvent again = packet({endpoint("10.244.1.9:5000"), translated.dst}, Leg::request, dns_query(++id));
     again.process.pid = sender;
     step(again, Step::send, kServerPod);
@@ -65,6 +66,18 @@ TEST_F(Causes, ForwardingLoop) {
     EXPECT_EQ(holds(verdicts(), "unanswered forwarding-loop"), sender == 5);
     exchanges.clear();
   }
+}
+
+TEST_F(Causes, AServerThatAsksItselfAgainAfterEachTimeoutIsNoLoop) {
+  node.with_listener({translated.dst, "coredns", 5});
+  for (int tries = 0; tries < 5; tries++) {
+    PacketEvent check = packet({endpoint("10.244.1.9:5000"), translated.dst}, Leg::request, dns_query(++id));
+    check.process.pid = 5;
+    step(check, Step::send, kServerPod);
+    step(check, Step::deliver, kServerPod);
+    wait(1s);
+  }
+  EXPECT_THAT(verdicts(), testing::AllOf(testing::SizeIs(5), testing::Each("unanswered server-silent")));
 }
 
 }  // namespace

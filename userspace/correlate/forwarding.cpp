@@ -6,6 +6,9 @@ namespace {
 // A forwarder passes a question on at once. A client, or CoreDNS's loop check, asks again only after a
 // timeout.
 constexpr Duration kLongestRelay = 400ms;
+// Another client's question cannot be such a second try, so a throttled server may take a resolver's timeout
+// over it.
+constexpr Duration kLongestFirstRelay = 5s;
 
 }  // namespace
 
@@ -19,9 +22,10 @@ void Forwarding::on_delivered(Journey& query, const Hop& arrival) {
   auto& before = slot(query, arrival.netns).unanswered;
   const bool from_itself = query.client_netns == arrival.netns;
   const Duration gap = query.start - before.time;
+  const bool is_first_relay = before.chain.began_elsewhere && before.chain.depth == 0;
   const bool same_relay = before.sender == 0 || before.sender == query.process.pid;
   if (from_itself && same_relay && before.key == key && before.port == arrival.tuple.dst.port && gap >= 0s &&
-      gap < kLongestRelay) {
+      gap < (is_first_relay ? kLongestFirstRelay : kLongestRelay)) {
     query.self_query = before.chain;
     if (query.self_query.depth < UINT16_MAX) query.self_query.depth++;
   }
