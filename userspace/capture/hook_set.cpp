@@ -67,26 +67,39 @@ void HookSet::detach_by(Time deadline) {
 }
 
 bool HookSet::attach_path(Time deadline) {
-  for (; !detached_.empty() && monotonic_now() < deadline; detached_.pop_back())
-    attach(*detached_.back().first, *detached_.back().second);
+  for (; !detached_.empty() && monotonic_now() < deadline; detached_.pop_back()) {
+    const auto [status, object] = detached_.back();
+    attach(*status, *object);
+    if (status->state != State::missing) attached_.emplace_back(status, object);
+  }
   return detached_.empty();
 }
 
 bool HookSet::detach_path(Time deadline) {
   while (!path_.attachments.empty() && monotonic_now() < deadline) path_.attachments.pop_back();
   if (!path_.attachments.empty()) return false;
-  detached_.clear();
+  path_.watched.clear();
+  const bool are_spent = !can_attach_again();
+  for (; !attached_.empty(); attached_.pop_back()) detached_.push_back(attached_.back());
+  if (!are_spent) return true;
+  for (const auto& [status, object] : std::exchange(detached_, {})) status->state = State::awaiting_module;
   path_ = {};
-  for (HookStatus& status : statuses_) {
-    if (is_on_path(status) && (status.state == State::typed || status.state == State::plain))
-      status.state = State::awaiting_module;
-  }
   return true;
+}
+
+// Before Linux 5.13, an fentry program can be attached only once.
+bool HookSet::can_attach_again() {
+  const auto* used = first_of(attached_, [](const auto& hook) { return hook.first->uses_trampoline(); });
+  if (used != nullptr && !attaches_again_) {
+    const auto [status, object] = *used;
+    attaches_again_ = static_cast<bool>(object->attach(programs_of(*status->hook, State::typed).front()));
+  }
+  return attaches_again_.value_or(true);
 }
 
 void HookSet::give_up_path(const std::string& problem) {
   for (HookStatus& status : statuses_) {
-    if (path_.objects.empty() && is_on_path(status) && status.state == State::awaiting_module)
+    if (!has_path_loaded() && is_on_path(status) && status.state == State::awaiting_module)
       status = {status.hook, State::missing, problem};
   }
 }
@@ -100,8 +113,8 @@ void HookSet::attach(HookStatus& status, const BpfObject& object) {
       return;
     }
     group.attachments.push_back(std::move(*attachment));
-    if (status.hook->role != HookRole::none)
-      group.watched.push_back({object.program_fd(program), status.hook->role});
+    if (const int fd = object.program_fd(program); status.hook->role != HookRole::none)
+      group.watched.push_back({fd, status.hook->role, recursion_misses(fd)});
   }
 }
 
@@ -187,8 +200,7 @@ void HookSet::attach_chosen(const Loader& loader) {
   attach_best(loader, lasting);
   // Some kernels load fentry programs and then refuse to attach them, which must not show only at a waking.
   const bool takes_fentry = any_of(statuses_, [](const HookStatus& status) {
-    return status.hook->on_standby && status.state == State::typed &&
-           status.hook->type != Hook::Type::tracepoint;
+    return status.hook->on_standby && status.uses_trampoline();
   });
   for (HookStatus* status : on_path) status->state = takes_fentry ? status->state : State::plain;
   attach_best(loader, on_path);

@@ -21,6 +21,7 @@ struct HookStatus {
 
   // "fentry", "kprobe", "raw tracepoint"
   std::string_view mechanism() const;
+  bool uses_trampoline() const { return state == State::typed && hook->type != Hook::Type::tracepoint; }
 };
 
 class HookSet {
@@ -50,10 +51,11 @@ class HookSet {
   // deadline.
   void detach_by(Time deadline);
 
-  // These two work on the path's hooks until the deadline, and return whether they are done. Hooks that have
-  // been detached are due to be loaded again, since before Linux 5.13 a program can be attached only once.
+  // These two work on the path's hooks until the deadline, and return whether they are done.
   bool attach_path(Time deadline);
   bool detach_path(Time deadline);
+  // After their detaching, an old kernel needs them loaded again.
+  bool has_path_loaded() const { return !path_.objects.empty(); }
   // For when they cannot be loaded again. They then count as missing.
   void give_up_path(const std::string& problem);
 
@@ -76,6 +78,7 @@ class HookSet {
   };
 
   bool is_on_path(const HookStatus& status) const { return settings_.standby && !status.hook->on_standby; }
+  bool can_attach_again();
   void attach(HookStatus& status, const BpfObject& object);
   void attach_best(const Loader& loader, std::span<HookStatus* const> hooks);
   bool can_be_typed(const Hook& hook, const KernelTypes& types, BpfObject::Plan& plan) const;
@@ -86,7 +89,10 @@ class HookSet {
   std::vector<HookStatus*> chosen_;
   Group lasting_;
   Group path_;
-  std::vector<std::pair<HookStatus*, const BpfObject*>> detached_;  // loaded, and in `path_`
+  // The hooks that `path_` has loaded.
+  std::vector<std::pair<HookStatus*, const BpfObject*>> detached_;
+  std::vector<std::pair<HookStatus*, const BpfObject*>> attached_;
+  std::optional<bool> attaches_again_;
   uint32_t newest_program_ = 0;
 };
 

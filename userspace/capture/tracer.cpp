@@ -270,7 +270,7 @@ void Tracer::change_state(Time now) {
       if (!hooks_.detach_path(now + kSlice)) return;
       state_ = State::standing_by;
       publish_state();
-      attach_due_hooks();
+      if (!hooks_.has_path_loaded()) attach_due_hooks();
       malloc_trim(0);
       return;
   }

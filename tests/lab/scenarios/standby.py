@@ -12,7 +12,7 @@ from ..faults import Fault, behaves, dnsmasq_dead, dnsmasq_frozen, iptables, nft
 from ..node_state import Snapshot
 from ..scenario import Lab, scripted
 from ..servers import NAME, OUTSIDE_NAME, UPSTREAM
-from ..system import STATE, kernel_has_tcx, netns_path, run, wait_for
+from ..system import STATE, kernel_has_tcx, kernel_version, netns_path, run, wait_for
 from ..tracer import METRICS_ADDRESS, Record, Tracer, scrape_metrics, start_of
 from ..traffic import Traffic, getaddrinfo, impatient, in_turn, open_socket, probe, query, tcp_queries
 from .client_habits import DELAYED
@@ -203,6 +203,27 @@ def standby_cycles(lab: Lab) -> None:
         summary = tracer.summary()
     assert sent[False] == 0, sent
     check_record(summary, {"outcomes": {"answered": sent[True], "dropped": 2}, "causes": {"no-listener": 2}, "lost_events": 0})
+
+
+@scripted("a second waking sees the path as the first did, and from Linux 5.13 on with the same programs", core=True)
+def standby_second_waking(lab: Lab) -> None:
+    def programs_once_awake() -> set[str]:
+        since = time.time()
+        with DROP():
+            # On an old kernel it may still be loading them again.
+            tracer.record(since, type="change", object="ruleset")
+            assert not query(patience=0.1)()
+            tracer.record(since, type="standby", state="awake")
+            assert not query(patience=0.1)()
+            lab.expect(since, [failed("dropped", "firewall-rule", confidence=each) for each in ("inferred", "observed")], tracer)
+        return set(run(None, f"grep -rhs ^prog_id /proc/{tracer.process.pid}/fdinfo", check=False).splitlines())
+    with lab.standby(*NODE1, "--awake-for", "3s") as tracer:
+        at_rest = attached_links(tracer)
+        first = programs_once_awake()
+        wait_for(lambda: attached_links(tracer) == at_rest, "sleep", 90, 0.3)
+        second = programs_once_awake()
+        check_record(tracer.summary(), {"exchanges": 4, "failed": 4})
+    assert first and len(first) == len(second) and (first == second or kernel_version() < (5, 13)), (first, second)
 
 
 @scripted("a tracer that is killed as it wakes leaves nothing behind")
