@@ -15,7 +15,7 @@ from ..lab.faults import behaves, dnsmasq_dead, iptables, new_pod, route, togeth
 from ..lab.runner import Runner
 from ..lab.runtimes import Sandbox
 from ..lab.scenario import RETRY_SECONDS, Lab
-from ..lab.scenarios.standby import CUT, NODE1, of_type
+from ..lab.scenarios.standby import CUT, NODE1, attached_links, of_type
 from ..lab.servers import OUTSIDE_NAME, UPSTREAM
 from ..lab.system import STATE, require_lab, resident_mib, wait_for
 from ..lab.tracer import METRICS_ADDRESS, Tracer, scrape_metrics
@@ -28,12 +28,13 @@ FAULTS = [
     ("server-error", behaves("upstream", "servfail"), query(WEB.name, UPSTREAM, OUTSIDE_NAME)),
     ("no-listener", dnsmasq_dead("alt"), query(WEB.name, cluster.ALT_SERVICE))]
 FAULTS_BETWEEN_SLEEPS = 4
-MOST_GROWTH_MIB, MOST_MORE_FILES = 3, 2
+MOST_GROWTH_MIB, MOST_MORE_FILES = 1, 0
 
 
 class Soak:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
+        self.links_at_rest = attached_links(tracer)
         self.found: Counter[str] = Counter()
         self.pods = 0
         self.samples: list[tuple[float, int]] = []
@@ -62,11 +63,12 @@ class Soak:
             self.churn()
             return bool(of_type(self.tracer, "standby")[-1]["state"] == "standing-by")
         wait_for(is_asleep, "sleep", 600, 2)
-        # It is still taking hooks off, and loading them for the next time.
-        time.sleep(15)
+        wait_for(lambda: attached_links(self.tracer) == self.links_at_rest, "its hooks to go", 60, 0.5)
+        # It then gives its free memory back.
+        time.sleep(2)
         pid = self.tracer.process.pid
         self.samples.append((resident_mib(pid, "VmRSS"), len(os.listdir(f"/proc/{pid}/fd"))))
-        print(f"{self.found.total() // 2} faults, {self.pods} pods: {self.samples[-1][0]:.1f} MiB, {self.samples[-1][1]} files",
+        print(f"{self.found.total() // 2} faults, {self.pods} pods: {self.samples[-1][0]:.2f} MiB, {self.samples[-1][1]} files",
               flush=True)
 
 

@@ -96,6 +96,16 @@ TEST_F(IncidentsTest, ItEndsOnlyWhenAVictimGetsWhatItFailedToGet) {
   EXPECT_EQ(add(by_rule(4)), 2U);
 }
 
+TEST_F(IncidentsTest, TheChangeThatMendedItIsKeptForAsLongAsItIsOpen) {
+  add(by_rule(4));
+  change_rules();
+  const RecordId removal = last_id;
+  EXPECT_THAT(after_waiting(5min), ElementsAre("firewall-rule 1 open"));
+  answer(query());
+  EXPECT_THAT(after_waiting(1min), ElementsAre("firewall-rule 1 ended"));
+  EXPECT_EQ(incidents.all().at(0)->ended_after.at(0).id, removal);
+}
+
 TEST_F(IncidentsTest, AnAnswerToAnotherNameDoesNotClearAServer) {
   add(failing(query(), "server-error"));
   Exchange other = query();

@@ -78,7 +78,7 @@ void History::add(const NodeChange& change) {
   if (change.object == "ruleset") rules_changed_at_ = change.time;
   if (change.object != "route" && change.object != "ip-rule") return;
   if (routing_changes_.size() >= kMostChanges) routing_changes_.pop_front();
-  routing_changes_.push_back(change);
+  routing_changes_.push_back({change.netns, change.earliest, change.prefix});
 }
 
 bool History::same_way_answered(const Passage& passage, bool same_source) const {
@@ -89,7 +89,7 @@ bool History::same_way_answered(const Passage& passage, bool same_source) const 
                                     : find(Fact::way_answered, way);
   if (!answered || *answered < exit->time - kShortlyBefore) return false;
   // A change that may have come just before the first of the two does not separate them.
-  return !any_of(routing_changes_, [&](const NodeChange& change) {
+  return !any_of(routing_changes_, [&](const RoutingChange& change) {
     return change.netns == exit->netns && change.earliest > std::min(*answered, exit->time) &&
            change.earliest < std::max(*answered, exit->time) &&
            (!change.prefix || change.prefix->contains(exit->tuple.dst.address));

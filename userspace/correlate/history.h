@@ -62,13 +62,19 @@ class History {
     standby_answer
   };
 
+  struct RoutingChange {
+    NetnsId netns = 0;
+    Time earliest{};
+    std::optional<Prefix> prefix;
+  };
+
   void note(Fact fact, uint64_t hash, Time time);
   void note_query(const Address& target, const Address& backend, Time time);
   std::optional<Time> find(Fact fact, uint64_t hash) const;
 
   std::unordered_map<uint64_t, Time> times_;
   std::pair<uint64_t, Time> last_noted_{};
-  std::deque<NodeChange> routing_changes_;
+  std::deque<RoutingChange> routing_changes_;
   Time rules_changed_at_ = Time::min();
   Time swept_at_{};
 };

@@ -58,9 +58,14 @@ Status Topology::refresh(const Netns& node, Namespaces& namespaces) {
     links_by_peer[*link.peer_nsid].push_back(&link);
     if (uplinks.contains(link.ifindex)) exits.insert(link.ifindex);
   }
-  // A pod that has just gone may still have events in the ring, so it stays until its inode is reused.
-  for (const auto& [id, entry] : namespaces.all(now)) {
-    if (pods.erase(id) > 0) unplugged[id] = now;
+  const auto& present = namespaces.all(now);
+  // An open file may keep a namespace that no look finds, and its veth then shows that it is still there.
+  std::erase_if(pods, [&, seen_at = monotonic_now()](const auto& pod) {
+    if (!present.contains(pod.first) && find_link(links, pod.second) != nullptr) return false;
+    unplugged[pod.first] = seen_at;
+    return true;
+  });
+  for (const auto& [id, entry] : present) {
     const auto peer = Netns::open(entry.path);
     const auto nsid =
         peer && peer->inode() == id && id != node.inode() ? read_nsid(*netlink, *peer) : std::nullopt;

@@ -58,6 +58,10 @@ void ChangeLog::add(const NodeChange& change) {
   changes_.push_back(change);
 }
 
+void ChangeLog::forget_before(Time time) {
+  while (!changes_.empty() && changes_.front().time < time) changes_.pop_front();
+}
+
 std::vector<NodeChange> ChangeLog::between(Time from, Time until, const Exchange& failure) const {
   std::vector<NodeChange> found;
   for (auto change = changes_.rbegin(); change != changes_.rend() && found.size() < kMostShown; ++change) {

@@ -10,6 +10,7 @@ namespace dnstrace {
 class ChangeLog {
  public:
   void add(const NodeChange& change);
+  void forget_before(Time time);
   // The last few, the oldest first.
   std::vector<NodeChange> between(Time from, Time until, const Exchange& failure) const;
   // The same for those that came between the last of such failures and the first answer.

@@ -294,6 +294,8 @@ std::vector<Incident> Incidents::take_news(Time now, bool last_call) {
   }
   for (const Handle handle : merged) erase(handle);
   while (tracked_.size() - open_ > kMostEnded) forget_oldest_ended();
+  // No open incident has been quiet for so long.
+  changes_.forget_before(now - kQuietFor - 2 * timeout_);
   return news;
 }
 

@@ -52,6 +52,8 @@ std::vector<Recovery> Timeline::take_recoveries(Time now, bool last_call) {
     if (!changes.empty()) recoveries.push_back({*run.answered, run.failures, run.sample, std::move(changes)});
     return true;
   });
+  // A verdict may come two timeouts late, and its run lasts a while longer.
+  changes_.forget_before(now - 2 * kRunEndsAfter - 3 * timeout_);
   return recoveries;
 }
 
