@@ -44,10 +44,6 @@ class Parser {
       add_recording_options(*command);
       add_mechanism_options(*command);
     }
-    // They are taken without the word `trace` too, and listed only with it.
-    for (CLI::Option* option : app_.get_options()) {
-      if (option != app_.get_help_ptr() && option != app_.get_version_ptr()) option->group("");
-    }
     add_check_command();
     add_top_command();
     add_report_command();
@@ -76,20 +72,15 @@ class Parser {
       if (options_.child.empty()) return Error{"'--' must be followed by a command"};
       arguments.erase(dashes, arguments.end());
     }
-    std::vector<std::string> given = arguments;
     std::reverse(arguments.begin(), arguments.end());
     try {
       app_.parse(arguments);
     } catch (const CLI::CallForVersion& version) {
       return Options{Options::Command::print, std::string(version.what()) + '\n'};
     } catch (const CLI::Success&) {
+      hide_trace_options();
       if (app_.get_subcommands().empty()) app_.get_formatter()->column_width(16);
       return Options{Options::Command::help, app_.help()};
-    } catch (const CLI::ArgumentMismatch& error) {
-      if (!app_.get_subcommands().empty()) return Error{error.what()};
-      // CLI11 leaves a hidden option's name out of its message.
-      given.insert(given.begin(), "trace");
-      return Parser().parse(std::move(given));
     } catch (const CLI::ExtrasError&) {
       return unknown_word(app_.remaining(true).at(0));
     } catch (const CLI::ParseError& error) {
@@ -101,6 +92,18 @@ class Parser {
  private:
   CLI::App* add_small_command(const std::string& name, const std::string& help) {
     return app_.add_subcommand(name, help)->footer("");
+  }
+
+  std::vector<CLI::Option*> trace_options() {
+    return app_.get_options([this](CLI::Option* option) {
+      return option != app_.get_help_ptr() && option != app_.get_version_ptr();
+    });
+  }
+
+  // They are taken without the word `trace` too, and listed only with it. This comes after parsing, since
+  // CLI11 leaves a hidden option's name out of its messages.
+  void hide_trace_options() {
+    for (CLI::Option* option : trace_options()) option->group("");
   }
 
   Result<std::string> help_text() const {
@@ -118,8 +121,8 @@ class Parser {
       return {fmt::format("'{0}' is no option of {1}; 'dnstrace {1} --help' lists them", word,
                           named.front()->get_name())};
     std::vector<std::string> commands{"--version", "--help"};
-    for (const CLI::Option* option : app_.get_options()) {
-      if (word.starts_with("--") && option->get_group().empty() && !option->get_lnames().empty())
+    for (const CLI::Option* option : trace_options()) {
+      if (word.starts_with("--") && !option->get_lnames().empty())
         commands.push_back("--" + option->get_lnames().front());
     }
     for (const CLI::App* command : app_.get_subcommands({})) commands.push_back(command->get_name());
@@ -132,6 +135,7 @@ class Parser {
 
   Result<Options> finish() {
     if (explain_->parsed() || completion_->parsed() || manual_->parsed()) {
+      hide_trace_options();
       const auto text = help_text();
       if (!text) return text.error();
       const bool is_prose = explain_->parsed() && options_.format != Options::Format::json;
