@@ -8,12 +8,13 @@ from contextlib import ExitStack
 
 from ..lab import cluster
 from ..lab.cluster import CLIENT, DNS2
-from ..lab.system import STATE, require_lab
+from ..lab.system import STATE, kernel_version, require_lab
 from .profile import print_profile
 from .scale import MANY_PODS, measure_scale, start_with_pods
 from .tracers import Figures, Tool, dnstrace, measure, pwru, tcpdump
 from .workloads import WORKLOADS, cost, keep_neighbours_fresh
 
+TARGETS_KERNEL = (6, 12)
 MOST_RATIOS = {"on standby": {"dns": 1.10, "other": 1.03, "bulk": 1.03}, "dnstrace": {"dns": 1.5, "other": 1.15},
                "folding": {"failing": 5.0}, "with kprobes": {"dns": 2.0, "other": 1.35}}
 MOST_STANDBY_MIB = 32
@@ -64,7 +65,7 @@ def own_tools(options: list[str], quick: bool) -> list[tuple[Tool, list[str]]]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(allow_abbrev=False)
-    for flag in ("--check", "--quick", "--scale"):
+    for flag in ("--check", "--quick", "--scale", "--vxlan"):
         parser.add_argument(flag, action="store_true")
     parser.add_argument("--profile", choices=[*WORKLOADS, "start"])
     parser.add_argument("--pwru")
@@ -76,7 +77,7 @@ def main() -> int:
         shutil.copy(program, STATE)
     missed = []
     with ExitStack() as cleanup:
-        cluster.build_network(cluster.Layout(), cleanup, (CLIENT, DNS2))
+        cluster.build_network(cluster.Layout(overlay="vxlan" if wanted.vxlan else "none"), cleanup, (CLIENT, DNS2))
         keep_neighbours_fresh()
         if wanted.scale:
             measure_scale(options, cleanup)
@@ -89,7 +90,8 @@ def main() -> int:
             if (seconds := start_with_pods(options, cleanup)) > MOST_START_SECONDS_WITH_PODS:
                 missed.append(f"start with {MANY_PODS} pods: {MOST_START_SECONDS_WITH_PODS} s")
             print(f"Start to ready with {MANY_PODS} pods: {seconds:.2f} s")
-    for target in missed:
+    has_targets = wanted.check or (kernel_version() == TARGETS_KERNEL and not wanted.vxlan)
+    for target in missed if has_targets else []:
         print(f"missed the target for {target}")
     return int(wanted.check and bool(missed))
 
