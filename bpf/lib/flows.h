@@ -53,8 +53,8 @@ static __always_inline bool are_unwatched(__u64 ports) {
 }
 
 // All that most packets meet on standby. It passes over a port that NAT chose. False if in doubt.
-static __always_inline bool has_unwatched_ports_on_standby(__u64 data, __u32 offset) {
-  const __u64 ports = *(const __u32*)(readable_as(data, standby_bytes_type()) + offset);
+static __always_inline bool has_unwatched_ports_on_standby(const struct sk_buff* skb, __u32 offset) {
+  const __u64 ports = *(const __u32*)(readable_as((__u64)READ(skb, data), standby_bytes_type()) + offset);
   const struct dt_control* shared = shared_control();
   // No less than either, and no more if one was never watched.
   return (watched_until(shared, ports & 0xffff) | watched_until(shared, ports >> 16)) < shared->standby_tick;

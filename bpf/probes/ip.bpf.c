@@ -42,13 +42,9 @@ static __always_inline bool sends_other_traffic(const struct sk_buff* skb) {
   return !is_followed(skb) && is_plainly_not_followed((__u64)READ(skb, data));
 }
 
-static __always_inline bool has_other_traffic_on_standby(const struct sk_buff* skb, __u32 ports_offset) {
-  return standby_bytes_type() && has_unwatched_ports_on_standby((__u64)READ(skb, data), ports_offset);
-}
-
 ON_ENTRY(__ip_local_out) {
   // It may not be ports that lie there: see watch_look_alikes() in userspace/capture/ports.cpp.
-  if (has_other_traffic_on_standby(ARG(3), IPV4_SIZE)) return 0;
+  if (standby_bytes_type() && has_unwatched_ports_on_standby(ARG(3), IPV4_SIZE)) return 0;
   // Loading the arguments again spares most packets the saving of registers.
   barrier();
   return sends_other_traffic(ARG(3)) ? 0 : on_send4(ARG(1), ARG(3));
@@ -228,7 +224,7 @@ static __noinline int on_delivery_after_standby_test(const struct sock* sk, cons
 // UDP and TCP, of both families, run the socket's filter once they have found the socket.
 ON_ENTRY(sk_filter_trim_cap) {
   if (!standby_bytes_type()) return on_delivery(ARG(1), ARG(2));
-  if (has_other_traffic_on_standby(ARG(2), 0)) return 0;
+  if (has_unwatched_ports_on_standby(ARG(2), 0)) return 0;
   barrier();
   return on_delivery_after_standby_test(ARG(1), ARG(2));
 }

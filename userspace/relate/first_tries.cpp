@@ -5,8 +5,6 @@ namespace {
 
 constexpr size_t kMostFirstTries = 4096;
 constexpr size_t kMostRetries = 64;
-// glibc and Go try again after five seconds.
-constexpr Duration kRetryWithin = 6s;
 
 // These name only the last thing that happened, and a path may show what led to it.
 bool awaits_retry(const Exchange& failure) {
@@ -21,8 +19,9 @@ auto site_of(const Hop& hop) {
 
 // All that was seen of the first try must be true of the other.
 bool has_failed_alike(const Exchange& first, const Exchange& retry) {
-  if (retry.start < first.start || retry.start - first.start > kRetryWithin * 2 || retry.kind != first.kind ||
-      retry.protocol != first.protocol || retry.client.netns != first.client.netns ||
+  if (retry.start < first.start || retry.start - first.start > FirstTries::kRetryWithin * 2 ||
+      retry.kind != first.kind || retry.protocol != first.protocol ||
+      retry.client.netns != first.client.netns ||
       retry.client.endpoint.address != first.client.endpoint.address ||
       any_of(retry.changes, [&](const NodeChange& change) { return change.earliest > first.start; }))
     return false;
@@ -57,7 +56,7 @@ void FirstTries::add(Exchange&& exchange) {
       first_of(retries_, [&](const Exchange& each) { return has_failed_alike(exchange, each); });
   if (retry != nullptr) take_verdict_of(*retry, exchange);
   if (retry != nullptr || held_.size() >= kMostFirstTries) return output_(std::move(exchange));
-  held_.push_back(std::move(exchange));
+  on_hold_(held_.emplace_back(std::move(exchange)));
 }
 
 void FirstTries::add_traced_failure(Exchange&& failure) {

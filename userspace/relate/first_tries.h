@@ -12,8 +12,13 @@ namespace dnstrace {
 class FirstTries {
  public:
   using Output = std::function<void(Exchange&&)>;
+  using Notice = std::function<void(const Exchange&)>;
 
-  FirstTries(Duration timeout, Output output) : timeout_(timeout), output_(std::move(output)) {}
+  // glibc and Go try again after five seconds.
+  static constexpr Duration kRetryWithin = 6s;
+
+  FirstTries(Duration timeout, Output output, Notice on_hold)
+      : timeout_(timeout), output_(std::move(output)), on_hold_(std::move(on_hold)) {}
 
   // Any exchange. Most pass straight through.
   void add(Exchange&& exchange);
@@ -29,6 +34,7 @@ class FirstTries {
 
   Duration timeout_;
   Output output_;
+  Notice on_hold_;
   std::list<Exchange> held_;
   // Those that have explained a first try. Others of the same moment may still have to time out.
   std::deque<Exchange> retries_;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "recording/outline.h"
+#include "relate/first_tries.h"
 
 namespace dnstrace {
 namespace {
@@ -13,7 +14,6 @@ using recording::Input;
 
 constexpr size_t kMostRuns = 250;
 // More than a tracer can have open.
-constexpr Duration kLongestHold = 10s;
 constexpr size_t kMostOpenBytes = 256 << 20;
 
 Result<Header> header_of(const Input& input) {
@@ -159,7 +159,7 @@ void RunReader::on_progress(recording::Progress&& progress) {
   for (auto entry = open_.begin(); is_new_second && entry != open_.end();) {
     const auto own = entry++;
     // A failure on standby waits for a retry too.
-    if (own->second.start < oldest - (own->second.failed() ? kLongestHold : 0s))
+    if (own->second.start < oldest - (own->second.failed() ? FirstTries::kRetryWithin : 0s))
       listener_.on_exchange(take_open(own), false);
   }
   latest_ = std::move(progress);

@@ -27,6 +27,7 @@ class Pipeline final : public EventSink {
     DnsServers::Announce dns_pod = [](NetnsId, bool) {};
     // At once, since on standby the failure itself is held for a retry.
     std::function<void(const Exchange&)> failure_seen = [](const Exchange&) {};
+    FirstTries::Notice failure_held = [](const Exchange&) {};
     std::function<void(const CountedAnswers&)> answers = [](const CountedAnswers&) {};
   };
 
@@ -88,7 +89,8 @@ class Pipeline final : public EventSink {
   Knowledge knowledge_{settings_, node_};
   Correlator correlator_;
   RelatedExchanges related_;
-  FirstTries first_tries_{settings_.timeout, [this](Exchange&& exchange) { report(std::move(exchange)); }};
+  FirstTries first_tries_{settings_.timeout, [this](Exchange&& exchange) { report(std::move(exchange)); },
+                          output_.failure_held};
   Timeline timeline_{settings_.timeout};
   Advisor advisor_;
   NameAdvisor name_advisor_{knowledge_};

@@ -40,6 +40,7 @@ Session::Session(Settings settings, LiveNode& node)
                  encrypted_drop_recorder(),
                  [this](NetnsId netns, bool serves) { tracer().follow_handshakes(netns, serves); },
                  [this](const Exchange& failure) { note_failure(failure); },
+                 [this](const Exchange& failure) { record_held(failure); },
                  [this](const CountedAnswers& answers) { report(answers); }}) {
   summary_.expect(settings_.selection.expected);
 }
@@ -117,12 +118,14 @@ void Session::report(const CountedAnswers& answers) {
   if (server_) metrics_.add(answers);
 }
 
-void Session::note_failure(const Exchange& failure) {
-  if (!settings_.selection.includes(failure)) return;
-  // It may now be held for a retry, and the tracer be killed meanwhile.
-  if (recording_ && failure.on_standby && failure.kind != Kind::connection)
+// The tracer may be killed before the retry.
+void Session::record_held(const Exchange& failure) {
+  if (recording_ && failure.kind != Kind::connection && settings_.selection.includes(failure))
     recording_->add_provisional(failure);
-  if (failure.ignored) return;
+}
+
+void Session::note_failure(const Exchange& failure) {
+  if (failure.ignored || !settings_.selection.includes(failure)) return;
   note_trouble(failure.outcome == Outcome::dropped    ? "a drop"
                : failure.outcome == Outcome::not_sent ? "a failed send"
                                                       : "a failure");

@@ -56,6 +56,7 @@ class Session {
   std::function<void(EncryptedDrops&&)> encrypted_drop_recorder();
   void report(Exchange&& exchange);
   void report(const CountedAnswers& answers);
+  void record_held(const Exchange& failure);
   void note_failure(const Exchange& failure);
   void note_trouble(std::string_view what);
   void wake_or_sleep(Time now);
