@@ -64,6 +64,10 @@ TEST_F(Causes, ForwardingLoop) {
     step(again, Step::send, kServerPod);
     step(again, Step::deliver, kServerPod);
     EXPECT_EQ(holds(verdicts(), "unanswered forwarding-loop"), sender == 5);
+    for (const Exchange& each : exchanges) {
+      const bool is_slow_loop = each.cause() == "forwarding-loop" && stall > 0s;
+      EXPECT_EQ(each.finding.value_or(Finding()).confidence == Confidence::inferred, is_slow_loop);
+    }
     exchanges.clear();
   }
 }

@@ -27,6 +27,7 @@ void Forwarding::on_delivered(Journey& query, const Hop& arrival) {
   if (from_itself && same_relay && before.key == key && before.port == arrival.tuple.dst.port && gap >= 0s &&
       gap < (is_first_relay ? kLongestFirstRelay : kLongestRelay)) {
     query.self_query = before.chain;
+    query.self_query.is_prompt = gap < kLongestRelay;
     if (query.self_query.depth < UINT16_MAX) query.self_query.depth++;
   }
   before = {key, arrival.time, arrival.tuple.dst.port, from_itself ? query.process.pid : 0,

@@ -21,6 +21,7 @@ struct Service;
 struct SelfQuery {
   uint16_t depth = 0;  // how many times in a row; zero if it is no such query
   bool began_elsewhere = false;
+  bool is_prompt = true;  // it came at once after the query before it
 };
 
 struct Journey {

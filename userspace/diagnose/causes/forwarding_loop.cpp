@@ -17,7 +17,9 @@ std::optional<Finding> find_forwarding_loop(const Case& facts) {
   if (server ? !server->is_owned_by(journey.process) : chain.depth < kRepeatedly) return std::nullopt;
   const std::string process(journey.process.name.view());
   const std::string upstream = journey.asked.dst.address.to_string();
+  // A server may also look a name up for its own needs.
   return Finding{
+      .confidence = chain.is_prompt ? Confidence::observed : Confidence::inferred,
       .explanation =
           fmt::format("{} {} forwards queries to {}, which is itself, and so receives its own question again",
                       process, facts.place(journey.client_netns), upstream),
