@@ -97,9 +97,10 @@ bool HookSet::can_attach_again() {
   return attaches_again_.value_or(true);
 }
 
-void HookSet::give_up_path(const std::string& problem) {
+void HookSet::give_up_due(const std::set<std::string>& modules, const std::string& problem) {
   for (HookStatus& status : statuses_) {
-    if (!has_path_loaded() && is_on_path(status) && status.state == State::awaiting_module)
+    const std::string module(status.hook->module.name);
+    if (status.state == State::awaiting_module && (module.empty() || modules.contains(module)))
       status = {status.hook, State::missing, problem};
   }
 }

@@ -56,8 +56,8 @@ class HookSet {
   bool detach_path(Time deadline);
   // After their detaching, an old kernel needs them loaded again.
   bool has_path_loaded() const { return !path_.objects.empty(); }
-  // For when they cannot be loaded again. They then count as missing.
-  void give_up_path(const std::string& problem);
+  // In place of choose_forms(), when nothing can be loaded. The hooks that are due then count as missing.
+  void give_up_due(const std::set<std::string>& modules, const std::string& problem);
 
   const std::vector<HookStatus>& statuses() const { return statuses_; }
   Coverage coverage() const;

@@ -349,8 +349,7 @@ void Tracer::attach_due_hooks() {
     hooks_.choose_forms(*types, decoder_.symbols(), modules_, plan_);
   } else {
     log::warn(types.error().message);
-    hooks_.give_up_path(types.error().message);
-    return;
+    hooks_.give_up_due(modules_, types.error().message);
   }
   hooks_.attach_chosen({plan_, maps_});
   if (state_ == State::awake) hooks_.attach_path(Time::max());
