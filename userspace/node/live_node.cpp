@@ -26,6 +26,8 @@ namespace {
 constexpr Duration kSlowRefresh = 5s;
 constexpr Duration kAddressRefresh = 30s;
 constexpr Duration kKeepUnused = 60s;
+// A large chain takes seconds to read.
+constexpr Duration kKeepRules = 10min;
 
 // How stale a failed search for a namespace may be.
 constexpr Duration kSearchAgain = 100ms;
@@ -79,6 +81,14 @@ void LiveNode::forget_old(Time now) {
   std::erase_if(programs_, is_old);
   std::erase_if(maps_, is_old);
   std::erase_if(map_keys_, is_old);
+  // The node itself is always asked about, and these are kept for each of its pods' devices and chains.
+  Known& node = known(node_.inode());
+  std::erase_if(node.tc_programs, is_old);
+  std::erase_if(node.sysctls, is_old);
+  std::erase_if(node.peers, is_old);
+  std::erase_if(node.wireguard_peers, is_old);
+  std::erase_if(node.wireguard_ports, is_old);
+  node.ruleset.forget_before(now - kKeepRules);
 }
 
 LiveNode::Known& LiveNode::known(NetnsId netns) {

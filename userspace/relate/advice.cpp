@@ -39,8 +39,12 @@ void Advisor::note_miss(const Exchange& exchange) {
 
 void Advisor::add(const Exchange& exchange) {
   const DnsDetails& dns = exchange.dns;
-  if (exchange.kind == Kind::dns && !dns.question && exchange.protocol == Protocol::tcp &&
-      failed_connections_.size() < kMostRemembered) {
+  if (exchange.kind == Kind::dns && !dns.question && exchange.protocol == Protocol::tcp) {
+    // Without the failed retries, the truncations would seem to have had none.
+    if (failed_connections_.size() >= kMostRemembered) {
+      failed_connections_.clear();
+      truncations_.clear();
+    }
     failed_connections_[exchange.client.endpoint.address] = exchange.start;
   }
   if (!dns.question) return;

@@ -157,6 +157,15 @@ std::vector<Rule> Ruleset::rules_of(const Netns& netns, const Table& table, cons
   return rules;
 }
 
+void Ruleset::forget_before(Time time) {
+  const auto is_old = [time](const auto& entry) {
+    return std::max(entry.second.read_at, entry.second.rests_until) < time;
+  };
+  std::erase_if(chains_, is_old);
+  std::erase_if(sets_, is_old);
+  std::erase_if(legacy_, is_old);
+}
+
 RuleWalk Ruleset::walk(const Netns& netns, const RuleQuery& query, Time since) {
   Reading reading(*this, netns, since);
   RuleWalk walk;
