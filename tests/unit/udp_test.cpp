@@ -222,6 +222,19 @@ TEST_F(Udp, ALoopIsKnownByTheProcesssNameWherePidsDiffer) {
   EXPECT_THAT(verdicts(), testing::Contains("unanswered forwarding-loop"));
 }
 
+TEST(RulePaths, ThoseOfTheLastHalfMinuteAreKeptAndOldOnesGo) {
+  RulePaths paths;
+  for (RulePathId second = 1; second <= 1000; second++) {
+    paths.add(second, {});
+    paths.forget_old(Time(second * 1s));
+    ASSERT_NE(paths.find(second > 30 ? second - 30 : 1), nullptr) << second;
+  }
+  EXPECT_EQ(paths.find(800), nullptr);
+  paths.forget_old(Time(1h));
+  paths.forget_old(Time(2h));
+  EXPECT_NE(paths.find(1000), nullptr);
+}
+
 TEST_F(Udp, AQueryThatWaitedPackedIsAsOneThatDidNot) {
   for (size_t id = 0; id <= 2 * OpenQueries::kMostUnpacked; id++) deliver_query(id);
   deliver_reply(0);

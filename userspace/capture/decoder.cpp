@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/lists.h"
 #include "capture/hooks.h"
 #include "capture/paired_queries.h"
 
@@ -14,7 +15,7 @@ namespace dnstrace {
 namespace {
 
 constexpr size_t kMostWaitingPayloads = 1024;
-constexpr size_t kMostJumps = 4096;
+constexpr size_t kMostJumps = 512;
 
 Address address_of(const dt_address& raw, bool ipv6) {
   return {raw.words[0], raw.words[1], ipv6};
@@ -200,7 +201,8 @@ void Decoder::on_detail(const dt_detail_record& record, EventSink& sink) {
 void Decoder::on_rule(const dt_rule_record& record, EventSink& sink) {
   std::string chain(bounded_string(record.chain, sizeof(record.chain)));
   if (record.step == DT_RULE_JUMP) {
-    jumps_[{record.path, record.jump}] = std::move(chain);
+    if (jumps_.size() >= kMostJumps) jumps_.pop_back();
+    jumps_.push_front({record.path, record.jump, std::move(chain)});
     return;
   }
   RulePath path{.netns = record.netns,
@@ -214,10 +216,10 @@ void Decoder::on_rule(const dt_rule_record& record, EventSink& sink) {
   if (record.step == DT_RULE_NFT) path.chains.push_back(std::move(chain));
   for (uint8_t jump = 0; jump < record.jump; jump++) {
     // Two CPUs may describe one path at once, so the names stay for the second.
-    const auto name = jumps_.find({record.path, jump});
-    if (name != jumps_.end()) path.chains.push_back(name->second);
+    const Jump* named =
+        first_of(jumps_, [&](const Jump& each) { return each.path == record.path && each.number == jump; });
+    if (named != nullptr) path.chains.push_back(named->chain);
   }
-  if (jumps_.size() >= kMostJumps) jumps_.clear();
   sink.on_rule_path(record.path, path);
 }
 

@@ -1,6 +1,7 @@
 // Turns ring buffer records into events, with names in place of the kernel's numbers.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -35,6 +36,12 @@ class Decoder {
     std::vector<uint8_t> bytes;
   };
 
+  struct Jump {
+    RulePathId path = 0;
+    uint8_t number = 0;
+    std::string chain;
+  };
+
   void on_rule(const dt_rule_record& record, EventSink& sink);
   void on_encrypted_drop(const dt_packet_record& record, EventSink& sink);
   void on_detail(const dt_detail_record& record, EventSink& sink);
@@ -58,7 +65,7 @@ class Decoder {
   std::array<PacketEvent, DT_SITE_COUNT> events_;
   std::array<PacketEvent, DT_SITE_COUNT> datagrams_;
   Hop onward_;
-  std::map<std::pair<RulePathId, uint8_t>, std::string> jumps_;
+  std::deque<Jump> jumps_;  // the latest first
   Time latest_time_{};
 };
 

@@ -54,6 +54,7 @@ void Correlator::on_failed_call(const SocketEvent& event, Kind kind) {
 }
 
 void Correlator::on_tick(Time now) {
+  context_.rule_paths.forget_old(now);
   udp_.on_tick(now);
   tcp_.on_tick(now);
   if (const uint64_t evicted = tcp_.evicted(); std::exchange(evicted_, evicted) != evicted)

@@ -16,6 +16,15 @@ class RulePaths {
     newer_[id] = std::make_shared<RulePath>(std::move(path));
   }
 
+  // A path gets a new id every second, unless the tracer is held up; so the last few stay however old they
+  // are.
+  void forget_old(Time now) {
+    constexpr size_t kFew = 64;
+    if (newer_.size() < kFew || now - turned_at_ < 30s) return;
+    turned_at_ = now;
+    older_ = std::exchange(newer_, {});
+  }
+
   // Null if its description was lost.
   SharedRulePath find(RulePathId id) const {
     for (const auto* paths : {&newer_, &older_}) {
@@ -37,6 +46,7 @@ class RulePaths {
  private:
   std::unordered_map<RulePathId, SharedRulePath> newer_;
   std::unordered_map<RulePathId, SharedRulePath> older_;
+  Time turned_at_{};
 };
 
 }  // namespace dnstrace
