@@ -49,7 +49,9 @@ __noinline __u64 address_in_fragment(__u64 skb, __u32 skip, __u32 size) {
   return address && skip + size <= fragment.size ? address + fragment.offset + skip : 0;
 }
 
-__noinline __u32 send_fragments(__u64 packet, __u64 shared_info, __u32 skip, __u32 offset, __u32 end) {
+// Inlined, since a frame of its own would take the hooks that call this to the limit of their stack.
+static __always_inline __u32 send_fragments(__u64 packet, __u64 shared_info, __u32 skip, __u32 offset,
+                                            __u32 end) {
   if (!settings.vmemmap_base_symbol) return offset;
   const struct skb_shared_info* info = (void*)shared_info;
 

@@ -41,7 +41,10 @@ static __noinline int on_any_crossing(struct __sk_buff* ctx, enum dt_site site) 
     const __u32 start = seen.parsed.payload - (__u64)READ(skb, data);
     slot->needs_bytes = send_frame_bytes(ctx, slot->packet, start, wanted) < wanted;
   }
-  const struct report report = {.record = start_report(skb, &seen, site)};
+  // start_report() would read the payload from pages, for which Linux before 6.9 leaves this program no
+  // stack.
+  const struct report report = {
+      .record = fill_report(reserve_packet_record(sizeof(struct dt_packet_record)), skb, &seen, slot, site)};
   if (report.record) report_crossing(report, ctx, skb);
   return TC_CONTINUE;
 }

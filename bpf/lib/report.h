@@ -85,12 +85,11 @@ static __always_inline struct dt_packet_record* reserve_for(const struct sk_buff
   return reserve_packet_record(sizeof(struct dt_packet_record));
 }
 
-// Starts a record with what all sites share. The caller adds the place and submits it.
-static __always_inline struct dt_packet_record* start_report(const struct sk_buff* skb,
-                                                             const struct sighting* seen, enum dt_site site) {
-  struct dt_packet_slot* slot = slot_for(skb);
-  if (!still_holds(slot, skb)) return NULL;
-  struct dt_packet_record* record = reserve_for(skb, seen, slot, site);
+// Gives a record, if there is one, what all sites share. The caller adds the place and submits it.
+static __always_inline struct dt_packet_record* fill_report(struct dt_packet_record* record,
+                                                            const struct sk_buff* skb,
+                                                            const struct sighting* seen,
+                                                            struct dt_packet_slot* slot, enum dt_site site) {
   if (!record) return NULL;
   record->type = DT_RECORD_PACKET;
   if (!describe_packet(record, skb, slot, site)) return NULL;
@@ -99,6 +98,13 @@ static __always_inline struct dt_packet_record* start_report(const struct sk_buf
   record->headers = seen->parsed.headers;
   record->outer_id = 0;
   return record;
+}
+
+static __always_inline struct dt_packet_record* start_report(const struct sk_buff* skb,
+                                                             const struct sighting* seen, enum dt_site site) {
+  struct dt_packet_slot* slot = slot_for(skb);
+  return still_holds(slot, skb) ? fill_report(reserve_for(skb, seen, slot, site), skb, seen, slot, site)
+                                : NULL;
 }
 
 static __always_inline struct dt_packet_record* sight_and_start_report(const struct sk_buff* skb,

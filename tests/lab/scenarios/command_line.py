@@ -15,7 +15,7 @@ from ..expect import answered, check, check_record, failed
 from ..faults import iptables, sysctl
 from ..scenario import Lab, scripted
 from ..servers import NAME
-from ..system import STATE, inside, kernel_version, netns_path, run
+from ..system import STATE, inside, kernel_has_tcx, kernel_version, netns_path, run
 from ..tracer import Tracer
 from ..traffic import in_turn, probe, query
 
@@ -113,6 +113,7 @@ def doctor(lab: Lab) -> None:
     text = run("node1", f"{lab.binary} doctor --attach {lab.attach}")
     form = "kprobe" if lab.attach == "kprobe" else "fentry"
     assert "MISSING" not in text and "idle" not in text and re.search(rf"ip_forward +{form}", text), text
+    assert re.search(rf"^tc +{'tcx' if kernel_has_tcx() else 'clsact'}", text, re.MULTILINE), text
     assert "4 pods, uplink eth0" in text and ("fentry" in text) == (form == "fentry"), text
     assert re.search(rf"direct-reading +{'yes' if kernel_version() >= (6, 2) else 'no'}", text), text
 
