@@ -47,7 +47,7 @@ class Runner:
             assert query(server=server, patience=20)(), f"the healthy cluster gave no answer from {server}"
 
     def run_group(self, scenarios: list[Scenario], setup: Setup, modes: list[str]) -> None:
-        lab = Lab(self.binary, modes[0], demo=self.demo)
+        lab = Lab(self.binary, modes[0], demo=self.demo, wire=setup.layout.wire)
         with ExitStack() as cleanup:
             cleanup.callback(unload_third_party)
             for mode in modes if setup.options is not None else ():

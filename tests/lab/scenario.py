@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
+from . import cards
 from .cluster import Layout
 from .expect import Expectation, answered, check
 from .faults import NOTHING, Fault
@@ -49,6 +50,7 @@ class Lab:
     shared: list[Tracer] = field(default_factory=list)  # one for each attach mode, and all must agree
     demo: bool = False
     node: str | None = "node1"  # the namespace that dnstrace runs in
+    wire: str = "veth"  # as in Layout
     causes: set[str] = field(default_factory=set)  # those that the running scenario has seen named rightly
 
     @property
@@ -94,6 +96,8 @@ class Lab:
 
     def standby(self, *options: str) -> Tracer:
         """Without --all, which would have the kernel count nothing."""
+        if self.attach == "kprobe" and self.wire in cards.DRIVERS:
+            raise Skip("the kernel skips a kprobe when a card's interrupt comes during another, and standby then misses a packet")
         return Tracer(self.command("--standby", "-o", "json", "--hops", *options), self.node)
 
     def report(self, *arguments: Path | str) -> list[Record]:

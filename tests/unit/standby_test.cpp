@@ -46,6 +46,14 @@ TEST_F(Standby, AQueryThatNothingMoreIsSeenOfIsLostAndNoPlaceIsBlamed) {
   pipeline.on_paired_query(sent(1s));
   EXPECT_TRUE(pipeline.has_overdue(now - 900ms));
   EXPECT_THAT(late_verdicts(), ElementsAre("lost no-answer"));
+  EXPECT_EQ(exchanges.at(0).finding.value_or(Finding()).confidence, Confidence::observed);
+}
+
+TEST_F(Standby, AMissingAnswerIsOnlyInferredIfItsHookMayBeSkipped) {
+  pipeline.on_coverage({.may_skip_deliveries = true});
+  pipeline.on_paired_query(sent(1s));
+  EXPECT_THAT(late_verdicts(), ElementsAre("lost no-answer"));
+  EXPECT_EQ(exchanges.at(0).finding.value_or(Finding()).confidence, Confidence::inferred);
 }
 
 TEST_F(Standby, AQueryThatIsHandedOverTwiceIsOneExchange) {
@@ -114,6 +122,14 @@ TEST(Wakefulness, ATrickleOfFailuresEndsUpKeepingItAwake) {
   wakefulness.note_trouble(now += 1h);
   EXPECT_TRUE(wakefulness.wants_awake(now + 29s));
   EXPECT_FALSE(wakefulness.wants_awake(now + 30s));
+}
+
+TEST(Wakefulness, TheStayBeginsOnceTheHooksAreAttached) {
+  Wakefulness wakefulness(3s);
+  wakefulness.note_trouble(Time(1h));
+  wakefulness.note_waking(Time(1h + 4s));
+  EXPECT_TRUE(wakefulness.wants_awake(Time(1h + 6s)));
+  EXPECT_EQ(wakefulness.stay(), 3s);
 }
 
 }  // namespace

@@ -271,7 +271,10 @@ Coverage HookSet::coverage() const {
       return holds(roles, status.hook->role) && status.state == State::missing;
     });
   };
-  return {has_all({receive, transmit, deliver, drop}), has_all({nft_verdict}), has_all({new_entry})};
+  return {has_all({receive, transmit, deliver, drop}), has_all({nft_verdict}), has_all({new_entry}),
+          any_of(statuses_, [](const HookStatus& status) {
+            return status.hook->role == deliver && status.state == State::plain;
+          })};
 }
 
 std::set<HookRole> HookSet::take_skipped() {

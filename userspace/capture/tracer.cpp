@@ -415,6 +415,9 @@ std::vector<std::string> Tracer::blind_spots() const {
     spots.push_back(fmt::format("the rest of the way of {}: too many waited in the kernel at once",
                                 counted(displaced, "packet", "packets")));
   }
+  if (settings_.standby && hooks_.coverage().may_skip_deliveries)
+    spots.emplace_back(
+        "on standby, a packet that comes to its socket while another kprobe runs: the kernel skips the hook");
   if (!has_drop_reasons())
     spots.emplace_back("drop reasons: this kernel gives none, so only the function is named");
   if (!decoder_.symbols().has_addresses()) {

@@ -38,6 +38,7 @@ Visibility Gaps::around(const Journey& journey) const {
                         .whole_path = coverage_.whole_path,
                         .nft_rules = coverage_.nft_rules && modules_hooked,
                         .new_entries = coverage_.new_entries && modules_hooked,
+                        .may_skip_deliveries = coverage_.may_skip_deliveries,
                         .trace_ended = trace_ended_};
   // TCP sends a segment again, and the latest try tells the story. A call that failed has no path to miss.
   if (journey.request)

@@ -19,6 +19,7 @@ struct Visibility {
   bool may_hide_delivery = false;
   bool may_hide_transmission = false;
   bool may_hide_arrival = false;
+  bool may_skip_deliveries = false;  // at any time, with no sign of it
   bool trace_ended = false;
   bool on_standby = false;  // only its sockets and any drop were in view
   bool traced = true;       // false for a check that no hook saw

@@ -297,10 +297,11 @@ constexpr size_t kHookRoles = static_cast<size_t>(HookRole::new_entry) + 1;
 
 // Which kinds of absence prove something.
 struct Coverage {
-  bool whole_path = true;   // every receive, transmit, delivery and drop is hooked
-  bool nft_rules = true;    // every nft expression that gives verdicts is hooked
-  bool new_entries = true;  // conntrack is hooked where it makes an entry
-  Time modules_since{};     // a module is at work a moment before its hooks are
+  bool whole_path = true;            // every receive, transmit, delivery and drop is hooked
+  bool nft_rules = true;             // every nft expression that gives verdicts is hooked
+  bool new_entries = true;           // conntrack is hooked where it makes an entry
+  bool may_skip_deliveries = false;  // and not count it, as a kprobe that interrupts another does
+  Time modules_since{};              // a module is at work a moment before its hooks are
 };
 
 class EventSink {

@@ -14,12 +14,17 @@ std::optional<Finding> find_no_answer(const Case& facts) {
                                              facts.server_name(), facts.packet_name(), wait)
                                : fmt::format("{} was sent to {}, and nothing came back within {}",
                                              facts.packet_name(), journey.target().to_string(), wait);
-  return Finding{.explanation = what + "; no drop was seen on this node, and standby does not see the way",
-                 .confirm = repeat_traced(facts),
-                 .fix =
-                     "wait for it to happen again while dnstrace is awake, and see what the server's node "
-                     "recorded at that time",
-                 .evidence = {{"target", {{"address", journey.target().to_string()}}}}};
+  const bool may_have_come = facts.visibility.may_skip_deliveries;
+  return Finding{
+      .confidence = may_have_come ? Confidence::inferred : Confidence::observed,
+      .explanation =
+          what + "; no drop was seen on this node, and standby does not see the way" +
+          (may_have_come ? "; the kernel may also have skipped the kprobe that shows an answer" : ""),
+      .confirm = repeat_traced(facts),
+      .fix =
+          "wait for it to happen again while dnstrace is awake, and see what the server's node "
+          "recorded at that time",
+      .evidence = {{"target", {{"address", journey.target().to_string()}}}}};
 }
 
 }  // namespace
