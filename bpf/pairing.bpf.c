@@ -47,6 +47,8 @@ static __always_inline __u32 rank_at_drop(const struct datagram* seen, const str
   // A way keeps its last query until it is used again, and that one's packets may yet be dropped.
   if (!is_open) return !seen->has_slot && (is_same_skb || (is_as_asked && seen->is_reply)) ? 5 : 0;
   if (seen->has_slot && !seen->is_reply) return 0;
+  // A buffer that a card has sent is soon used for another packet, so the addresses say more.
+  if (is_as_asked && seen->is_reply) return 8 + is_same_skb;
   if (is_same_skb) return 7;
   if (is_as_asked) return 6;
   if (is_from_client || (query->served.netns && is_same_client(view, &query->served))) return 4;
