@@ -101,8 +101,11 @@ void OpenQueries::recycle(Query& query) {
   Journey& journey = query.journey;
   query.request.reuse(journey.request);
   query.reply.reuse(journey.reply);
+  std::optional<DnsQuestion> question = std::move(journey.dns.question);
   std::destroy_at(&journey);
   new (&journey) Journey;
+  // Every query sets its own.
+  journey.dns.question = std::move(question);
   query.keys.clear();
   query.packets.clear();
   query.shared_answer.reset();

@@ -183,7 +183,15 @@ Exchange diagnose(Journey& journey, Visibility visibility, Knowledge& knowledge)
   if (exchange.failed() || settings.all_exchanges) name_the_service(facts, exchange);
   visibility.on_standby ? knowledge.history.add_from_standby(journey)
                         : knowledge.history.add(journey, exchange.next_hop);
-  exchange.dns = std::move(journey.dns);
+  // The journey keeps its question's room for the next query. This copy's is freed at once, which is far
+  // cheaper.
+  DnsDetails& dns = journey.dns;
+  exchange.dns.question = dns.question;
+  exchange.dns.id = dns.id;
+  exchange.dns.rcode = dns.rcode;
+  exchange.dns.truncated = dns.truncated;
+  exchange.dns.reply = std::move(dns.reply);
+  exchange.question_hash = journey.question_hash;
   exchange.probe = std::move(journey.probe);
 
   if (exchange.outcome == Outcome::answered && !exchange.failed() && !settings.all_hops && journey.reply) {

@@ -121,6 +121,7 @@ struct Exchange {
   Address next_hop;       // the gateway or tunnel peer that the backend lies behind, if any
   std::string nat_chain;  // where the rule that chose the backend is, if it failed
   DnsDetails dns;
+  uint64_t question_hash = 0;  // zero if it has not been worked out; not recorded
   ProbeDetails probe;
   Hop where;  // the last place seen
   std::vector<Hop> hops;

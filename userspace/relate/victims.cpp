@@ -35,9 +35,11 @@ Request Request::of(const Exchange& exchange) {
   // A call that failed has no source address.
   const uint64_t sender = client.netns != 0 ? client.netns : client.endpoint.address.hash();
   const uint64_t node = exchange.nodes.empty() ? 0 : std::hash<std::string>()(exchange.nodes.front());
+  const bool must_hash = exchange.question_hash == 0 && exchange.dns.question;
   return {mixed({node, sender, static_cast<uint64_t>(exchange.protocol), target.address.hash(), target.port}),
           mixed({backend.address.hash(), backend.port}),
-          exchange.dns.question ? exchange.dns.question->hash() : 0, client.endpoint.port, exchange.start};
+          must_hash ? exchange.dns.question->hash() : exchange.question_hash, client.endpoint.port,
+          exchange.start};
 }
 
 std::vector<Time> RecentAnswers::mending(const Exchange& failure) const {
