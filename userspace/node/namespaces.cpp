@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "kernel/processes.h"
@@ -56,6 +57,15 @@ const std::map<NetnsId, Namespaces::Entry>& Namespaces::all(Time since) {
   }
   for (const std::string& path : added_) note(path);
   return entries_;
+}
+
+bool Namespaces::are_in_place() const {
+  return std::all_of(entries_.begin(), entries_.end(), [](const auto& known) {
+    const auto& [id, entry] = known;
+    struct stat status {};
+    return stat(entry.path.c_str(), &status) == 0 && status.st_ino == id &&
+           (entry.name.empty() || to_duration(status.st_mtim) == entry.made);
+  });
 }
 
 void Namespaces::add(const std::string& path) {

@@ -30,6 +30,10 @@ class Namespaces {
   void add(const std::string& path);
   // Looks again, unless the last look came after `since`.
   const std::map<NetnsId, Entry>& all(Time since);
+  Time scanned_at() const { return scanned_at_; }
+  // Whether those of the last look are all still where they were, which is far quicker to tell than to look
+  // again.
+  bool are_in_place() const;
   // As last seen, or null.
   const Entry* find(NetnsId id) const;
   // Or one with a name that has just gone.

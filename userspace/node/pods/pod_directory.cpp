@@ -16,6 +16,7 @@ constexpr Duration kWhileStarting = 250ms;
 // A pod without a veth comes and goes unannounced.
 constexpr Duration kWhileUnknown = 1s;
 constexpr Duration kWhileQuiet = 5s;
+constexpr Duration kWhileInPlace = 30s;
 constexpr Duration kSenderMemory = 30s;
 constexpr size_t kMostSenders = 4096;
 constexpr size_t kMostProcessesAsked = 32;
@@ -109,6 +110,17 @@ void PodDirectory::look() {
   std::erase_if(*never_pods_, [&](NetnsId netns) { return !unnamed.contains(netns); });
   awaits_names_ = unnamed.size() > never_pods_->size();
   history_.update(now, std::move(pods), present, wall_clock_offset());
+  scanned_at_ = namespaces_.scanned_at();
+  confirmed_at_ = now;
+}
+
+// A look asks every process of the node for its namespace, so it is put off while the known ones stay as they
+// are.
+bool PodDirectory::may_have_changed(Time time) {
+  if (confirmed_at_ >= time - kWhileQuiet) return false;
+  confirmed_at_ = monotonic_now();
+  return history_.looked_at() < time - kWhileInPlace || namespaces_.scanned_at() != scanned_at_ ||
+         !namespaces_.are_in_place();
 }
 
 bool PodDirectory::is_starting(Time now) const {
@@ -127,8 +139,7 @@ void PodDirectory::follow_links(Time changed_at) {
 std::string PodDirectory::in(NetnsId netns, Time time) {
   if (netns == 0 || netns == node_) return {};
   const Time looked_at = history_.looked_at();
-  if (looked_at < time - kWhileUnknown && (looked_at < time - kWhileQuiet || !history_.has_seen(netns)))
-    look();
+  if (looked_at < time - kWhileUnknown && (may_have_changed(time) || !history_.has_seen(netns))) look();
   const LocalPod* pod = history_.in(netns, time);
   // Its files may have been written since the last look.
   if (pod == nullptr && is_starting(time) && history_.looked_at() < time && !never_pods_->contains(netns)) {

@@ -36,6 +36,7 @@ class PodDirectory {
 
  private:
   void look();
+  bool may_have_changed(Time time);
   bool is_starting(Time now) const;
   std::optional<LocalPod> identify(NetnsId netns, const Namespaces::Entry& entry, Time now);
   std::string pod_of_process(uint32_t pid, Time since);
@@ -48,6 +49,8 @@ class PodDirectory {
   Sandboxes sandboxes_;
   PodHistory history_;
   Time links_changed_at_ = Time::min();
+  Time scanned_at_{};  // for the last look
+  Time confirmed_at_ = Time::min();
   bool awaits_names_ = false;
   std::optional<std::set<NetnsId>> never_pods_;  // those that had no name at the first look
   std::map<std::pair<uint32_t, uint32_t>, std::pair<Time, std::string>> senders_;  // by pid and IPC namespace
