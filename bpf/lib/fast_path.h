@@ -16,8 +16,7 @@ static __always_inline struct report start_fast_report(const struct sk_buff* skb
   struct dt_packet_record* record = report.record;
   if (!record) return none;
 
-  // tc's ingress hook runs in the same call as the arrival's, and the clock is a quarter of a hop's cost.
-  const __u64 time = site == DT_SITE_TC_INGRESS ? slot->seen_at : bpf_ktime_get_ns();
+  const __u64 time = bpf_ktime_get_ns();
   record->time = time;
   copy_words(&record->datagram, header, sizeof(record->datagram));
   if (shape_of(&record->datagram) != slot->shape ||
