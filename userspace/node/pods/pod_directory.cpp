@@ -93,6 +93,8 @@ void PodDirectory::look() {
   std::vector<LocalPod> pods;
   std::set<NetnsId> present;
   std::set<NetnsId> unnamed;
+  const Duration lately = now.time_since_epoch() + wall_clock_offset() - kTimeToStart;
+  has_new_unnamed_ = false;
   for (const auto& [netns, entry] : namespaces_.all(now)) {
     present.insert(netns);
     if (netns == node_) continue;
@@ -100,6 +102,7 @@ void PodDirectory::look() {
     auto pod = known != nullptr && is_still_there(*known, entry) ? *known : identify(netns, entry, now);
     if (!pod) {
       unnamed.insert(netns);
+      has_new_unnamed_ |= !entry.name.empty() && entry.made > lately;
       continue;
     }
     pod->pids = entry.pids;
@@ -119,8 +122,8 @@ void PodDirectory::look() {
 bool PodDirectory::may_have_changed(Time time) {
   if (confirmed_at_ >= time - kWhileQuiet) return false;
   confirmed_at_ = monotonic_now();
-  return history_.looked_at() < time - kWhileInPlace || namespaces_.scanned_at() != scanned_at_ ||
-         !namespaces_.are_in_place();
+  return awaits_names_ || has_new_unnamed_ || history_.looked_at() < time - kWhileInPlace ||
+         namespaces_.scanned_at() != scanned_at_ || !namespaces_.are_in_place();
 }
 
 bool PodDirectory::is_starting(Time now) const {

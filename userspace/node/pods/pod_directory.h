@@ -52,6 +52,7 @@ class PodDirectory {
   Time scanned_at_{};  // for the last look
   Time confirmed_at_ = Time::min();
   bool awaits_names_ = false;
+  bool has_new_unnamed_ = false;                 // it may have been starting at the first look
   std::optional<std::set<NetnsId>> never_pods_;  // those that had no name at the first look
   std::map<std::pair<uint32_t, uint32_t>, std::pair<Time, std::string>> senders_;  // by pid and IPC namespace
   std::map<uint32_t, uint32_t> ipc_members_;  // a process of each IPC namespace
