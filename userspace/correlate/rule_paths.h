@@ -12,7 +12,7 @@ class RulePaths {
  public:
   void add(RulePathId id, RulePath path) {
     constexpr size_t kGenerationSize = 4096;
-    if (newer_.size() >= kGenerationSize) older_ = std::exchange(newer_, {});
+    if (newer_.size() >= kGenerationSize) turn();
     newer_[id] = std::make_shared<RulePath>(std::move(path));
   }
 
@@ -20,9 +20,8 @@ class RulePaths {
   // are.
   void forget_old(Time now) {
     constexpr size_t kFew = 64;
-    if (newer_.size() < kFew || now - turned_at_ < 30s) return;
-    turned_at_ = now;
-    older_ = std::exchange(newer_, {});
+    now_ = now;
+    if (newer_.size() >= kFew && now - turned_at_ >= 30s) turn();
   }
 
   // Null if its description was lost.
@@ -44,8 +43,14 @@ class RulePaths {
   }
 
  private:
+  void turn() {
+    turned_at_ = now_;
+    older_ = std::exchange(newer_, {});
+  }
+
   std::unordered_map<RulePathId, SharedRulePath> newer_;
   std::unordered_map<RulePathId, SharedRulePath> older_;
+  Time now_{};
   Time turned_at_{};
 };
 

@@ -163,7 +163,6 @@ void Ruleset::forget_before(Time time) {
   };
   std::erase_if(chains_, is_old);
   std::erase_if(sets_, is_old);
-  std::erase_if(legacy_, is_old);
 }
 
 RuleWalk Ruleset::walk(const Netns& netns, const RuleQuery& query, Time since) {

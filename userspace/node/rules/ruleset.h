@@ -13,7 +13,7 @@ class Ruleset {
   static std::optional<Rule> find_rule(const Netns& netns, const RulePath& path);
   std::vector<Rule> rules_of(const Netns& netns, const Table& table, const std::string& chain, Time since);
   RuleWalk walk(const Netns& netns, const RuleQuery& query, Time since);
-  // Drops the copies that were read before then.
+  // Drops the copies of nftables' chains and sets that were read before then.
   void forget_before(Time time);
 
  private:
