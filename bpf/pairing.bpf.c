@@ -84,18 +84,21 @@ __noinline __u32 rank_way(__u32 site, __u32 way) {
                                                      : rank_at_server(seen, query);
 }
 
+// Of two that fit alike it takes the later, since the earlier one's buffer may have been used again.
 __noinline __u32 find_way(__u32 site) {
+  enum { RANK_SHIFT = 56, TIME_SHIFT = 64 - RANK_SHIFT };
   const struct datagram* seen = datagram_at(site);
   const struct dt_query_set* set = seen ? set_for(seen) : NULL;
   if (!set) return NO_WAY;
-  __u32 best = 0;
+  __u64 best = 0;
 #pragma unroll
   for (__u32 way = 0; way < DT_QUERY_WAYS; way++) {
     if (set->ids[way] != seen->id) continue;
-    const __u32 candidate = rank_way(site, way) * DT_QUERY_WAYS + way;
+    const __u64 fit = (__u64)rank_way(site, way) << RANK_SHIFT | set->open_since[way] >> TIME_SHIFT;
+    const __u64 candidate = fit * DT_QUERY_WAYS + way;
     if (candidate > best) best = candidate;
   }
-  return best >= DT_QUERY_WAYS ? best % DT_QUERY_WAYS : NO_WAY;
+  return best / DT_QUERY_WAYS >> RANK_SHIFT ? best % DT_QUERY_WAYS : NO_WAY;
 }
 
 static __always_inline void hand_over(struct dt_query* query) {

@@ -1,12 +1,11 @@
 """The emulated machine itself, on which every other scenario relies."""
 
-import os
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
 from ..scenario import Lab, scripted
-from ..system import require_own_kernel
+from ..system import on_first_cpu, require_own_kernel
 
 ROUNDS = 20
 
@@ -21,8 +20,7 @@ def emulator_patches_code(_: Lab) -> None:
         (instance / "set_ftrace_filter").write_text("vfs_* ksys_* rw_verify_area security_file_permission")
         load = cleanup.enter_context(subprocess.Popen("taskset 2 dd if=/dev/zero of=/dev/null bs=1".split()))
         cleanup.callback(load.kill)
-        cleanup.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
-        os.sched_setaffinity(0, {0})
+        cleanup.enter_context(on_first_cpu())
         for tracer in ("function", "nop") * ROUNDS:
             (instance / "current_tracer").write_text(tracer)
             assert (instance / "current_tracer").read_text().strip() == tracer

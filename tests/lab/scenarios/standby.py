@@ -4,6 +4,7 @@ import signal
 import socket
 import threading
 import time
+from contextlib import ExitStack
 
 from .. import messages
 from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, SERVICE, SERVICE6
@@ -12,7 +13,7 @@ from ..faults import Fault, behaves, dnsmasq_dead, dnsmasq_frozen, iptables, nft
 from ..node_state import Snapshot
 from ..scenario import Lab, scripted
 from ..servers import NAME, OUTSIDE_NAME, UPSTREAM
-from ..system import STATE, kernel_has_tcx, kernel_version, netns_path, run, wait_for
+from ..system import STATE, kernel_has_tcx, kernel_version, netns_path, on_first_cpu, run, wait_for
 from ..tracer import METRICS_ADDRESS, Record, Tracer, scrape_metrics, start_of
 from ..traffic import Traffic, getaddrinfo, impatient, in_turn, open_socket, probe, query, tcp_queries
 from .client_habits import DELAYED
@@ -96,6 +97,28 @@ def standby_same_id(lab: Lab) -> None:
         records = lab.expect(since, [failed("dropped", "firewall-rule", confidence="inferred", standby=True),
                                      *[failed("dropped", "firewall-rule", confidence="observed")] * 3], tracer)
         tracer.incident_of(records)
+
+
+@scripted("on standby, a dropped query is not taken for an earlier one that had its id and its buffer", core=True)
+def standby_same_buffer(lab: Lab) -> None:
+    own = ("127.0.0.1", 53)
+    with lab.standby(*NODE1) as tracer, DROP(), on_first_cpu(), ExitStack() as sockets:
+        server, first, waiting, dropped = (sockets.enter_context(open_socket("client", SERVICE, socket.SOCK_DGRAM, 5))
+                                           for _ in range(4))
+        server.bind(own)
+        since = time.time()
+        # Each packet is read before the next is sent, so all get one buffer. The last takes the first's place in the table.
+        first.sendto(messages.question(NAME, 7), own)
+        question, sender = server.recvfrom(4096)
+        waiting.sendto(question, own)
+        _, second_sender = server.recvfrom(4096)
+        server.sendto(messages.empty_answer(question), sender)
+        first.recv(4096)
+        dropped.sendto(question, (SERVICE, 53))
+        server.sendto(messages.empty_answer(question), second_sender)
+        waiting.recv(4096)
+        check(tracer.exchanges(1, since, 20), [{"outcome": "dropped", "target__address": SERVICE}])
+        check_record(tracer.summary(), {"outcomes": {"answered": 2, "dropped": 1}})
 
 
 @scripted("queries that do not fit the kernel's table, since they share one id, are counted all the same")
