@@ -53,6 +53,17 @@ TEST(PodHistory, ANamespaceThatTellsItsAgeIsNamedFromThen) {
   EXPECT_EQ(name_in(history, 1500ms), "a/new");
 }
 
+TEST(PodHistory, ANewPodIsNotNamedForWhatWentToItsAddressBeforeItWasMade) {
+  PodHistory history;
+  LocalPod later = pod("a/new");
+  later.netns_file = "/run/netns/job";
+  later.netns_made = (kStart + 20s).time_since_epoch() + 24h;
+  history.update(kStart, {}, {});
+  history.update(kStart + 30s, {later}, {kNetns}, 24h);
+  EXPECT_EQ(history.at(ip("10.0.0.1"), kStart + 19s), nullptr);
+  EXPECT_EQ(name_in(history, 21s), "a/new");
+}
+
 TEST(PodFilters, AnUnknownPodIsAnErrorThatListsNearOnes) {
   const std::vector<std::string> pods{"shop/cart-7d9f", "kube-system/coredns-1"};
   for (const char* typed : {"shop/cart", "default/cart-7d9f", "shop/crat-7d9f"}) {

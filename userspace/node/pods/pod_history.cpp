@@ -33,7 +33,8 @@ void PodHistory::update(Time now, std::vector<LocalPod> pods, const std::set<Net
     Time from = present_since_.try_emplace(netns, looked_at_).first->second;
     // The namespace's own age is better than a look's, unless the wall clock has been set since.
     if (const Time made(pod.netns_made - wall_offset);
-        !pod.netns_file.empty() && made < from && in(netns, made) == nullptr && made > now - kMemory)
+        !pod.netns_file.empty() && made <= now &&
+        (made > from || (in(netns, made) == nullptr && made > now - kMemory)))
       from = made;
     lifetimes_.emplace(netns, Lifetime{std::move(pod), from});
   }
