@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "base/log.h"
 #include "kernel/netlink.h"
 #include "node/pods/pod_directory.h"
 #include "node/proc_net.h"
@@ -74,6 +75,13 @@ class LiveNode final : public NodeState {
   RuleWalk walk_rules(NetnsId netns, const RuleQuery& query, Time since) override;
 
  private:
+  // For what is asked on every exchange and seldom changes.
+  static constexpr Duration kSlowRefresh = 5s;
+  static constexpr Duration kAddressRefresh = 30s;
+  static constexpr Duration kKeepUnused = 60s;
+  // How stale a failed search for a namespace may be.
+  static constexpr Duration kSearchAgain = 100ms;
+
   template <typename T>
   struct Cached {
     std::shared_ptr<const T> value;
@@ -147,5 +155,17 @@ class LiveNode final : public NodeState {
   std::map<uint32_t, CachedList<MapBytes>> map_keys_;
   Time now_{};
 };
+
+template <typename T, typename Read>
+std::shared_ptr<const T> LiveNode::refresh(Cached<T>& cached, NetnsId netns, Time since, Read read) {
+  if (cached.read_at >= since) return cached.value;
+  cached = {nullptr, monotonic_now()};
+  if (const auto handle = open_netns(netns, since)) {
+    Result<T> result = read(*handle);
+    if (result) cached.value = std::make_shared<T>(std::move(*result));
+    if (!result) log::debug(result.error().message);
+  }
+  return cached.value;
+}
 
 }  // namespace dnstrace
