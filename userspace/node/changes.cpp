@@ -20,6 +20,12 @@ constexpr Duration kStandbyInterval = 5s;
 constexpr uint32_t kGroups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR | RTMGRP_IPV4_ROUTE |
                              RTMGRP_IPV6_ROUTE | RTMGRP_IPV4_RULE | RTMGRP_TC | 1U << (RTNLGRP_IPV6_RULE - 1);
 
+// A process tells its own age, so one that is found late still has the right time.
+Duration time_between_listings(ChangeWatch::Pace pace) {
+  using enum ChangeWatch::Pace;
+  return pace == busy ? 1s : pace == quiet ? 5s : 30s;
+}
+
 }  // namespace
 
 Result<ChangeWatch> ChangeWatch::start(const Netns& node, bool narrow) {
@@ -213,7 +219,7 @@ std::vector<NodeChange> ChangeWatch::poll(Time now, Pace pace) {
   }
   const Time finished = monotonic_now();
   for (NodeChange& change : found_) change.time = finished;
-  if (searches) daemons_.poll(now, pace == Pace::busy, found_);
+  if (searches) daemons_.poll(now, time_between_listings(pace), found_);
   for (NodeChange& change : found_) change.netns = node_->inode();
   polled_at_ = now;
   return std::exchange(found_, {});

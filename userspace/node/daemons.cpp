@@ -11,7 +11,6 @@ namespace dnstrace {
 namespace {
 
 constexpr Duration kInterval = 1s;
-constexpr Duration kRelaxedListing = 5s;
 constexpr Duration kShortlyBefore = 5min;
 // A new process may not have run exec yet.
 constexpr Duration kTimeToSettle = 3s;
@@ -43,11 +42,13 @@ bool DaemonWatch::misses_a_daemon() const {
   });
 }
 
-void DaemonWatch::poll(Time now, bool is_urgent, std::vector<NodeChange>& changes) {
-  if (polled_at_ && !is_new_period(is_urgent ? listed_at_ : *polled_at_, now, kInterval)) return;
-  if (polled_at_ && !is_urgent && !is_new_period(listed_at_, now, kRelaxedListing) && !misses_a_daemon()) {
-    polled_at_ = now;
-    return;
+void DaemonWatch::poll(Time now, Duration between_listings, std::vector<NodeChange>& changes) {
+  if (polled_at_ && !is_new_period(listed_at_, now, between_listings)) {
+    if (!is_new_period(*polled_at_, now, kInterval)) return;
+    if (!misses_a_daemon()) {
+      polled_at_ = now;
+      return;
+    }
   }
   listed_at_ = now;
   std::map<uint32_t, Sighting> gone = std::exchange(processes_, {});

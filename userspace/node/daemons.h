@@ -15,8 +15,9 @@ class DaemonWatch {
   explicit DaemonWatch(NetnsId netns) : netns_(netns) {}
 
   // The first call reports those that started in the last five minutes.
-  // Listing the processes is dear, so unless it is urgent or a daemon is missing, that is done seldom.
-  void poll(Time now, bool is_urgent, std::vector<NodeChange>& changes);
+  // Listing the processes is dear, so unless a daemon is missing, that is done once in each
+  // `between_listings`.
+  void poll(Time now, Duration between_listings, std::vector<NodeChange>& changes);
 
  private:
   struct Sighting {
