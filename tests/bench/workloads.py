@@ -1,6 +1,7 @@
 """Runs a workload, and counts its instructions and its tracer's."""
 
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -76,5 +77,6 @@ def cost(workload: str, tracer: int | None, count: int = COUNT, meter: Meter = u
     """Instructions for each turn: the workload's own, and the tracer's until it has dealt with the last one."""
     turns = count * MORE_TURNS.get(workload, 1)
     costs = [cost_of_run(workload, tracer, turns, meter) for _ in range(RUNS)]
+    print(f"{workload}:", *(f"{each:,.0f}" for each in costs), file=sys.stderr, flush=True)
     # In the first a tracer's memory grows, once and for all. With it, the median would be the worse of the other two.
     return statistics.median(costs[1:])
