@@ -12,6 +12,7 @@ namespace dnstrace {
 void set_ports(dt_control& control, const std::vector<uint16_t>& dns_ports);
 // A port that has a use keeps it.
 void use_tunnel_port(dt_control& control, uint16_t port, const TunnelType& type);
+// On standby, makes the hook for IPv4 sends look closer at packets whose ports are not where it expects them.
 void watch_look_alikes(dt_control& control);
 
 }  // namespace dnstrace

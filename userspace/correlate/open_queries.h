@@ -59,7 +59,7 @@ struct OpenQuery {
 
 class OpenQueries {
  public:
-  static constexpr size_t kMostUnpacked = 2048;
+  static constexpr size_t kMostUnpacked = 1024;
   // Of queries with one tuple and id, since each lookup visits them all.
   static constexpr size_t kMostAlike = 256;
   static constexpr size_t kMostPackedBytes = 40 << 20;

@@ -185,12 +185,9 @@ Exchange diagnose(Journey& journey, Visibility visibility, Knowledge& knowledge)
                         : knowledge.history.add(journey, exchange.next_hop);
   // The journey keeps its question's room for the next query. This copy's is freed at once, which is far
   // cheaper.
-  DnsDetails& dns = journey.dns;
-  exchange.dns.question = dns.question;
-  exchange.dns.id = dns.id;
-  exchange.dns.rcode = dns.rcode;
-  exchange.dns.truncated = dns.truncated;
-  exchange.dns.reply = std::move(dns.reply);
+  auto reply = std::exchange(journey.dns.reply, {});
+  exchange.dns = journey.dns;
+  exchange.dns.reply = std::move(reply);
   exchange.question_hash = journey.question_hash;
   exchange.probe = std::move(journey.probe);
 
