@@ -13,7 +13,7 @@ PERIOD, LISTED = 30_011, 60
 
 
 def count_of(workload: str) -> int:
-    return COUNT // 2 if workload == "failing" else COUNT * 4
+    return COUNT if workload == "failing" else COUNT * 4
 
 
 def perf(*words: str) -> str:

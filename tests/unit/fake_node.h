@@ -25,6 +25,8 @@ inline Prefix prefix(std::string_view text) {
 // every one.
 class FakeNode : public NodeState {
  public:
+  size_t nat_walks = 0;
+
   // It replaces a device with the same index.
   FakeNode& with_link(Link link) {
     std::erase_if(links_, [&](const Link& each) { return each.ifindex == link.ifindex; });
@@ -215,6 +217,7 @@ class FakeNode : public NodeState {
     return !rules_of(netns, table, chain, {}).empty();
   }
   RuleWalk walk_rules(NetnsId netns, const RuleQuery& query, Time) override {
+    nat_walks += query.nat;
     RuleWalk walk{.current = current_};
     for (const RuleMatch& match : matches_) {
       const bool translates =

@@ -251,6 +251,15 @@ TEST_F(Udp, AQueryThatWaitedPackedIsAsOneThatDidNot) {
   EXPECT_EQ(words_for(exchanges[1]), words_for(exchanges.back()));
 }
 
+TEST_F(Udp, ABurstOfDropsBetweenTwoTicksDoesNotReadTheRulesForEach) {
+  for (size_t id = 0; id < 3 * OpenQueries::kMostUnpacked; id++) {
+    PacketEvent query = query_on_node(id);
+    drop(query, kNode, "NETFILTER_DROP");
+  }
+  EXPECT_GT(exchanges.size(), OpenQueries::kMostUnpacked);
+  EXPECT_THAT(node.nat_walks, testing::AllOf(testing::Gt(0), testing::Lt(10)));
+}
+
 TEST_F(Udp, ACrowdOfQueriesWithOneIdIsLostOnlyIfNoneIsAnswered) {
   constexpr size_t kCount = OpenQueries::kMostAlike + 9;
   for (size_t i = 0; i < kCount; i++) deliver_query();

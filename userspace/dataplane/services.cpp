@@ -24,7 +24,7 @@ void add_rule(const RuleMatch& match, Service& service) {
 }  // namespace
 
 void Services::on_tick(Time now) {
-  now_ = now;
+  note_time(now);
   if (known_.size() > kMostKnown) known_.clear();
   if (ports_.size() > kMostKnown) ports_.clear();
 }

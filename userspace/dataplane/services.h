@@ -13,6 +13,8 @@ class Services {
   explicit Services(NodeState& node, Plugins plugins = all_plugins()) : node_(node), plugins_(plugins) {}
 
   void on_tick(Time now);
+  // In a burst, verdicts come between ticks. What is read for one must serve the earlier queries too.
+  void note_time(Time past) { now_ = std::max(now_, past); }
   // `local` is for a client in the node's own namespace. Never null.
   std::shared_ptr<const Service> find(NetnsId node, bool local, Protocol protocol, const Endpoint& address,
                                       Time since);

@@ -161,6 +161,7 @@ void Pipeline::settle(Journey& journey, const Visibility& visibility) {
     related_.note_flow({journey.id, journey.start, journey.asked, journey.request->last().tuple,
                         journey.dns.question ? journey.dns.question->type : uint16_t{0}});
   }
+  knowledge_.services.note_time(journey.end);
   Exchange exchange = diagnose(journey, visibility, knowledge_);
   settings_.cluster_names->name(exchange);
   if (const NetnsId server = exchange.backend.netns;
