@@ -94,7 +94,8 @@ __noinline __u32 find_way(__u32 site) {
 #pragma unroll
   for (__u32 way = 0; way < DT_QUERY_WAYS; way++) {
     if (set->ids[way] != seen->id) continue;
-    const __u64 fit = (__u64)rank_way(site, way) << RANK_SHIFT | set->open_since[way] >> TIME_SHIFT;
+    const __u64 began = set->queries[way].sent_at ?: set->queries[way].delivered_at;
+    const __u64 fit = (__u64)rank_way(site, way) << RANK_SHIFT | began >> TIME_SHIFT;
     const __u64 candidate = fit * DT_QUERY_WAYS + way;
     if (candidate > best) best = candidate;
   }

@@ -121,6 +121,33 @@ def standby_same_buffer(lab: Lab) -> None:
         check_record(tracer.summary(), {"outcomes": {"answered": 2, "dropped": 1}})
 
 
+@scripted("on standby, a dropped answer is not taken for an earlier one that had its id and its buffer", core=True)
+def standby_same_reply_buffer(lab: Lab) -> None:
+    own = ("127.0.0.1", 53)
+    question = messages.question(NAME, 7)
+    with lab.standby(*NODE1) as tracer, on_first_cpu(), ExitStack() as sockets:
+        server, first, second, full, filler = (sockets.enter_context(open_socket("client", SERVICE, socket.SOCK_DGRAM, 5))
+                                               for _ in range(5))
+        server.bind(own)
+        full.bind(("127.0.0.1", 0))
+        full.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1)
+        for _ in range(20):
+            filler.sendto(question, full.getsockname())
+        since = time.time()
+        # The kernel counts all but the first answer itself. The last query takes an earlier place than the one before it.
+        for clients in ([first], [first, second], [full]):
+            senders = []
+            for client in clients:
+                client.sendto(question, own)
+                senders.append(server.recvfrom(4096)[1])
+            for client, sender in zip(clients, senders):
+                server.sendto(messages.empty_answer(question), sender)
+                if client is not full:
+                    client.recv(4096)
+        check(tracer.exchanges(1, since, 20), [{"outcome": "dropped", "client__port": full.getsockname()[1]}])
+        check_record(tracer.summary(), {"outcomes": {"answered": 3, "dropped": 1}})
+
+
 @scripted("queries that do not fit the kernel's table, since they share one id, are counted all the same")
 def standby_table_full(lab: Lab) -> None:
     with lab.standby(*PATIENT) as tracer, behaves("upstream", "unhurried")():
