@@ -70,6 +70,40 @@ TEST(DataPlane, APluginMayKeepServicesAndPodsOfItsOwn) {
   EXPECT_EQ(other_pods(node, kNode, {}, plugins).at(0).pod.host_link, 12);
 }
 
+// It keeps a copy of its rules, as is done with an iptables-legacy table.
+class NodeWithCopy : public FakeNode {
+ public:
+  static constexpr Time kCopiedAt{10s};
+  bool is_resting = false;
+
+  RuleWalk walk_rules(NetnsId netns, const RuleQuery& query, Time since) override {
+    if (since > kCopiedAt && !is_resting) return FakeNode::walk_rules(netns, query, since);
+    RuleWalk walk =
+        copy_.with_service(ip("10.96.0.10"), endpoint("10.0.0.1:53")).walk_rules(netns, query, since);
+    walk.whole = since <= kCopiedAt;
+    return walk;
+  }
+
+ private:
+  FakeNode copy_;
+};
+
+TEST(Services, AnOldCopyOfTheRulesDoesNotServeALaterQuery) {
+  for (const bool was_resting : {false, true}) {
+    NodeWithCopy node;
+    node.with_service(ip("10.96.0.10"), endpoint("10.0.0.2:53"));
+    Services services(node, {});
+    const auto for_query_at = [&](Duration start) {
+      return services.find(kNode, false, Protocol::udp, endpoint("10.96.0.10:53"), Time(start));
+    };
+    services.note_time(Time(12s));
+    node.is_resting = was_resting;
+    EXPECT_TRUE(for_query_at(9s)->complete) << was_resting;
+    node.is_resting = false;
+    EXPECT_THAT(for_query_at(11s)->backends, testing::ElementsAre(endpoint("10.0.0.2:53"))) << was_resting;
+  }
+}
+
 TEST(Catalogue, NoTwoCausesShareAnIdOrARank) {
   std::set<std::string_view> ids;
   std::set<int> ranks;

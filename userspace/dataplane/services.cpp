@@ -86,8 +86,16 @@ std::shared_ptr<const Service> Services::find(NetnsId node, bool local, Protocol
                                               const Endpoint& address, Time since) {
   auto& [read_at, service] = known_[{node, local, protocol, address}];
   if (!service || read_at < since) {
-    Service fresh = read(node, local, protocol, address, since);
-    fresh.read_at = read_at = std::max(now_, since);
+    const Time now = read_at = std::max(now_, since);
+    Service fresh = read(node, local, protocol, address, now);
+    // A large table rests between reads. Its last copy may do for this query, though not for later ones.
+    if (!fresh.complete && since < now) {
+      if (Service older = read(node, local, protocol, address, since); older.complete) {
+        fresh = std::move(older);
+        read_at = since;
+      }
+    }
+    fresh.read_at = now;
     service = std::make_shared<Service>(std::move(fresh));
   }
   return service;
