@@ -73,11 +73,11 @@ void DaemonWatch::poll(Time now, Duration between_listings, std::vector<NodeChan
   for (auto& [pid, sighting] : processes_) {
     if (sighting.daemon.empty() && !sighting.is_settled) look_at(pid, sighting, changes);
   }
-  // A stop is only known to lie between two looks, but it came before any restart.
+  // A stop is only known to lie between two looks. It came before a restart, unless the two overlapped.
   for (size_t i = first_stop; i < changes.size(); i++) {
     if (changes[i].action != "restarted") continue;
     for (size_t stop = first_stop; stop < i && changes[stop].action == "stopped"; stop++) {
-      changes[stop].time = std::min(changes[stop].time, changes[i].time);
+      changes[stop].time = std::max(changes[stop].earliest, std::min(changes[stop].time, changes[i].time));
     }
   }
   polled_at_ = now;
