@@ -56,7 +56,10 @@ class FakeNode : public NodeState {
   FakeNode& with_pod(const Address& address, Pod pod = {kClientPod, kClientVeth}) {
     return set(pods_, address, pod);
   }
-  FakeNode& with_pod_name(NetnsId netns, std::string name) { return set(pod_names_, netns, std::move(name)); }
+  FakeNode& with_pod_name(NetnsId netns, std::string name, Time from = Time::min()) {
+    pods_made_[netns] = from;
+    return set(pod_names_, netns, std::move(name));
+  }
   FakeNode& with_resolver(const Address& address, ResolverRole role) {
     return set(resolvers_, address, role);
   }
@@ -125,7 +128,9 @@ class FakeNode : public NodeState {
   NamespaceName name_of(NetnsId netns) override {
     return netns == kNode ? NamespaceName{"node", "", true} : NamespaceName{"netns pod", "/run/netns/pod"};
   }
-  std::string pod_in(NetnsId netns, Time) override { return pod_names_[netns]; }
+  std::string pod_in(NetnsId netns, Time time) override {
+    return time < pods_made_[netns] ? "" : pod_names_[netns];
+  }
   std::string pod_at(const Address& address, Time) override {
     return pods_.contains(address) ? pod_names_[pods_[address].netns] : "";
   }
@@ -282,6 +287,7 @@ class FakeNode : public NodeState {
   std::map<std::string, int64_t> numbers_;
   std::map<Address, Pod> pods_;
   std::map<NetnsId, std::string> pod_names_;
+  std::map<NetnsId, Time> pods_made_;
   std::map<Address, ResolverRole> resolvers_;
 };
 

@@ -260,6 +260,33 @@ TEST_F(Udp, ABurstOfDropsBetweenTwoTicksDoesNotReadTheRulesForEach) {
   EXPECT_THAT(node.nat_walks, testing::AllOf(testing::Gt(0), testing::Lt(10)));
 }
 
+TEST_F(Udp, ABurstOfQueriesThatLeaveBetweenTwoTicksDoesNotReadTheRulesForEach) {
+  for (size_t id = 0; id < 3 * OpenQueries::kMostUnpacked; id++) {
+    PacketEvent query = query_on_node(id);
+    step(query, Step::transmit, kNode, kUplink);
+  }
+  EXPECT_THAT(node.nat_walks, testing::AllOf(testing::Gt(0), testing::Lt(10)));
+}
+
+TEST_F(Udp, AnIcmpErrorWithoutAnIdLeavesTimeForTheAnswerInABurstToo) {
+  deliver_query(0);
+  pipeline.on_icmp({.hop = {.time = now, .step = Step::receive, .netns = kClientPod, .tuple = asked},
+                    .first_sight = true});
+  for (size_t id = 1; id <= 2 * OpenQueries::kMostUnpacked; id++) deliver_query(id);
+  deliver_reply(0);
+  EXPECT_EQ(verdicts().at(0), "answered");
+}
+
+TEST_F(Udp, APodThatWasMadeWhileTheQueryWasUnderWayHasItsName) {
+  PacketEvent query = query_on_node();
+  wait(50ms);
+  node.with_pod_name(kServerPod, "kube-system/coredns", now);
+  step(query, Step::deliver, kServerPod);
+  ASSERT_THAT(verdicts(), ElementsAre("unanswered server-silent"));
+  EXPECT_EQ(exchanges[0].backend.pod, "kube-system/coredns");
+  EXPECT_EQ(exchanges[0].place_of(exchanges[0].where)->pod, "kube-system/coredns");
+}
+
 TEST_F(Udp, ACrowdOfQueriesWithOneIdIsLostOnlyIfNoneIsAnswered) {
   constexpr size_t kCount = OpenQueries::kMostAlike + 9;
   for (size_t i = 0; i < kCount; i++) deliver_query();

@@ -15,7 +15,7 @@ class Correlator {
     // A journey is over. The receiver takes what it needs of it.
     std::function<void(Journey&, const Visibility&)> settled;
     // A query has had no quick answer. This comes while the node is still as it was.
-    std::function<void(Journey&, const Fate& so_far)> overdue;
+    std::function<void(Journey&, const Fate& so_far, Time now)> overdue;
   };
 
   Correlator(const VerdictSettings& settings, LeadsOutside leads_outside, Output output);

@@ -86,7 +86,7 @@ struct TrackerContext {
   Duration slow;
   std::function<void(Journey&)> settle;  // takes what it needs of it
   // For a query that has had no quick answer, while the node is still as it was.
-  std::function<void(Journey&, const Fate& so_far)> take_early_look;
+  std::function<void(Journey&, const Fate& so_far, Time now)> take_early_look;
   std::function<bool(Time from, Time until)> was_on_standby;
   RulePaths rule_paths;
   RecordId last_id = 0;

@@ -144,11 +144,11 @@ void UdpTracker::identify(const PacketEvent& event) {
 [[gnu::noinline]] void UdpTracker::make_room(Time now) {
   while (Query* query = queries_.surplus()) {
     latest_flight_ = nullptr;
-    if (is_conclusive(*query)) {
+    if (query->handle->check != nullptr && is_conclusive(*query)) {
       settle(*query, now, false);
       continue;
     }
-    if (!query->handle->looked_at) take_early_look(*query);
+    if (!query->handle->looked_at) take_early_look(*query, now);
     if (queries_.pack(*query)) continue;
     evicted_++;
     settle(*query, now, true);
@@ -387,10 +387,10 @@ void UdpTracker::share_with_duplicates(const Query& answered) {
   queries_.remove(query);
 }
 
-void UdpTracker::take_early_look(Query& query) {
+void UdpTracker::take_early_look(Query& query, Time now) {
   query.handle->looked_at = true;
   if (query.reply.empty() && !query.request.delivered() && !was_on_standby(query))
-    context_.take_early_look(query.journey, query.request.fate(context_.leads_outside));
+    context_.take_early_look(query.journey, query.request.fate(context_.leads_outside), now);
 }
 
 void UdpTracker::on_tick(Time now) {
@@ -413,7 +413,7 @@ void UdpTracker::on_tick(Time now) {
     settle(query, deadline, false);
   }
   for (auto handle = all.rbegin(); handle != all.rend() && !handle->looked_at; ++handle) {
-    if (now - handle->start >= kGrace * 2) take_early_look(queries_.open(*handle));
+    if (now - handle->start >= kGrace * 2) take_early_look(queries_.open(*handle), now);
   }
   make_room(now);
   retries_.forget_old(now);

@@ -48,7 +48,7 @@ class UdpTracker {
   void note_tuple(Query& query, const PacketEvent& event);
   void note_progress(Query& query, Leg leg, const Hop& hop);
   void make_room(Time now);
-  void take_early_look(Query& query);
+  void take_early_look(Query& query, Time now);
   void schedule_check(Query& query, Time time);
   bool is_conclusive(const Query& query);
   bool reply_arrived(const Query& query);

@@ -31,7 +31,7 @@ void name_the_server(const Case& facts, Exchange& exchange) {
                           : std::nullopt;
   if (server) backend.process = server->process;
   if (!on_node) {
-    backend.pod = facts.node.pod_in(backend.netns, journey.start);
+    backend.pod = facts.node.pod_in(backend.netns, journey.request->last().time);
   } else if (server) {
     backend.pod = facts.node.pod_of({server->pid}, journey.start);
   }
@@ -117,8 +117,10 @@ void name_the_places(NodeState& node, Exchange& exchange) {
   const auto name = [&](const Hop& hop) {
     if (exchange.place_of(hop) != nullptr) return;
     NamespaceName own = node.name_of(hop.netns);
-    std::string pod = node.pod_in(hop.netns, exchange.start);
-    if (hop.netns == exchange.client.netns) exchange.client.label = own.label;
+    // A server's pod may be younger than a probe that retransmits.
+    const bool is_client = hop.netns == exchange.client.netns;
+    std::string pod = node.pod_in(hop.netns, is_client ? exchange.start : std::max(exchange.start, hop.time));
+    if (is_client) exchange.client.label = own.label;
     if (!pod.empty()) own.label = "pod " + pod;
     exchange.places.push_back({0, hop.netns, std::move(pod), std::move(own.label), std::move(own.path)});
   };

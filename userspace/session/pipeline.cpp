@@ -20,10 +20,13 @@ Pipeline::Pipeline(VerdictSettings settings, NodeState& node, Output output)
     : settings_(std::move(settings)),
       node_(node),
       output_(std::move(output)),
-      correlator_(
-          settings_, [&node](const Hop& hop) { return node.leads_outside(hop.netns, hop.ifindex, hop.time); },
-          {[this](Journey& journey, const Visibility& visibility) { settle(journey, visibility); },
-           [this](Journey& journey, const Fate& so_far) { remember_service(journey, so_far, knowledge_); }}),
+      correlator_(settings_,
+                  [&node](const Hop& hop) { return node.leads_outside(hop.netns, hop.ifindex, hop.time); },
+                  {[this](Journey& journey, const Visibility& visibility) { settle(journey, visibility); },
+                   [this](Journey& journey, const Fate& so_far, Time now) {
+                     knowledge_.services.note_time(now);
+                     remember_service(journey, so_far, knowledge_);
+                   }}),
       related_(
           knowledge_,
           [this](uint64_t question, NetnsId netns) {
