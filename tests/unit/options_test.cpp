@@ -24,6 +24,16 @@ Result<OptionsAndSettings> read_command_line(std::vector<std::string> words) {
 TEST(Options, AnOptionOfTraceIsNamedWithoutThatWordToo) {
   EXPECT_THAT(parse_options({"--standby", "--history"}).error().message, testing::StartsWith("--history: "));
   EXPECT_THAT(parse_options({"--standbye"}).error().message, testing::HasSubstr("did you mean '--standby'?"));
+  EXPECT_THAT(parse_options({"standby"}).error().message, testing::HasSubstr("did you mean '--standby'?"));
+}
+
+TEST(Options, AnOptionIsNotTakenForTheValueThatAnotherLacks) {
+  EXPECT_THAT(parse_options({"--history", "--standby"}).error().message,
+              testing::HasSubstr("--history: its FOLDER is missing"));
+  EXPECT_THAT(parse_options({"trace", "-w", "-v"}).error().message,
+              testing::HasSubstr("--write: its FILE is missing"));
+  EXPECT_TRUE(parse_options({"-w", "-"}));
+  EXPECT_TRUE(parse_options({"report", "file", "--since", "-2h"}));
 }
 
 TEST(Options, ABadValueIsNamedWithItsOption) {

@@ -126,6 +126,8 @@ class Parser {
         commands.push_back("--" + option->get_lnames().front());
     }
     for (const CLI::App* command : app_.get_subcommands({})) commands.push_back(command->get_name());
+    if (const std::string option = "--" + word; app_.get_option_no_throw(option) != nullptr)
+      return {fmt::format("'{}' is no command or option; did you mean '{}'?", word, option)};
     const std::vector<std::string> near =
         word.size() > 2 ? near_matches(word, commands) : std::vector<std::string>();
     return {
@@ -172,8 +174,12 @@ class Parser {
   void add(CLI::App& command, const std::string& names, const std::string& value_name,
            const std::string& help, Setter set) {
     const std::string flag = names.substr(names.rfind("--"));
-    const auto take = [flag, set = std::move(set)](const CLI::results_t& values) {
+    const auto take = [&command, flag, value_name, set = std::move(set)](const CLI::results_t& values) {
       for (const std::string& value : values) {
+        // As when a script's variable is empty.
+        if (value.starts_with('-') && command.get_option_no_throw(value) != nullptr)
+          throw CLI::ValidationError(
+              flag, fmt::format("its {} is missing, since {} is an option", value_name, value));
         if (const Status status = set(value); !status)
           throw CLI::ValidationError(flag, status.error().message);
       }

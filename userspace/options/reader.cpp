@@ -152,7 +152,7 @@ void read_recording(OptionReader& read, const TraceOptions& options, Settings& s
       parsed(parse_cap, store_in(settings.recording.most_bytes), "a size from 1M up, such as 200M or 2G"));
   read.one("--metrics", options.metrics,
            parsed(MetricsServer::parse_address, store_in(settings.metrics),
-                  "an address and a port, such as 127.0.0.1:9753"));
+                  "an address and a port, such as 127.0.0.1:9753, or :9753 for every address"));
 }
 
 void read_mechanism(OptionReader& read, const TraceOptions& options, Settings& settings) {
