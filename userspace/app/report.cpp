@@ -75,14 +75,14 @@ std::unique_ptr<Printer> make_printer(const Options& options, const std::vector<
 }
 
 std::string banner_of(const std::vector<Run>& runs) {
-  std::string text;
+  std::vector<std::string> lines;
   for (const Run& run : runs) {
     const recording::Header& header = run.header;
-    text += printable("Recorded on " + run.name + " (" + join(header.data_path, ", ") + ", Linux " +
-                      header.kernel + (header.failures_only ? ", failures only)." : ").")) +
-            '\n';
+    add_once(lines, printable("Recorded on " + run.name + " (" + join(header.data_path, ", ") + ", Linux " +
+                              header.kernel + (header.failures_only ? ", failures only)." : ").")) +
+                        '\n');
   }
-  return text;
+  return join(lines, "");
 }
 
 // Logs what the results lack. The error is a --pod that no recording has.

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <deque>
 
+#include "base/log.h"
 #include "base/text.h"
 
 namespace dnstrace::recording {
@@ -88,10 +89,20 @@ Result<UniqueFd> HistoryFolder::add_file() {
   newest_ = fmt::format("{}/{:0{}}{}", path_, last + 1, kDigits, kSuffix);
   auto file = create_file(newest_, 0600);
   if (!file) return file;
-  // On a full disk it goes on in the room of its own oldest files, as long as they leave it some history.
-  while (fallocate(file->get(), FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(file_size())) != 0 &&
-         errno == ENOSPC && !files.empty() && total - files.front().second >= file_size() / 2)
-    delete_oldest();
+  while (fallocate(file->get(), FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(file_size())) != 0) {
+    const int error = errno;
+    // ext4 keeps what it could get, which is all the room that the node had left.
+    if (ftruncate(file->get(), 0) != 0) return system_error(newest_, errno);
+    // On a full disk it goes on in the room of its own oldest files, as long as they leave it some history.
+    if (error == ENOSPC && !files.empty() && total - files.front().second >= file_size() / 2) {
+      delete_oldest();
+      continue;
+    }
+    log::warn_once(fmt::format(
+        "cannot set an eighth of --max-size aside in {}; the recording will stop while that disk is full",
+        system_error(path_, error).message));
+    break;
+  }
   return file;
 }
 

@@ -85,8 +85,10 @@ Status PartWriter::start_part() {
   deflateReset(stream_.get());
   BlockEncoder block;
   block.add(header_);
-  header_.part++;
-  return compress(preamble() + block.take(), Z_SYNC_FLUSH);
+  Status status = compress(preamble() + block.take(), Z_SYNC_FLUSH);
+  // A reader would take a number that was never written for a part that has been deleted.
+  if (status) header_.part++;
+  return status;
 }
 
 Status PartWriter::rotate() {

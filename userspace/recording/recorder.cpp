@@ -49,7 +49,8 @@ struct Recorder::Shared {
         result = block != nullptr ? writer.write(block->bytes, *block->opening) : writer.close();
         if (was_writing && !result && block != nullptr)
           log::warn("the recording has stopped: " + result.error().message);
-        if (!was_writing && result) log::info("the recording goes on");
+        if (!was_writing && result)
+          log::info("the recording goes on, without what happened while it could not be written");
       }
       lock.lock();
       if (!result && block != nullptr && writer.resumes()) {
@@ -196,8 +197,10 @@ Status Recorder::finish(const Progress& progress, const Ending& ending) {
   std::unique_lock lock(shared_->mutex);
   shared_->closing = true;
   shared_->changed.notify_all();
-  if (shared_->changed.wait_for(lock, kLastWait, [&] { return shared_->closed; })) return shared_->status;
-  return Error{"writing has stalled, so its end is missing"};
+  if (!shared_->changed.wait_for(lock, kLastWait, [&] { return shared_->closed; }))
+    return Error{"writing has stalled, so its end is missing"};
+  unrecorded_ += std::exchange(shared_->unwritten_exchanges, 0);
+  return shared_->status;
 }
 
 }  // namespace dnstrace::recording

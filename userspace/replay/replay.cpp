@@ -55,6 +55,7 @@ class Replay::Source final : public RunListener {
     if (exchange.retry_of) renumber(*exchange.retry_of);
     for (RecordId& id : exchange.caused_by) renumber(id);
     for (NodeChange& change : exchange.changes) adopt(change);
+    if (!replay_.has_several_nodes_) return;
     for (Place& place : exchange.places)
       place.label = place.label == "node" ? run.name : place.label + " on " + run.name;
   }
@@ -265,13 +266,19 @@ std::vector<std::string> Replay::times_without_tracer(const Source& source) cons
     is_first &= start_of(*other) >= start;
     if (start_of(*other) > start) next = std::min(next.value_or(Time::max()), start_of(*other));
   }
+  const bool was_stopped = source.reader.ending().has_value();
   std::vector<std::string> times;
   if (is_first && window.since != Time::min() && window.since < start)
     times.push_back(fmt::format("the time before {}, where its history begins", rfc3339(start)));
   if (next && *next >= window.since && end <= window.until)
-    times.push_back(fmt::format("from {} to {}, when dnstrace did not run", rfc3339(end), rfc3339(*next)));
+    times.push_back(fmt::format("from {} to {}, when dnstrace did not run{}", rfc3339(end), rfc3339(*next),
+                                was_stopped ? "" : " or could not write"));
   if (!next && end < window.until && end + kStillRunning < monotonic_now() + wall_clock_offset())
-    times.push_back(fmt::format("the time after {}, where its history ends", rfc3339(end)));
+    times.push_back(fmt::format(
+        "the time after {}, where its history ends{}", rfc3339(end),
+        was_stopped
+            ? ""
+            : " abruptly: its tracer was killed, the disk was full, or this is a copy made while it ran"));
   return times;
 }
 
@@ -281,14 +288,16 @@ void Replay::sum_up() {
     const RunReader& reader = source->reader;
     const recording::Progress& first = reader.first_progress();
     const recording::Progress& last = reader.progress();
+    // On a full disk, a run's first part begins late.
+    const bool has_start = source->run.parts.begin()->first == 0;
     const recording::Header& header = source->run.header;
     const recording::Ending ending =
         reader.ending().value_or(recording::Ending{last.now, header.blind_spots});
-    const std::string prefix = joiner_ ? source->run.name + ": " : "";
+    const std::string prefix = has_several_nodes_ ? source->run.name + ": " : "";
     const auto not_seen = [&](const std::string& words) { add_once(summary_.blind_spots, prefix + words); };
     end_ = std::max(end_, ending.now + source->wall_offset());
     if (first.now != Time()) start = std::min(start, first.now + source->wall_offset());
-    summary_.lost_events += last.lost_events - first.lost_events;
+    summary_.lost_events += last.lost_events - (has_start ? 0 : first.lost_events);
     for (const std::string& spot : ending.blind_spots)
       holds(kStandbyBlindSpots, spot) ? static_cast<void>(add_once(summary_.blind_spots, spot))
                                       : not_seen(spot);
@@ -296,11 +305,11 @@ void Replay::sum_up() {
     if (summary_.command_status.value_or(0) == 0 && ending.command_status)
       summary_.command_status = ending.command_status;
 
-    const uint64_t unrecorded = last.unrecorded - first.unrecorded;
+    const uint64_t unrecorded = last.unrecorded - (has_start ? 0 : first.unrecorded);
     if (unrecorded > 0)
       not_seen(counted(unrecorded, "exchange", "exchanges") + " that the disk was too slow or too full for");
     if (header.filtered) not_seen("what the filters of the recording left out");
-    if (source->run.parts.begin()->first > 0) not_seen("the start of the recording, which is in older parts");
+    if (!has_start) not_seen("the start of the recording, which is in older parts");
     if (reader.has_hole()) not_seen("some of the recording, between two of its parts");
     const bool lacks_end = !reader.ending() && !header.is_history;
     if (lacks_end) not_seen("the end of the recording");
