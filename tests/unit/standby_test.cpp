@@ -1,3 +1,4 @@
+#include "output/path_text.h"
 #include "pipeline_fixture.h"
 #include "relate/incidents.h"
 #include "session/wakefulness.h"
@@ -31,6 +32,11 @@ class Standby : public PipelineFixture {
     wait(1s);
     pipeline.on_path_hooked(true, now);
     wait(4s);
+  }
+
+  void change_rules(std::string detail) {
+    now += 1ms;
+    pipeline.on_change({.time = now, .earliest = now, .object = "ruleset", .detail = std::move(detail)});
   }
 
   std::vector<std::string> late_verdicts() {
@@ -94,6 +100,43 @@ TEST_F(Standby, AFirstTryKeepsItsOwnVerdictIfTheRetryEndsElsewhere) {
   PacketEvent retry = query_on_node(2);
   drop(retry, kNode, "QDISC_DROP", "__dev_queue_xmit");
   EXPECT_THAT(late_verdicts(), ElementsAre("dropped queue-drop", "dropped kernel-drop"));
+}
+
+TEST_F(Standby, AFirstTryIsNotBlamedOnWhatChangedAfterIt) {
+  drop_first_try("QDISC_DROP", "__dev_queue_xmit");
+  wake();
+  pipeline.on_change({.time = now, .earliest = now, .object = "link", .action = "changed"});
+  PacketEvent retry = query_on_node(2);
+  drop(retry, kNode, "QDISC_DROP", "__dev_queue_xmit");
+  ASSERT_THAT(late_verdicts(), ElementsAre("dropped queue-drop", "dropped kernel-drop"));
+  EXPECT_EQ(exchanges[0].changes.size(), 1U);
+  EXPECT_THAT(exchanges[1].changes, testing::IsEmpty());
+}
+
+TEST_F(Standby, AFailureThatIsHeldEndsWithTheFirstAnswerAfterIt) {
+  drop_first_try("NETFILTER_DROP", "nft_do_chain");
+  wake();
+  for (const char* change : {"the mending", "an unrelated one"}) {
+    change_rules(change);
+    deliver_query(2);
+    deliver_reply(2);
+    wait(1s);
+  }
+  wait(10s);
+  deliver_query(3);
+  deliver_reply(3);
+  ASSERT_THAT(late_verdicts(), ElementsAre("answered", "answered", "dropped kernel-drop", "answered"));
+  EXPECT_THAT(exchanges[2].answered_since, ElementsAre(exchanges[0].start));
+  ASSERT_EQ(recoveries.size(), 1U);
+  EXPECT_EQ(recoveries[0].changes.at(0).detail, "the mending");
+}
+
+TEST_F(Standby, ATranslationIsNotPutWhereItWasOnlyNoticed) {
+  drop_first_try("NETFILTER_DROP", "nft_do_chain");
+  ASSERT_THAT(late_verdicts(), ElementsAre("dropped kernel-drop"));
+  const PathLine line = describe_path(exchanges[0], false).at(1);
+  EXPECT_THAT(line.words, HasSubstr("DNAT to"));
+  EXPECT_EQ(line.place, "on the way");
 }
 
 TEST_F(Standby, AFirstTryJoinsTheIncidentOfARetryThatComesTooLateToExplainIt) {

@@ -332,7 +332,7 @@ bool UdpTracker::is_conclusive(const Query& query) {
   // On standby, a drop that nothing is known of may be that of a copy.
   const Hop& latest = (query.reply.empty() ? query.request : query.reply).latest();
   if (latest.step == Step::drop && !latest.has_reason && latest.drop_kind == DropKind::other &&
-      !query.reply.delivered() && was_on_standby(query))
+      latest.route_error == 0 && !query.reply.delivered() && was_on_standby(query))
     return false;
   if (!query.reply.empty()) return reply_arrived(query) || query.reply.every_copy_dropped();
   return (query.request.every_copy_dropped() && !query.request.taken_from_queue()) ||

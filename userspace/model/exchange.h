@@ -128,6 +128,8 @@ struct Exchange {
   std::vector<Place> places;
   std::vector<Frame> frames;            // only for a recording
   std::vector<std::string_view> stack;  // at the drop, with --stack
+  // Of a failure: when its client got what it had failed to get, before the failure was reported.
+  std::vector<Time> answered_since;
   // Only in a report: the client's node, and those of the exchanges that were joined to this one.
   std::vector<std::string> nodes;
   std::vector<RecordId> joined;

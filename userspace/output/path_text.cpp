@@ -143,10 +143,11 @@ std::vector<PathLine> describe_path(const Exchange& exchange, bool every_hook) {
     const std::string place = own != nullptr ? printable(own->label) : "";
     const Duration offset = hop.time - exchange.start;
     if (!every_hook && before != nullptr && hop.step != Step::hook) {
+      const bool is_way_unseen = exchange.on_standby && before->netns != hop.netns;
       for (std::string& words : describe_nat(
                *before, hop,
                hop.node == 0 && before->tuple.dst == exchange.target.endpoint ? exchange.nat_chain : ""))
-        lines.push_back({offset, place, false, std::move(words)});
+        lines.push_back({offset, is_way_unseen ? "on the way" : place, false, std::move(words)});
     }
     if (hop.step != Step::hook) before = &hop;
     if (!every_hook && !is_last && (hop.step == Step::tc_ingress || hop.step == Step::tc_egress)) continue;

@@ -102,7 +102,7 @@ inline constexpr auto kFields<Exchange> =
                &Exchange::finding, &Exchange::ignored, &Exchange::client, &Exchange::target,
                &Exchange::backend, &Exchange::next_hop, &Exchange::nat_chain, &Exchange::dns,
                &Exchange::probe, &Exchange::where, &Exchange::places, &Exchange::stack, &Exchange::hops,
-               &Exchange::frames, &Exchange::doubt, &Exchange::on_standby);
+               &Exchange::frames, &Exchange::doubt, &Exchange::on_standby, &Exchange::answered_since);
 template <>
 inline constexpr auto kFields<Finding> = std::tuple(&Finding::cause, &Finding::confidence,
                                                     &Finding::explanation, &Finding::confirm, &Finding::fix,

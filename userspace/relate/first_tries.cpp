@@ -22,8 +22,7 @@ bool has_failed_alike(const Exchange& first, const Exchange& retry) {
   if (retry.start < first.start || retry.start - first.start > FirstTries::kRetryWithin * 2 ||
       retry.kind != first.kind || retry.protocol != first.protocol ||
       retry.client.netns != first.client.netns ||
-      retry.client.endpoint.address != first.client.endpoint.address ||
-      any_of(retry.changes, [&](const NodeChange& change) { return change.earliest > first.start; }))
+      retry.client.endpoint.address != first.client.endpoint.address)
     return false;
   const Hop &seen = first.where, &again = retry.where;
   if (first.outcome == Outcome::lost) {
@@ -48,28 +47,40 @@ void take_verdict_of(const Exchange& retry, Exchange& first) {
 
 }  // namespace
 
+// What changed in between may be what the retry met.
+bool FirstTries::explains(const Exchange& retry, const Exchange& first) const {
+  return has_failed_alike(first, retry) && !timeline_.has_changed_since(first.start, retry);
+}
+
+void FirstTries::note_answer(const Request& answered) {
+  for (auto& [failure, wanted] : held_) {
+    if (failure.answered_since.empty() && answered.mends(wanted)) failure.answered_since = {answered.time};
+  }
+}
+
 void FirstTries::add(Exchange&& exchange) {
+  if (!held_.empty() && exchange.is_answered()) note_answer(Request::of(exchange));
   if (!exchange.failed()) return output_(std::move(exchange));
   if (!exchange.on_standby) return add_traced_failure(std::move(exchange));
   if (!awaits_retry(exchange)) return output_(std::move(exchange));
-  const Exchange* retry =
-      first_of(retries_, [&](const Exchange& each) { return has_failed_alike(exchange, each); });
+  const Exchange* retry = first_of(retries_, [&](const Exchange& each) { return explains(each, exchange); });
   if (retry != nullptr) take_verdict_of(*retry, exchange);
   if (retry != nullptr || held_.size() >= kMostFirstTries) return output_(std::move(exchange));
-  on_hold_(held_.emplace_back(std::move(exchange)));
+  const Request wanted = Request::wanted_by(exchange);
+  on_hold_(held_.emplace_back(Held{std::move(exchange), wanted}).failure);
 }
 
 void FirstTries::add_traced_failure(Exchange&& failure) {
-  std::list<Exchange> explained;
+  std::list<Held> explained;
   for (auto next = held_.begin(); next != held_.end();) {
     const auto first = next++;
-    if (!has_failed_alike(*first, failure)) continue;
-    take_verdict_of(failure, *first);
+    if (!explains(failure, first->failure)) continue;
+    take_verdict_of(failure, first->failure);
     explained.splice(explained.end(), held_, first);
   }
   if (!explained.empty() && retries_.size() < kMostRetries) retries_.push_back(failure);
   output_(std::move(failure));
-  for (Exchange& first : explained) output_(std::move(first));
+  for (Held& first : explained) output_(std::move(first.failure));
 }
 
 void FirstTries::on_tick(Time now, bool last_call) {
@@ -77,8 +88,8 @@ void FirstTries::on_tick(Time now, bool last_call) {
   std::erase_if(retries_, [&](const Exchange& retry) { return retry.start < due; });
   for (auto next = held_.begin(); next != held_.end();) {
     const auto first = next++;
-    if (first->start >= due) continue;
-    output_(std::move(*first));
+    if (first->failure.start >= due) continue;
+    output_(std::move(first->failure));
     held_.erase(first);
   }
 }

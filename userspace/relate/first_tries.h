@@ -5,7 +5,8 @@
 #include <functional>
 #include <list>
 
-#include "model/exchange.h"
+#include "relate/timeline.h"
+#include "relate/victims.h"
 
 namespace dnstrace {
 
@@ -17,25 +18,34 @@ class FirstTries {
   // glibc and Go try again after five seconds.
   static constexpr Duration kRetryWithin = 6s;
 
-  FirstTries(Duration timeout, Output output, Notice on_hold)
-      : timeout_(timeout), output_(std::move(output)), on_hold_(std::move(on_hold)) {}
+  // `timeline` must outlive it.
+  FirstTries(Duration timeout, const Timeline& timeline, Output output, Notice on_hold)
+      : timeout_(timeout), timeline_(timeline), output_(std::move(output)), on_hold_(std::move(on_hold)) {}
 
   // Any exchange. Most pass straight through.
   void add(Exchange&& exchange);
   void on_tick(Time now, bool last_call);
   // When the first of those that it holds would have timed out.
-  Time holds_since() const { return held_.empty() ? Time::max() : held_.front().start + timeout_; }
+  Time holds_since() const { return held_.empty() ? Time::max() : held_.front().failure.start + timeout_; }
   bool holds_any_before(Time time) const {
-    return any_of(held_, [&](const Exchange& held) { return held.start < time; });
+    return any_of(held_, [&](const Held& held) { return held.failure.start < time; });
   }
 
  private:
+  struct Held {
+    Exchange failure;
+    Request wanted;
+  };
+
+  bool explains(const Exchange& retry, const Exchange& first) const;
+  void note_answer(const Request& answered);
   void add_traced_failure(Exchange&& failure);
 
   Duration timeout_;
+  const Timeline& timeline_;
   Output output_;
   Notice on_hold_;
-  std::list<Exchange> held_;
+  std::list<Held> held_;
   // Those that have explained a first try. Others of the same moment may still have to time out.
   std::deque<Exchange> retries_;
 };

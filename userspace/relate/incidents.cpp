@@ -156,7 +156,8 @@ void Incidents::note_failure(Tracked& tracked, const Exchange& failure) {
   tracked.incident.first_seen = std::min(tracked.incident.first_seen, failure.start);
   tracked.incident.last_seen = std::max(tracked.incident.last_seen, failure.start);
   victims_.add(tracked.handle, failure);
-  for (const Time time : answers_.mending(failure)) note_answer(tracked, time);
+  for (const Time time : failure.answered_since) note_answer(tracked, time);
+  for (const Time time : answers_since(failure)) note_answer(tracked, time);
 }
 
 void Incidents::add_failure(Exchange& failure, bool counts) {

@@ -24,6 +24,8 @@ class Incidents {
   void add_failure(Exchange& failure, bool counts);
   // Returns whether an incident's end rests on this answer, so that a recording must keep it.
   bool add_answer(const Request& answered);
+  // Of the latest answers, the times of those that got what it had failed to get.
+  std::vector<Time> answers_since(const Exchange& failure) const { return answers_.mending(failure); }
   // For a recording that lacks the answer itself, or what its changes touched.
   void add(const Recovery& recovery, bool stands_for_answer);
 

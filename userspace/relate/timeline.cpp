@@ -9,7 +9,17 @@ constexpr size_t kMostRuns = 1024;
 constexpr Duration kJustBefore = 15s;
 constexpr Duration kRunEndsAfter = 60s;
 
+void give_changes(Exchange& failure, const std::vector<NodeChange>& changes) {
+  failure.changes = changes;
+  for (const NodeChange& change : changes) failure.caused_by.push_back(change.id);
+}
+
 }  // namespace
+
+bool Timeline::has_changed_since(Time time, const Exchange& failure) const {
+  return any_of(changes_.between(time, failure.start, failure),
+                [&](const NodeChange& change) { return change.earliest > time; });
+}
 
 void Timeline::add(Exchange& exchange) {
   if (exchange.ignored || (runs_.empty() && !exchange.failed())) return;
@@ -28,16 +38,21 @@ void Timeline::add(Exchange& exchange) {
   const bool broke_again = run.answered && *run.answered < exchange.start &&
                            !changes_.between(*run.answered, exchange.start, exchange).empty();
   const bool is_alike = run.failures > 0 && FailureKey::of(run.sample) == FailureKey::of(exchange);
+  // It was held for a retry, and a later failure has begun a run of its own meanwhile.
+  if (!is_alike && exchange.on_standby && run.failures > 0 && exchange.start < run.first_failure)
+    return give_changes(exchange, changes_.between(exchange.start - kJustBefore, exchange.start, exchange));
   if (!is_alike || broke_again) run = {exchange, 0, exchange.start, exchange.start};
   run.failures++;
   run.last_failure = std::max(run.last_failure, exchange.start);
   if (run.answered < run.last_failure) run.answered.reset();
+  for (const Time time : exchange.answered_since) {
+    if (time >= run.last_failure) run.answered = std::min(run.answered.value_or(time), time);
+  }
   // Some changes are noticed a second late, so the first few failures each look again.
   if (run.failures == 1 || exchange.start - run.first_failure < 2s) {
     run.sample.changes = changes_.between(run.first_failure - kJustBefore, run.first_failure, exchange);
   }
-  exchange.changes = run.sample.changes;
-  for (const NodeChange& change : exchange.changes) exchange.caused_by.push_back(change.id);
+  give_changes(exchange, run.sample.changes);
 }
 
 std::vector<Recovery> Timeline::take_recoveries(Time now, bool last_call) {

@@ -13,15 +13,6 @@ uint64_t mixed(std::initializer_list<uint64_t> parts) {
   return hash;
 }
 
-// Without the backend or the question, where any will do.
-Request wanted_by(const Exchange& failure) {
-  Request request = Request::of(failure);
-  if (failure.backend.endpoint == failure.target.endpoint) request.backend = 0;
-  // A server may fail some names and answer others.
-  if (failure.outcome != Outcome::answered && failure.outcome != Outcome::unanswered) request.question = 0;
-  return request;
-}
-
 bool is_later_with_same_question(const Request& answered, const Request& failed) {
   return answered.time >= failed.time && (failed.question == 0 || failed.question == answered.question);
 }
@@ -42,19 +33,31 @@ Request Request::of(const Exchange& exchange) {
           exchange.start};
 }
 
+Request Request::wanted_by(const Exchange& failure) {
+  Request request = of(failure);
+  if (failure.backend.endpoint == failure.target.endpoint) request.backend = 0;
+  // A server may fail some names and answer others.
+  if (failure.outcome != Outcome::answered && failure.outcome != Outcome::unanswered) request.question = 0;
+  return request;
+}
+
+bool Request::mends(const Request& wanted) const {
+  return flow == wanted.flow && is_later_with_same_question(*this, wanted) &&
+         (wanted.backend == 0 || wanted.backend == backend);
+}
+
 std::vector<Time> RecentAnswers::mending(const Exchange& failure) const {
-  const Request failed = wanted_by(failure);
+  const Request failed = Request::wanted_by(failure);
   std::vector<Time> times;
   for (const Request& answered : slots_[failed.flow % slots_.size()].answers) {
-    if (answered.flow == failed.flow && is_later_with_same_question(answered, failed) &&
-        (failed.backend == 0 || failed.backend == answered.backend))
-      times.push_back(answered.time);
+    if (answered.mends(failed)) times.push_back(answered.time);
   }
   return times;
 }
 
 void Victims::add(Owner owner, const Exchange& failure) {
-  add({owner, wanted_by(failure), reached_server(failure) || failure.outcome == Outcome::unanswered});
+  add({owner, Request::wanted_by(failure),
+       reached_server(failure) || failure.outcome == Outcome::unanswered});
 }
 
 void Victims::add(const Victim& victim) {

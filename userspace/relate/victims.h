@@ -18,6 +18,10 @@ struct Request {
   Time time{};
 
   static Request of(const Exchange& exchange);
+  // Without the backend or the question, where any will do.
+  static Request wanted_by(const Exchange& failure);
+  // Whether this one, which was answered, got what the other had failed to get.
+  bool mends(const Request& wanted) const;
 };
 
 // Whether the request is known to have come as far as its server's namespace.

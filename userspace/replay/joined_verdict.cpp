@@ -133,6 +133,7 @@ void shift(Exchange& exchange, Duration offset) {
   exchange.end += offset;
   exchange.where.time += offset;
   for (Hop& hop : exchange.hops) hop.time += offset;
+  for (Time& time : exchange.answered_since) time += offset;
   for (NodeChange& change : exchange.changes) shift(change, offset);
 }
 

@@ -33,7 +33,10 @@ Pipeline::Pipeline(VerdictSettings settings, NodeState& node, Output output)
             return correlator_.forwarding().open_query(question, netns).has_value();
           },
           [this](Exchange&& exchange) {
-            if (exchange.failed()) output_.failure_seen(exchange);
+            if (exchange.failed()) {
+              output_.failure_seen(exchange);
+              note_answers_since(exchange);
+            }
             first_tries_.add(std::move(exchange));
           }) {}
 
@@ -173,7 +176,14 @@ void Pipeline::settle(Journey& journey, const Visibility& visibility) {
   related_.add(std::move(exchange), now_);
 }
 
+// A failures-only recording has passed over those answers, since nothing had failed yet.
+void Pipeline::note_answers_since(Exchange& failure) const {
+  for (const Time time : output_.answers_since(failure)) add_once(failure.answered_since, time);
+}
+
 void Pipeline::report(Exchange&& exchange) {
+  // More may have come while it was held for a retry.
+  if (exchange.on_standby && exchange.failed()) note_answers_since(exchange);
   advisor_.add(exchange);
   name_advisor_.add(exchange);
   timeline_.add(exchange);

@@ -29,6 +29,10 @@ class Pipeline final : public EventSink {
     std::function<void(const Exchange&)> failure_seen = [](const Exchange&) {};
     FirstTries::Notice failure_held = [](const Exchange&) {};
     std::function<void(const CountedAnswers&)> answers = [](const CountedAnswers&) {};
+    // When its client has lately got what it had failed to get.
+    std::function<std::vector<Time>(const Exchange&)> answers_since = [](const Exchange&) {
+      return std::vector<Time>();
+    };
   };
 
   Pipeline(VerdictSettings settings, NodeState& node, Output output);
@@ -80,6 +84,7 @@ class Pipeline final : public EventSink {
   void on_failed_call(SocketEvent event);
   bool is_known_resolver(const SocketEvent& event);
   void settle(Journey& journey, const Visibility& visibility);
+  void note_answers_since(Exchange& failure) const;
   void report(Exchange&& exchange);
   void release_held(Time now, bool last_call);
 
@@ -89,9 +94,9 @@ class Pipeline final : public EventSink {
   Knowledge knowledge_{settings_, node_};
   Correlator correlator_;
   RelatedExchanges related_;
-  FirstTries first_tries_{settings_.timeout, [this](Exchange&& exchange) { report(std::move(exchange)); },
-                          output_.failure_held};
   Timeline timeline_{settings_.timeout};
+  FirstTries first_tries_{settings_.timeout, timeline_,
+                          [this](Exchange&& exchange) { report(std::move(exchange)); }, output_.failure_held};
   Advisor advisor_;
   NameAdvisor name_advisor_{knowledge_};
   DnsServers dns_servers_{node_, output_.dns_pod};

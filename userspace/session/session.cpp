@@ -1,11 +1,13 @@
 #include "session/session.h"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <thread>
 
 #include <cerrno>
 
+#include "base/log.h"
 #include "kernel/host.h"
 #include "session/pod_filters.h"
 
@@ -41,7 +43,8 @@ Session::Session(Settings settings, LiveNode& node)
                  [this](NetnsId netns, bool serves) { tracer().follow_handshakes(netns, serves); },
                  [this](const Exchange& failure) { note_failure(failure); },
                  [this](const Exchange& failure) { record_held(failure); },
-                 [this](const CountedAnswers& answers) { report(answers); }}) {
+                 [this](const CountedAnswers& answers) { report(answers); },
+                 [this](const Exchange& failure) { return incidents_.answers_since(failure); }}) {
   summary_.expect(settings_.selection.expected);
 }
 
@@ -200,6 +203,9 @@ Status Session::finish(std::optional<int> command_status) {
   summary_.elapsed = now - started_;
   summary_.command_status = command_status;
   const Status status = recording_ ? recording_->finish(summary_, now) : Status();
+  if (const uint64_t count = recording_ ? recording_->unrecorded() : 0; count > 0)
+    log::warn(fmt::format("the recording lacks {} that the disk was too slow or too full for",
+                          counted(count, "exchange", "exchanges")));
   report_incidents(true);
   incidents_.fill(summary_);
   return status ? status : callers_error("the recording is not whole: ", status.error());

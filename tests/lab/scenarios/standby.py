@@ -160,6 +160,21 @@ def standby_table_full(lab: Lab) -> None:
         check_record(tracer.summary(), {"outcomes": {"answered": 12}, "failed": 0})
 
 
+@scripted("on standby, a dropped query is not blamed on a rule that came after it", core=True)
+def standby_later_rule(lab: Lab) -> None:
+    with lab.standby(*NODE1) as tracer:
+        since = time.time()
+        with DROP():
+            assert not query(patience=0.5)()
+            tracer.record(since, type="standby", state="awake")
+            removed = time.time()
+        tracer.record(removed, type="node-change", object="ruleset")
+        with iptables("node1", "-A FORWARD -p udp -m comment --comment later -j DROP")():
+            assert not query(patience=0.5)()
+            records = sorted(tracer.exchanges(2, since, 20), key=start_of)
+    check(records, [failed("dropped", "kernel-drop"), failed("dropped", "firewall-rule", evidence__comment="later")])
+
+
 def lone(name: str, about: str, fault: Fault, traffic: Traffic, expected: Expectation, view: tuple[str, ...] = NODE1,
          core: bool = False) -> None:
     @scripted(f"on standby, {about}, once, and gets what its evidence supports", name=f"standby-lone-{name}", core=core,
@@ -188,6 +203,8 @@ lone("answer-dropped", "a rule drops a masqueraded answer",
      query(server=UPSTREAM, name=OUTSIDE_NAME),
      failed("dropped", "kernel-drop", where__leg="reply", client__address=CLIENT.address))
 lone("not-sent", "a send fails", without_route("client", "default via 169.254.1.1"), query(), failed("not-sent", "no-route"))
+lone("no-route", "a route refuses a query", route("node1", f"blackhole {DNS2.address}"), query(),
+     failed("dropped", "kernel-drop", explanation=has("routing refused it"), confirm=has(f"ip route get {DNS2.address}")))
 lone("silent", "a server on the node stays silent", dnsmasq_frozen(DNS1.name), query(server=LOCAL_SERVICE),
      failed("unanswered", "server-silent", backend__address=DNS1.address))
 lone("no-way-back", "a server on the node cannot send its answer", route(DNS1.name, f"unreachable {CLIENT.address}"),

@@ -43,6 +43,11 @@ Finding observed_drop(const Case& facts, const Fate& fate) {
     finding.confirm = facts.command_in(drop.netns, "nft -a list ruleset");
     finding.fix =
         "look for a rule or policy whose counter rises, in iptables-legacy too, and at 'conntrack -S'";
+  } else if (drop.route_error != 0) {
+    finding.explanation += ": routing refused it";
+    finding.confirm = facts.command_in(drop.netns, "ip route get " + drop.tuple.dst.address.to_string());
+    finding.fix =
+        "look for a missing, blackhole or unreachable route to that address, and check that forwarding is on";
   }
   return finding;
 }
