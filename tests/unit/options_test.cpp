@@ -32,6 +32,7 @@ TEST(Options, AnOptionIsNotTakenForTheValueThatAnotherLacks) {
               testing::HasSubstr("--history: its FOLDER is missing"));
   EXPECT_THAT(parse_options({"trace", "-w", "-v"}).error().message,
               testing::HasSubstr("--write: its FILE is missing"));
+  EXPECT_FALSE(parse_options({"--history", "--max-size=200M"}));
   EXPECT_TRUE(parse_options({"-w", "-"}));
   EXPECT_TRUE(parse_options({"report", "file", "--since", "-2h"}));
 }

@@ -177,7 +177,8 @@ class Parser {
     const auto take = [&command, flag, value_name, set = std::move(set)](const CLI::results_t& values) {
       for (const std::string& value : values) {
         // As when a script's variable is empty.
-        if (value.starts_with('-') && command.get_option_no_throw(value) != nullptr)
+        if (value.starts_with('-') &&
+            command.get_option_no_throw(value.substr(0, value.find('='))) != nullptr)
           throw CLI::ValidationError(
               flag, fmt::format("its {} is missing, since {} is an option", value_name, value));
         if (const Status status = set(value); !status)
