@@ -81,6 +81,7 @@ class NodeWithCopy : public FakeNode {
     RuleWalk walk =
         copy_.with_service(ip("10.96.0.10"), endpoint("10.0.0.1:53")).walk_rules(netns, query, since);
     walk.whole = since <= kCopiedAt;
+    walk.oldest_copy = kCopiedAt;
     return walk;
   }
 
@@ -98,7 +99,9 @@ TEST(Services, AnOldCopyOfTheRulesDoesNotServeALaterQuery) {
     };
     services.note_time(Time(12s));
     node.is_resting = was_resting;
-    EXPECT_TRUE(for_query_at(9s)->complete) << was_resting;
+    const auto for_first = for_query_at(8s);
+    EXPECT_TRUE(for_first->complete) << was_resting;
+    EXPECT_EQ(for_query_at(9s), for_first) << was_resting;
     node.is_resting = false;
     EXPECT_THAT(for_query_at(11s)->backends, testing::ElementsAre(endpoint("10.0.0.2:53"))) << was_resting;
   }

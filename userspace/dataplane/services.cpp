@@ -53,6 +53,7 @@ Service Services::read_rules(NetnsId node, bool local, Protocol protocol, const 
   const RuleWalk translations = node_.walk_rules(node, query, since);
   // The large chain that all Services share may be old: it has served once it leads to this one.
   Service service{.complete = translations.whole};
+  if (translations.oldest_copy != Time::max()) service.read_at = translations.oldest_copy;
   bool has_catch_all = false;
   for (const RuleMatch& match : translations.matches) {
     if (match.action != RuleMatch::Action::dnat) continue;
@@ -88,11 +89,11 @@ std::shared_ptr<const Service> Services::find(NetnsId node, bool local, Protocol
   if (!service || read_at < since) {
     const Time now = read_at = std::max(now_, since);
     Service fresh = read(node, local, protocol, address, now);
-    // A large table rests between reads. Its last copy may do for this query, though not for later ones.
+    // A large table rests between reads. Its last copy will do for the queries that came before it.
     if (!fresh.complete && since < now) {
       if (Service older = read(node, local, protocol, address, since); older.complete) {
+        read_at = std::clamp(older.read_at, since, now);
         fresh = std::move(older);
-        read_at = since;
       }
     }
     fresh.read_at = now;

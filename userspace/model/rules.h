@@ -98,8 +98,9 @@ struct RuleMatch {
 
 struct RuleWalk {
   std::vector<RuleMatch> matches;
-  bool whole = true;    // every chain on the way was read, and none changed meanwhile
-  bool current = true;  // and no older copy stood in for a large one
+  bool whole = true;               // every chain on the way was read, and none changed meanwhile
+  bool current = true;             // and no older copy stood in for a large one
+  Time oldest_copy = Time::max();  // when the oldest that stood in for anything was read
 };
 
 }  // namespace dnstrace

@@ -81,6 +81,7 @@ class Ruleset::Reading final : public RuleSource {
 
   bool whole = true;
   bool current = true;
+  Time oldest_copy = Time::max();
 
  private:
   template <typename T, typename Read>
@@ -90,6 +91,7 @@ class Ruleset::Reading final : public RuleSource {
     const Time started = monotonic_now();
     if (started < copy.rests_until) {
       current &= copy.read_at >= since_;
+      oldest_copy = std::min(oldest_copy, copy.read_at);
       return copy.value;
     }
     auto items = read();
@@ -113,7 +115,10 @@ class Ruleset::Reading final : public RuleSource {
 
   std::shared_ptr<const LegacyChains> legacy(const Table& table) {
     Copy<LegacyChains>& copy = ruleset_.legacy_[table];
-    if (copy.read_at >= since_) return copy.value;
+    if (copy.read_at >= since_) {
+      oldest_copy = std::min(oldest_copy, copy.read_at);
+      return copy.value;
+    }
     const Time started = monotonic_now();
     if (started < copy.rests_until) {
       whole = false;  // the copy holds every chain
@@ -172,6 +177,7 @@ RuleWalk Ruleset::walk(const Netns& netns, const RuleQuery& query, Time since) {
     walk_chain(reading, chain.table, chain.name, query, walk, chain.policy_drops);
   }
   walk.whole &= reading.whole;
+  walk.oldest_copy = reading.oldest_copy;
   walk.current = walk.whole && reading.current;
   for (RuleMatch& match : walk.matches) {
     if (!walk.current) match.has_counted.reset();
