@@ -86,8 +86,8 @@ Status PartWriter::start_part() {
   BlockEncoder block;
   block.add(header_);
   Status status = compress(preamble() + block.take(), Z_SYNC_FLUSH);
-  // A reader would take a number that was never written for a part that has been deleted.
-  if (status) header_.part++;
+  // A number that is left out shows a reader a gap, but without the first it would look for an older part.
+  if (status || header_.part > 0) header_.part++;
   return status;
 }
 

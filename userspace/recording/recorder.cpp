@@ -34,7 +34,7 @@ struct Recorder::Shared {
   bool closing = false;
   bool closed = false;
   Status status;
-  // Of a writer that resumes, since they were last taken.
+  // Since they were last taken.
   uint64_t unwritten_exchanges = 0;
   bool has_unwritten_blocks = false;
 
@@ -53,7 +53,7 @@ struct Recorder::Shared {
           log::info("the recording goes on, without what happened while it could not be written");
       }
       lock.lock();
-      if (!result && block != nullptr && writer.resumes()) {
+      if (!result && block != nullptr) {
         unwritten_exchanges += block->exchanges;
         has_unwritten_blocks = true;
       }

@@ -271,8 +271,8 @@ std::vector<std::string> Replay::times_without_tracer(const Source& source) cons
   if (is_first && window.since != Time::min() && window.since < start)
     times.push_back(fmt::format("the time before {}, where its history begins", rfc3339(start)));
   if (next && *next >= window.since && end <= window.until)
-    times.push_back(fmt::format("from {} to {}, when dnstrace did not run{}", rfc3339(end), rfc3339(*next),
-                                was_stopped ? "" : " or could not write"));
+    times.push_back(fmt::format("from {} to {}, when dnstrace did not run or could not write", rfc3339(end),
+                                rfc3339(*next)));
   if (!next && end < window.until && end + kStillRunning < monotonic_now() + wall_clock_offset())
     times.push_back(fmt::format(
         "the time after {}, where its history ends{}", rfc3339(end),
