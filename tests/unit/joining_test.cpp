@@ -129,6 +129,20 @@ TEST_F(Joining, TheAnswerThatEndsAnIncidentCountsThoughItIsJoinedBeforeTheFailur
   }
 }
 
+TEST_F(Joining, AnAnswerToAnotherNameDoesNotEndTheSilenceThatTheFarNodeShows) {
+  for (const bool is_silence : {false, true}) {
+    on_a.clear();
+    on_b.clear();
+    Exchange& own = sent(30s, 1, false, 77);
+    own.target = own.backend = {wire.dst};
+    own.answered_since = {own.start + 1s};
+    came(30s, 1, is_silence ? "server-silent" : "firewall-rule", 77).outcome =
+        is_silence ? Outcome::unanswered : Outcome::dropped;
+    verdicts();
+    EXPECT_EQ(play({"a", "b"}).summary.incidents.at(0).is_open(), is_silence);
+  }
+}
+
 TEST_F(Joining, RetriesThatLookAlikeAreToldApartOnceTheClocksAreKnown) {
   a.failures_only = b.failures_only = true;
   share_a_healthy_exchange();

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "model/names.h"
+#include "relate/victims.h"
 
 namespace dnstrace {
 namespace {
@@ -161,9 +162,17 @@ bool join(Exchange& own, Exchange&& other, const ClockOffset& to_other) {
   const Time replied_by =
       other.hops.back().time + (to_other.assumed ? aligned : to_other.doubt - to_other.offset);
   shift(other, to_other.exact ? 0s : aligned);
+  const Request wanted = own.answered_since.empty() ? Request() : Request::wanted_by(own);
   add_path(own, other);
   adopt_backend(own, other);
-  return take_verdict(own, other, replied_by < own.end, !to_other.assumed);
+  const bool is_taken = take_verdict(own, other, replied_by < own.end, !to_other.assumed);
+  // Its own node chose those answers, and the other may show that it takes more to mend the failure.
+  if (!own.answered_since.empty()) {
+    const Request now_wanted = Request::wanted_by(own);
+    if (now_wanted.question != wanted.question || now_wanted.backend != wanted.backend)
+      own.answered_since.clear();
+  }
+  return is_taken;
 }
 
 Tunnel encrypting_tunnel(const Exchange& exchange) {
