@@ -113,6 +113,23 @@ TEST_F(Standby, AFirstTryIsNotBlamedOnWhatChangedAfterIt) {
   EXPECT_THAT(exchanges[1].changes, testing::IsEmpty());
 }
 
+TEST_F(Standby, ACommitOfRulesAloneLeavesAFirstTryItsRetrysVerdictAndIsNotSaidToHaveBegunIt) {
+  change_rules("the fault");
+  drop_first_try("NETFILTER_DROP", "nft_do_chain");
+  wake();
+  change_rules("an unrelated one");
+  PacketEvent retry = query_on_node(2);
+  drop(retry, kNode, "NETFILTER_DROP", "nft_do_chain");
+  ASSERT_EQ(late_verdicts().size(), 2U);
+  const Finding first = exchanges[1].finding.value_or(Finding());
+  EXPECT_EQ(first.confidence, Confidence::inferred);
+  EXPECT_THAT(first.explanation, HasSubstr("some rules changed between the two"));
+  Incidents incidents(5s);
+  for (Exchange& each : exchanges) incidents.add_failure(each, true);
+  ASSERT_EQ(incidents.all().size(), 1U);
+  EXPECT_THAT(incidents.all()[0]->began_after, ElementsAre(testing::Field(&NodeChange::detail, "the fault")));
+}
+
 TEST_F(Standby, AFailureThatIsHeldEndsWithTheFirstAnswerAfterIt) {
   drop_first_try("NETFILTER_DROP", "nft_do_chain");
   wake();

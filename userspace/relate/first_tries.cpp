@@ -34,23 +34,29 @@ bool has_failed_alike(const Exchange& first, const Exchange& retry) {
          retry.backend.endpoint == first.backend.endpoint && site_of(again) == site_of(seen);
 }
 
-void take_verdict_of(const Exchange& retry, Exchange& first) {
-  if (!retry.finding) return;
-  const bool is_news = retry.cause() != first.cause();
+// Returns whether it did. `changes` came before the retry.
+bool take_verdict_of(const Exchange& retry, const std::vector<NodeChange>& changes, Exchange& first) {
+  if (!retry.finding || !has_failed_alike(first, retry)) return false;
+  const bool was_mended = any_of(first.answered_since, [&](Time time) { return time < retry.start; });
+  bool rules_changed = false;
+  for (const NodeChange& change : changes) {
+    if (change.earliest <= first.start) continue;
+    // The change may be what the retry met. But kube-proxy commits rules all day, so that alone shows little.
+    if (change.object != "ruleset" || was_mended) return false;
+    rules_changed = true;
+  }
+  const bool is_news = rules_changed || retry.cause() != first.cause();
   first.finding = retry.finding;
   first.outcome = retry.outcome;
   first.caused_by = {retry.id};
-  if (!is_news) return;
+  if (!is_news) return true;
   first.finding->confidence = Confidence::inferred;
   first.finding->explanation += "; that is the verdict of a later try, since this one came on standby";
+  if (rules_changed) first.finding->explanation += ", and some rules changed between the two";
+  return true;
 }
 
 }  // namespace
-
-// What changed in between may be what the retry met.
-bool FirstTries::explains(const Exchange& retry, const Exchange& first) const {
-  return has_failed_alike(first, retry) && !timeline_.has_changed_since(first.start, retry);
-}
 
 void FirstTries::note_answer(const Request& answered) {
   for (auto& [failure, wanted] : held_) {
@@ -63,29 +69,30 @@ void FirstTries::add(Exchange&& exchange) {
   if (!exchange.failed()) return output_(std::move(exchange));
   if (!exchange.on_standby) return add_traced_failure(std::move(exchange));
   if (!awaits_retry(exchange)) return output_(std::move(exchange));
-  const Exchange* retry = first_of(retries_, [&](const Exchange& each) { return explains(each, exchange); });
-  if (retry != nullptr) take_verdict_of(*retry, exchange);
-  if (retry != nullptr || held_.size() >= kMostFirstTries) return output_(std::move(exchange));
+  for (const Retry& retry : retries_) {
+    if (take_verdict_of(retry.failure, retry.changes_before, exchange)) return output_(std::move(exchange));
+  }
+  if (held_.size() >= kMostFirstTries) return output_(std::move(exchange));
   const Request wanted = Request::wanted_by(exchange);
   on_hold_(held_.emplace_back(Held{std::move(exchange), wanted}).failure);
 }
 
 void FirstTries::add_traced_failure(Exchange&& failure) {
+  if (held_.empty()) return output_(std::move(failure));
+  const std::vector<NodeChange> changes = timeline_.changes_before(failure);
   std::list<Held> explained;
   for (auto next = held_.begin(); next != held_.end();) {
     const auto first = next++;
-    if (!explains(failure, first->failure)) continue;
-    take_verdict_of(failure, first->failure);
-    explained.splice(explained.end(), held_, first);
+    if (take_verdict_of(failure, changes, first->failure)) explained.splice(explained.end(), held_, first);
   }
-  if (!explained.empty() && retries_.size() < kMostRetries) retries_.push_back(failure);
+  if (!explained.empty() && retries_.size() < kMostRetries) retries_.push_back({failure, changes});
   output_(std::move(failure));
   for (Held& first : explained) output_(std::move(first.failure));
 }
 
 void FirstTries::on_tick(Time now, bool last_call) {
   const Time due = last_call ? Time::max() : now - kRetryWithin - timeout_ - kGrace;
-  std::erase_if(retries_, [&](const Exchange& retry) { return retry.start < due; });
+  std::erase_if(retries_, [&](const Retry& retry) { return retry.failure.start < due; });
   for (auto next = held_.begin(); next != held_.end();) {
     const auto first = next++;
     if (first->failure.start >= due) continue;

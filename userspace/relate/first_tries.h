@@ -37,7 +37,10 @@ class FirstTries {
     Request wanted;
   };
 
-  bool explains(const Exchange& retry, const Exchange& first) const;
+  struct Retry {
+    Exchange failure;
+    std::vector<NodeChange> changes_before;
+  };
   void note_answer(const Request& answered);
   void add_traced_failure(Exchange&& failure);
 
@@ -47,7 +50,7 @@ class FirstTries {
   Notice on_hold_;
   std::list<Held> held_;
   // Those that have explained a first try. Others of the same moment may still have to time out.
-  std::deque<Exchange> retries_;
+  std::deque<Retry> retries_;
 };
 
 }  // namespace dnstrace

@@ -184,6 +184,10 @@ void Incidents::add_failure(Exchange& failure, bool counts) {
        reached_server(failure) ? victims_.passed_by(Request::of(failure)) : std::vector<Handle>()) {
     if (handle != tracked->handle) note_answer(tracked_.at(handle), failure.start);
   }
+  // A first try is reported after its retry, and what changed between them began nothing.
+  if (failure.on_standby && failure.start < incident.first_seen &&
+      any_of(incident.began_after, [&](const NodeChange& change) { return change.earliest > failure.start; }))
+    incident.began_after = failure.changes;
   note_failure(*tracked, failure);
 
   // Some changes are noticed a second late.

@@ -16,9 +16,8 @@ void give_changes(Exchange& failure, const std::vector<NodeChange>& changes) {
 
 }  // namespace
 
-bool Timeline::has_changed_since(Time time, const Exchange& failure) const {
-  return any_of(changes_.between(time, failure.start, failure),
-                [&](const NodeChange& change) { return change.earliest > time; });
+std::vector<NodeChange> Timeline::changes_before(const Exchange& failure) const {
+  return changes_.between(failure.start - kJustBefore, failure.start, failure);
 }
 
 void Timeline::add(Exchange& exchange) {
@@ -38,9 +37,11 @@ void Timeline::add(Exchange& exchange) {
   const bool broke_again = run.answered && *run.answered < exchange.start &&
                            !changes_.between(*run.answered, exchange.start, exchange).empty();
   const bool is_alike = run.failures > 0 && FailureKey::of(run.sample) == FailureKey::of(exchange);
-  // It was held for a retry, and a later failure has begun a run of its own meanwhile.
-  if (!is_alike && exchange.on_standby && run.failures > 0 && exchange.start < run.first_failure)
-    return give_changes(exchange, changes_.between(exchange.start - kJustBefore, exchange.start, exchange));
+  // It was held for a retry, and a later failure has begun a run meanwhile.
+  if (exchange.on_standby && run.failures > 0 && exchange.start < run.first_failure) {
+    run.failures += is_alike ? 1 : 0;
+    return give_changes(exchange, changes_before(exchange));
+  }
   if (!is_alike || broke_again) run = {exchange, 0, exchange.start, exchange.start};
   run.failures++;
   run.last_failure = std::max(run.last_failure, exchange.start);

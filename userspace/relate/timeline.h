@@ -14,8 +14,8 @@ class Timeline {
   void add(const NodeChange& change) { changes_.add(change); }
   // Gives a failed exchange its `changes`.
   void add(Exchange& exchange);
-  // Whether something that may bear on the failure changed after that time, and before the failure began.
-  bool has_changed_since(Time time, const Exchange& failure) const;
+  // Those that may bear on the failure, and came just before it.
+  std::vector<NodeChange> changes_before(const Exchange& failure) const;
   // The runs that have ended after a change. A failure is reported late, so this takes a timeout to be sure
   // of.
   std::vector<Recovery> take_recoveries(Time now, bool last_call);

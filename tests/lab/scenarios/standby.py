@@ -160,7 +160,7 @@ def standby_table_full(lab: Lab) -> None:
         check_record(tracer.summary(), {"outcomes": {"answered": 12}, "failed": 0})
 
 
-@scripted("on standby, a dropped query is not blamed on a rule that came after it", core=True)
+@scripted("on standby, a dropped query is not blamed on a rule that came after it was mended", core=True)
 def standby_later_rule(lab: Lab) -> None:
     with lab.standby(*NODE1) as tracer:
         since = time.time()
@@ -169,6 +169,7 @@ def standby_later_rule(lab: Lab) -> None:
             tracer.record(since, type="standby", state="awake")
             removed = time.time()
         tracer.record(removed, type="node-change", object="ruleset")
+        assert query()()
         with iptables("node1", "-A FORWARD -p udp -m comment --comment later -j DROP")():
             assert not query(patience=0.5)()
             records = sorted(tracer.exchanges(2, since, 20), key=start_of)
