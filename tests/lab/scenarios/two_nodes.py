@@ -1,5 +1,6 @@
 """Two tracers, each of which sees one node, and their recordings joined."""
 
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -58,8 +59,11 @@ def cases_for(layout: Layout) -> list[Case]:
 
 
 def start(lab: Lab, node: str, *options: str, prefix: tuple[str, ...] = ()) -> Tracer:
-    return Tracer([*prefix, *lab.command("--node-netns", netns_path(node), "--node-name", node, "-w", f"{STATE}/{node}.gz",
-                                         *options)], node)
+    tracer = Tracer([*prefix, *lab.command("--node-netns", netns_path(node), "--node-name", node, "-w", f"{STATE}/{node}.gz",
+                                           *options)], node)
+    # A report allows two clocks 0.2 s of doubt, and judges a loss only if the far recording began that long before it.
+    time.sleep(0.5)
+    return tracer
 
 
 def joined_report(lab: Lab, cases: list[Case]) -> tuple[list[Record], str]:
