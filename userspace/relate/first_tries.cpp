@@ -41,7 +41,7 @@ bool take_verdict_of(const Exchange& retry, const std::vector<NodeChange>& chang
   bool rules_changed = false;
   for (const NodeChange& change : changes) {
     if (change.earliest <= first.start) continue;
-    // The change may be what the retry met. But kube-proxy commits rules all day, so that alone shows little.
+    // The change may be what the retry met. But rules are committed all day, so that alone shows little.
     if (change.object != "ruleset" || was_mended) return false;
     rules_changed = true;
   }

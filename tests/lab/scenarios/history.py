@@ -74,8 +74,9 @@ def history_on_small_disk(lab: Lab) -> None:
 @scripted("a report ends an incident where the trace did, with an answer that came before the failure's verdict")
 def history_early_answer(lab: Lab) -> None:
     # One failure waits for its timeout, and the other for a retry.
-    for name, start, fault in (("full", lab.trace, CUT), ("standby", lab.standby, DROP)):
-        with start(*NODE1, "--history", str(STATE / name), "--failures-only", "--timeout", "3s") as tracer:
+    for name, fault in (("full", CUT), ("standby", DROP)):
+        options = (*NODE1, "--history", str(STATE / name), "--failures-only", "--timeout", "3s")
+        with lab.standby(*options) if name == "standby" else lab.trace(*options) as tracer:
             with fault():
                 assert not query(patience=0.5)()
             if name == "standby":
