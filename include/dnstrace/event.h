@@ -56,7 +56,7 @@ enum dt_note {
   DT_NOTE_XDP_ABORTED = 16,  // as against XDP_DROP
   DT_NOTE_QUEUE_FULL = 32,   // a SYN met a full accept queue
   DT_NOTE_OTHER_HOST = 64,   // the frame was for another MAC address
-  DT_NOTE_CAME_IN = 128,     // on a device; given at a drop, and when first seen on its way out
+  DT_NOTE_CAME_IN = 128,     // on a device; given at a drop, and when first seen after it was received
 };
 
 enum { DT_NAME_SIZE = 16, DT_CHUNK_SIZE = 272, DT_FILTER_NAME_SIZE = 256, DT_MAX_JUMPS = 32 };

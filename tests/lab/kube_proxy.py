@@ -116,6 +116,8 @@ def running(mode: str, backends: list[str]) -> Fault:
         elif mode == "ipvs":
             run("node1", "ipvsadm -C")
             ip("node1", "link delete kube-ipvs0")
+            # Its entries have no NAT of their own, so a later client with the same port would get no answer.
+            run("node1", "conntrack -F")
         else:
             run("node1", f"iptables-{'legacy' if mode == 'legacy' else 'nft'}-restore", "*nat\nCOMMIT\n*filter\nCOMMIT\n")
         restore_node1_nat()

@@ -15,11 +15,12 @@ from ..lab.faults import behaves, dnsmasq_dead, iptables, new_pod, route, togeth
 from ..lab.runner import Runner
 from ..lab.runtimes import Sandbox
 from ..lab.scenario import RETRY_SECONDS, Lab
-from ..lab.scenarios.standby import CUT, NODE1, attached_links, of_type
+from ..lab.scenarios.standby import CUT, NODE1
 from ..lab.servers import OUTSIDE_NAME, UPSTREAM
 from ..lab.system import STATE, require_lab, resident_mib, wait_for
 from ..lab.tracer import METRICS_ADDRESS, Tracer, scrape_metrics
 from ..lab.traffic import in_turn, probe, query
+from ..lab.waking import attached_links, of_type
 
 FAULTS = [
     ("firewall-rule", iptables("node1", f"-A FORWARD -s {WEB.address} -p udp --dport 53 -j DROP"), query(WEB.name)),

@@ -62,6 +62,19 @@ TEST_F(Standby, AMissingAnswerIsOnlyInferredIfItsHookMayBeSkipped) {
   EXPECT_EQ(exchanges.at(0).finding.value_or(Finding()).confidence, Confidence::inferred);
 }
 
+TEST_F(Standby, AnAnswerIsNotCalledLostIfItsClientsSocketIsOutOfSight) {
+  pipeline.on_path_hooked(true, now);
+  PacketEvent query = packet(translated, Leg::request, dns_query(1, "web.shop"));
+  step(query, Step::receive, kNode, kClientVeth);
+  step(query, Step::deliver, kServerPod);
+  PacketEvent reply = packet(translated.reversed(), Leg::reply, dns_reply(1, 0, "web.shop"));
+  step(reply, Step::send, kServerPod);
+  step(reply, Step::transmit, kNode, kClientVeth);
+  wait(1s);
+  pipeline.on_path_hooked(false, now);
+  EXPECT_THAT(late_verdicts(), ElementsAre("unknown"));
+}
+
 TEST_F(Standby, AQueryThatIsHandedOverTwiceIsOneExchange) {
   PairedQuery query = sent(1500ms);
   pipeline.on_paired_query(query);

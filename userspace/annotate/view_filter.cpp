@@ -40,6 +40,9 @@ void ViewFilter::on_packet(const PacketEvent& event) {
   }
   PacketEvent arrival = event;
   arrival.first_sight = true;
+  // Its arrival had no hook. The kernel itself says whether a dropped packet had come in.
+  if (hop.step != Step::receive && hop.step != Step::deliver && hop.step != Step::drop)
+    arrival.hop.notes |= static_cast<uint8_t>(Note::came_in);
   if (arrival.payload.empty()) arrival.payload = hidden.mapped();
   next_.on_packet(arrival);
   if (encrypted_arrival_.packet == event.packet) next_.on_packet(std::exchange(encrypted_arrival_, {}));

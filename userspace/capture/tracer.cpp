@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <thread>
 #include <utility>
 
 #include "base/log.h"
@@ -255,6 +256,8 @@ void Tracer::change_state(Time now) {
       return;
     case State::waking:
       if (!hooks_.attach_path(now + kSlice)) return;
+      // A card may still hold a frame that no hook saw it take, and freeing that would look like a drop.
+      std::this_thread::sleep_for(kSlice);
       state_ = State::awake;
       sink_->on_coverage(hooks_.coverage());
       set_path_hooked(true);

@@ -31,6 +31,8 @@ class Tracer {
     if (paired_) paired_->want_samples(wanted);
   }
   State state() const { return state_; }
+  // Also while it has yet to finish going to sleep.
+  bool is_waking() const { return wants_awake_ && state_ != State::awake; }
   // Whether it has hooks to attach or detach, so that poll() should be called again at once.
   bool is_changing() const;
   // Of the queries that the kernel keeps to itself.

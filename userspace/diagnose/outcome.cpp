@@ -7,7 +7,7 @@ namespace {
 
 // Only then does the lack of an answer prove that none came.
 bool is_client_socket_in_view(const Journey& journey) {
-  return journey.request && journey.request->path.front().step == Step::send;
+  return journey.client_netns != 0 && journey.request && journey.request->path.front().step == Step::send;
 }
 
 // The client's pod was deleted while the query was out, so nobody misses the answer.
@@ -102,7 +102,7 @@ Ending ending_on_standby(const Case& facts) {
   if (!visibility.whole_path) return Doubt::hook_missing;
   if (visibility.may_hide_delivery) return Doubt::hook_skipped;
   if (is_client_socket_in_view(journey)) return Outcome::lost;
-  if (!journey.reply) return Doubt::out_of_sight;
+  if (!journey.reply || journey.protocol == Protocol::udp) return Doubt::out_of_sight;
   // Only TCP's acknowledgement shows that a reply has left for another node.
   return journey.connecting || journey.client_closed ? Outcome::abandoned : Outcome::lost;
 }

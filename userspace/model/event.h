@@ -94,7 +94,7 @@ enum class Note : uint8_t {
   xdp_aborted = 16,
   accept_queue_full = 32,
   other_host = 64,
-  came_in = 128,  // on a device; given at a drop, and when first seen on its way out
+  came_in = 128,  // on a device; given at a drop, and when first seen after it was received
 };
 
 // Who takes a packet over at a hop past which no hook can follow it.

@@ -142,7 +142,7 @@ void Session::note_trouble(std::string_view what) {
 }
 
 void Session::wake_or_sleep(Time now) {
-  if (tracer().state() == Tracer::State::waking) wakefulness_.note_waking(monotonic_now());
+  if (tracer().is_waking()) wakefulness_.note_waking(monotonic_now());
   if (pipeline_.has_overdue(pipeline_.now() - settings_.capture.overdue)) note_trouble("an overdue answer");
   tracer().want_awake(wakefulness_.wants_awake(now));
   // An incident ends with answers, which the kernel would keep to itself.

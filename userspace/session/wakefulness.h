@@ -18,7 +18,7 @@ class Wakefulness {
       stay_ = until_ > now - least_ * kSoon ? std::min(stay_ * 2, least_ * kLongest) : least_;
     until_ = now + stay_;
   }
-  // Attaching the hooks can take seconds, which are no part of the stay.
+  // Detaching and attaching the hooks can take seconds, which are no part of the stay.
   void note_waking(Time now) { until_ = now + stay_; }
   bool wants_awake(Time now) const { return now < until_; }
   Duration stay() const { return stay_; }

@@ -13,7 +13,8 @@ from ..servers import OUTSIDE_NAME, UPSTREAM
 from ..system import STATE, run, wait_for
 from ..tracer import Tracer
 from ..traffic import query
-from .standby import CUT, DROP, NODE1, of_type
+from ..waking import of_type
+from .standby import CUT, DROP, NODE1
 
 DISK = STATE / "disk"
 FOLDER, FILLER = DISK / "history", DISK / "filler"

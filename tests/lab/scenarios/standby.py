@@ -1,8 +1,6 @@
-"""--standby counts every query, misses no lone failure, and wakes and sleeps without harm."""
+"""--standby counts every query, and misses no lone failure."""
 
-import signal
 import socket
-import threading
 import time
 from contextlib import ExitStack
 
@@ -10,28 +8,18 @@ from .. import messages
 from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, SERVICE, SERVICE6
 from ..expect import PRESENT, Expectation, answered, between, check, check_record, drop_reason, failed, has, netns
 from ..faults import Fault, behaves, dnsmasq_dead, dnsmasq_frozen, iptables, nft, route, without_route
-from ..node_state import Snapshot
 from ..scenario import Lab, scripted
 from ..servers import NAME, OUTSIDE_NAME, UPSTREAM
-from ..system import STATE, kernel_has_tcx, kernel_version, netns_path, on_first_cpu, run, wait_for
-from ..tracer import METRICS_ADDRESS, Record, Tracer, scrape_metrics, start_of
+from ..system import STATE, netns_path, on_first_cpu, wait_for
+from ..tracer import METRICS_ADDRESS, scrape_metrics, start_of
 from ..traffic import Traffic, getaddrinfo, impatient, in_turn, open_socket, probe, query, tcp_queries
+from ..waking import of_type
 from .client_habits import DELAYED
 from .load import PATIENT, dnsperf
 
 NODE1, NODE2 = (("--node-netns", netns_path(name)) for name in ("node1", "node2"))
 DROP = iptables("node1", "-A FORWARD -p udp --dport 53 -j DROP")
 CUT = nft("router", "bridge cut", "chain cut { type filter hook forward priority 0; ether type ip drop; }")
-
-
-def of_type(tracer: Tracer, kind: str) -> list[Record]:
-    tracer.read()
-    return [each for each in tracer.unclaimed if each["type"] == kind]
-
-
-def attached_links(tracer: Tracer) -> int:
-    # ls fails if another file is closed as it lists them, and lists the rest all the same.
-    return run(None, f"ls -l /proc/{tracer.process.pid}/fd", check=False).count("bpf_link")
 
 
 @scripted("on standby, healthy queries and probes of every kind are counted at both nodes, and wake nothing", core=True)
@@ -241,99 +229,6 @@ def standby_two_nodes(lab: Lab) -> None:
     [incident] = summary["incidents"]
     check_record(incident, {"cause": "lost-between-nodes", "state": "resolved", "exchanges": 2, "evidence__leg": None,
                             "explanation": has("on standby, neither dropped it")})
-
-
-@scripted("waking and sleeping under load lose no query, raise no false finding, and take the path's hooks out again")
-def standby_cycles(lab: Lab) -> None:
-    sent, done = [0, 0], threading.Event()
-
-    def keep_asking() -> None:
-        while not done.is_set():
-            for traffic in (query(patience=20), query(server=LOCAL_SERVICE, patience=20), tcp_queries([NAME], patience=20)):
-                sent[traffic()] += 1
-    with lab.standby(*NODE1, *PATIENT, "--awake-for", "1s") as tracer, dnsmasq_dead("alt")():
-        at_rest = attached_links(tracer)
-        clients = threading.Thread(target=keep_asking)
-        clients.start()
-        try:
-            for _ in range(2):
-                since = time.time()
-                assert not query("web", server="10.244.1.11")()
-                tracer.record(since, type="standby", state="awake")
-                assert attached_links(tracer) > at_rest
-                wait_for(lambda: any(each["state"] == "standing-by" and start_of(each) > since
-                                     for each in of_type(tracer, "standby")), "sleep", 90)
-                wait_for(lambda: attached_links(tracer) == at_rest, "the tc hooks to go")
-        finally:
-            done.set()
-            clients.join()
-        time.sleep(0.5)
-        summary = tracer.summary()
-    assert sent[False] == 0, sent
-    check_record(summary, {"outcomes": {"answered": sent[True], "dropped": 2}, "causes": {"no-listener": 2}, "lost_events": 0})
-
-
-@scripted("a second waking sees the path as the first did, and from Linux 5.13 on with the same programs", core=True)
-def standby_second_waking(lab: Lab) -> None:
-    def programs_once_awake() -> set[str]:
-        since = time.time()
-        with DROP():
-            # On an old kernel it may still be loading them again.
-            tracer.record(since, type="change", object="ruleset")
-            assert not query(patience=0.1)()
-            tracer.record(since, type="standby", state="awake")
-            assert not query(patience=0.1)()
-            lab.expect(since, [failed("dropped", "firewall-rule", confidence=each) for each in ("inferred", "observed")], tracer)
-        return set(run(None, f"grep -rhs ^prog_id /proc/{tracer.process.pid}/fdinfo", check=False).splitlines())
-    with lab.standby(*NODE1, "--awake-for", "3s") as tracer:
-        at_rest = attached_links(tracer)
-        first = programs_once_awake()
-        wait_for(lambda: attached_links(tracer) == at_rest, "sleep", 90, 0.3)
-        second = programs_once_awake()
-        check_record(tracer.summary(), {"exchanges": 4, "failed": 4})
-    assert first and len(first) == len(second) and (first == second or kernel_version() < (5, 13)), (first, second)
-
-
-@scripted("a tracer that is killed as it wakes leaves nothing behind")
-def standby_killed(lab: Lab) -> None:
-    before = Snapshot()
-    with lab.standby(*NODE1) as tracer:
-        at_rest = attached_links(tracer)
-        with DROP():
-            assert not query(patience=0.1)()
-        wait_for(lambda: attached_links(tracer) > at_rest, "the waking")
-        tracer.stop(signal.SIGKILL)
-    assert query()()
-    if not kernel_has_tcx():
-        run("node1", f"{lab.binary} doctor --tc off")
-    before.assert_restored()
-
-
-@scripted("a failure that waits for a retry is in the history of a tracer that is killed meanwhile")
-def standby_killed_holding(lab: Lab) -> None:
-    folder = STATE / f"holding-{lab.attach}"
-    with lab.standby(*NODE1, "--history", str(folder)) as tracer:
-        assert query()()
-        with DROP():
-            assert not query(patience=0.1)()
-        wait_for(lambda: lab.report(folder)[-1]["failed"], "the failure in the history", pause=0.5)
-        tracer.stop(signal.SIGKILL)
-    assert not of_type(tracer, "exchange"), "it was no longer held"
-    check_record(lab.report(folder)[-1], {"exchanges": 2, "causes": {"kernel-drop": 1}})
-
-
-@scripted("an incident ends with answers that come after the tracer has gone back to standby")
-def standby_incident_ends(lab: Lab) -> None:
-    direct = query(server=DNS2.address, patience=20)
-    with lab.standby(*NODE1, "--awake-for", "1s") as tracer:
-        assert direct() and direct()
-        since = time.time()
-        with DROP():
-            assert not query(server=DNS2.address, patience=0.1)()
-        wait_for(lambda: of_type(tracer, "incident"), "the incident", 60)
-        wait_for(lambda: direct() and of_type(tracer, "incident")[-1]["state"] == "resolved", "its end", 60, 0.5)
-        check_record(tracer.record(since, type="standby", state="standing-by"), {"after": "1.0 s without a failure"})
-        assert [each["state"] for each in of_type(tracer, "standby")] == ["awake", "standing-by"]
 
 
 @scripted("with --all, standby lists each query, as its sockets saw it")

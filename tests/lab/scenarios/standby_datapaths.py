@@ -1,4 +1,5 @@
-"""On every datapath, standby counts a healthy query once at each node, and does not wake."""
+"""On every datapath, standby counts a healthy query once at each node, and does not wake. Nor do waking and sleeping
+change that count."""
 
 import time
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from ..scenario import Lab, Setup, expect_calm, scripted
 from ..servers import NAME, UPSTREAM
 from ..traffic import dig, in_turn, query, tcp_queries
 from ..tunnels import FLANNEL, IPSEC, WIREGUARD, flannel, geneve, ipsec_for_vxlan, vxlan_in_wireguard
+from ..waking import RESTLESS, asking, expect_only_wakings, wake_and_sleep
 from .meshes import ZONES, dns_proxy, dns_redirect
 from .standby import NODE1, NODE2
 
@@ -34,9 +36,20 @@ def datapath(name: str, given: Callable[[], AbstractContextManager[object]] = NO
             for tracer, count in zip((near, far), counts):
                 expect_calm(tracer, 3 * count)
 
+    @scripted(f"waking and sleeping under load raise no false finding at either node ({name})", Setup(layout, None),
+              name=f"standby-cycles-over-{name}", stress=True)
+    def cycle(lab: Lab) -> None:
+        with given(), lab.standby(*NODE1, *RESTLESS, *options) as near, lab.standby(*NODE2, *RESTLESS, *options) as far:
+            with asking(traffic) as rounds:
+                wake_and_sleep({"node1": near, "node2": far})
+            time.sleep(0.5)
+            for tracer, count in zip((near, far), counts):
+                expect_only_wakings(tracer, rounds.total() * count, 1)
+
 
 datapath("vxlan", layout=Layout("copying", "vxlan"))
 datapath("vxlan-with-filter", layout=Layout("copying", "vxlan"), options=("--name", "*.local"))
+datapath("bridged", layout=Layout(pods="bridged"))
 datapath("ipip", layout=Layout(overlay="ipip"))
 datapath("mizar", layout=Layout(pods="mizar"), traffic=query(), counts=(1, 1))
 datapath("flannel", FLANNEL)

@@ -1,0 +1,128 @@
+"""--standby wakes and sleeps without harm, and without a false finding."""
+
+import signal
+import time
+
+from ..cluster import DNS1, DNS2, LOCAL_SERVICE, Layout, Pod
+from ..expect import check_record, failed
+from ..faults import new_pod
+from ..node_state import Snapshot
+from ..scenario import Lab, Setup, scripted
+from ..servers import NAME
+from ..system import STATE, kernel_has_tcx, kernel_version, run, wait_for
+from ..traffic import probe, query, tcp_queries
+from ..waking import RESTLESS, asking, attached_links, expect_only_wakings, of_type, wake, wake_and_sleep
+from .standby import DROP, NODE1, NODE2
+
+
+def cycles(name: str, wire: str, core: bool) -> None:
+    @scripted(f"waking and sleeping under load lose no query and raise no false finding, at either node ({wire} wire)",
+              Setup(Layout(wire), None), core, name)
+    def run_it(lab: Lab) -> None:
+        across = query(patience=20), tcp_queries([NAME], patience=20), query(DNS2.name, DNS1.address, patience=20)
+        with lab.standby(*NODE1, *RESTLESS) as near, lab.standby(*NODE2, *RESTLESS) as far:
+            with asking(*across, query(server=LOCAL_SERVICE, patience=20), probe(patience=20)) as rounds:
+                for _ in range(2):
+                    wake_and_sleep({"node1": near, "node2": far})
+            time.sleep(0.5)
+            expect_only_wakings(near, rounds.total(), 2)
+            expect_only_wakings(far, sum(rounds[each] for each in across), 2)
+
+
+cycles("standby-cycles", "veth", core=False)
+cycles("standby-cycles-copying", "copying", core=False)
+
+
+@scripted("a pod that comes, asks and goes unnoticed while the hooks are being detached gets no finding")
+def standby_fleeting_pod(lab: Lab) -> None:
+    pod = Pod("fleeting", 1, 100)
+    with lab.standby(*NODE1, "--awake-for", "50ms") as tracer:
+        at_rest = attached_links(tracer)
+        since = time.time()
+        wake("node1")
+        tracer.record(since, type="standby", state="standing-by")
+        pods = 0
+        while (links := attached_links(tracer)) > at_rest:
+            tracer.process.send_signal(signal.SIGSTOP)
+            with new_pod(pod)():
+                assert query(pod.name, LOCAL_SERVICE, patience=20)()
+            pods += 1
+            tracer.process.send_signal(signal.SIGCONT)
+            wait_for(lambda: attached_links(tracer) <= max(links - 5, at_rest), "more hooks to go", 60)
+        time.sleep(2.5)
+        assert pods > 1
+        expect_only_wakings(tracer, pods, 1)
+
+
+@scripted("a failure that comes while the hooks are being detached wakes it again, however short its stay")
+def standby_woken_dozing(lab: Lab) -> None:
+    with lab.standby(*NODE1, "--awake-for", "50ms") as tracer:
+        for _ in range(2):
+            since = time.time()
+            wake("node1")
+            wait_for(lambda: any(each["state"] == "awake" for each in of_type(tracer, "standby", since)), "a waking", 90)
+            tracer.record(since, type="standby", state="standing-by")
+        check_record(tracer.summary(), {"exchanges": 2, "causes": {"no-listener": 2}})
+
+
+@scripted("a second waking sees the path as the first did, and from Linux 5.13 on with the same programs", core=True)
+def standby_second_waking(lab: Lab) -> None:
+    def programs_once_awake() -> set[str]:
+        since = time.time()
+        with DROP():
+            # On an old kernel it may still be loading them again.
+            tracer.record(since, type="change", object="ruleset")
+            assert not query(patience=0.1)()
+            tracer.record(since, type="standby", state="awake")
+            assert not query(patience=0.1)()
+            lab.expect(since, [failed("dropped", "firewall-rule", confidence=each) for each in ("inferred", "observed")], tracer)
+        return set(run(None, f"grep -rhs ^prog_id /proc/{tracer.process.pid}/fdinfo", check=False).splitlines())
+    with lab.standby(*NODE1, "--awake-for", "3s") as tracer:
+        at_rest = attached_links(tracer)
+        first = programs_once_awake()
+        wait_for(lambda: attached_links(tracer) == at_rest, "sleep", 90, 0.3)
+        second = programs_once_awake()
+        check_record(tracer.summary(), {"exchanges": 4, "failed": 4})
+    assert first and len(first) == len(second) and (first == second or kernel_version() < (5, 13)), (first, second)
+
+
+@scripted("a tracer that is killed as it wakes leaves nothing behind")
+def standby_killed(lab: Lab) -> None:
+    before = Snapshot()
+    with lab.standby(*NODE1) as tracer:
+        at_rest = attached_links(tracer)
+        with DROP():
+            assert not query(patience=0.1)()
+        wait_for(lambda: attached_links(tracer) > at_rest, "the waking")
+        tracer.stop(signal.SIGKILL)
+    assert query()()
+    if not kernel_has_tcx():
+        run("node1", f"{lab.binary} doctor --tc off")
+    before.assert_restored()
+
+
+@scripted("a failure that waits for a retry is in the history of a tracer that is killed meanwhile")
+def standby_killed_holding(lab: Lab) -> None:
+    folder = STATE / f"holding-{lab.attach}"
+    with lab.standby(*NODE1, "--history", str(folder)) as tracer:
+        assert query()()
+        with DROP():
+            assert not query(patience=0.1)()
+        wait_for(lambda: lab.report(folder)[-1]["failed"], "the failure in the history", pause=0.5)
+        tracer.stop(signal.SIGKILL)
+    assert not of_type(tracer, "exchange"), "it was no longer held"
+    check_record(lab.report(folder)[-1], {"exchanges": 2, "causes": {"kernel-drop": 1}})
+
+
+@scripted("an incident ends with answers that come after the tracer has gone back to standby")
+def standby_incident_ends(lab: Lab) -> None:
+    direct = query(server=DNS2.address, patience=20)
+    with lab.standby(*NODE1, "--awake-for", "1s") as tracer:
+        assert direct() and direct()
+        since = time.time()
+        with DROP():
+            assert not query(server=DNS2.address, patience=0.1)()
+        wait_for(lambda: of_type(tracer, "incident"), "the incident", 60)
+        wait_for(lambda: direct() and of_type(tracer, "incident")[-1]["state"] == "resolved", "its end", 60, 0.5)
+        check_record(tracer.record(since, type="standby", state="standing-by"), {"after": "1.0 s without a failure"})
+        assert [each["state"] for each in of_type(tracer, "standby")] == ["awake", "standing-by"]
