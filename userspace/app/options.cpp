@@ -126,10 +126,9 @@ class Parser {
         commands.push_back("--" + option->get_lnames().front());
     }
     for (const CLI::App* command : app_.get_subcommands({})) commands.push_back(command->get_name());
-    if (const std::string option = "--" + word; app_.get_option_no_throw(option) != nullptr)
-      return {fmt::format("'{}' is no command or option; did you mean '{}'?", word, option)};
-    const std::vector<std::string> near =
+    std::vector<std::string> near =
         word.size() > 2 ? near_matches(word, commands) : std::vector<std::string>();
+    if (app_.get_option_no_throw("--" + word) != nullptr) near = {"--" + word};
     return {
         fmt::format("'{}' is no command or option; {}", word,
                     near.empty() ? "'dnstrace --help' lists them" : "did you mean '" + near.front() + "'?")};

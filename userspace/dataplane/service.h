@@ -25,6 +25,7 @@ struct Service {
   bool in_legacy_table = false;      // where no hook shows which rule translates
   std::string doubt;  // why a plugin's maps could not say, as in "its map X has a layout that ..."
   Time read_at{};
+  Time oldest_copy{};  // of the rules that it was read from, if any
 
   bool exists() const { return balancer != Balancer::none; }
 };

@@ -53,7 +53,7 @@ Service Services::read_rules(NetnsId node, bool local, Protocol protocol, const 
   const RuleWalk translations = node_.walk_rules(node, query, since);
   // The large chain that all Services share may be old: it has served once it leads to this one.
   Service service{.complete = translations.whole};
-  if (translations.oldest_copy != Time::max()) service.read_at = translations.oldest_copy;
+  if (translations.oldest_copy != Time::max()) service.oldest_copy = translations.oldest_copy;
   bool has_catch_all = false;
   for (const RuleMatch& match : translations.matches) {
     if (match.action != RuleMatch::Action::dnat) continue;
@@ -92,7 +92,7 @@ std::shared_ptr<const Service> Services::find(NetnsId node, bool local, Protocol
     // A large table rests between reads. Its last copy will do for the queries that came before it.
     if (!fresh.complete && since < now) {
       if (Service older = read(node, local, protocol, address, since); older.complete) {
-        read_at = std::clamp(older.read_at, since, now);
+        read_at = std::clamp(older.oldest_copy, since, now);
         fresh = std::move(older);
       }
     }

@@ -33,15 +33,15 @@ void Timeline::add(Exchange& exchange) {
   }
   if (known == runs_.end() && runs_.size() >= kMostRuns) return;
   Run& run = runs_[key];
-  // Failures that come and go with nothing changed are one run.
-  const bool broke_again = run.answered && *run.answered < exchange.start &&
-                           !changes_.between(*run.answered, exchange.start, exchange).empty();
   const bool is_alike = run.failures > 0 && FailureKey::of(run.sample) == FailureKey::of(exchange);
   // It was held for a retry, and a later failure has begun a run meanwhile.
   if (exchange.on_standby && run.failures > 0 && exchange.start < run.first_failure) {
     run.failures += is_alike ? 1 : 0;
     return give_changes(exchange, changes_before(exchange));
   }
+  // Failures that come and go with nothing changed are one run.
+  const bool broke_again = run.answered && *run.answered < exchange.start &&
+                           !changes_.between(*run.answered, exchange.start, exchange).empty();
   if (!is_alike || broke_again) run = {exchange, 0, exchange.start, exchange.start};
   run.failures++;
   run.last_failure = std::max(run.last_failure, exchange.start);
