@@ -68,7 +68,7 @@ def tc_filter(way: str, words: str, device: str) -> Fault:
 
     @contextmanager
     def fault() -> Iterator[None]:
-        # Without tcx, the tracer has put a clsact there already.
+        # Another fault may have put a clsact there already.
         shared = "clsact" in run("node1", f"tc qdisc show dev {device}")
         qdisc = NOTHING if shared else commands("node1", f"tc qdisc add dev {device} clsact", f"tc qdisc del dev {device} clsact")
         with qdisc(), commands("node1", f"tc filter add {place} {words}", f"tc filter del {place}")():

@@ -74,20 +74,13 @@ Result<Clsact> Clsact::open(const Netns& netns) {
   return Clsact(netns, std::move(*netlink), std::move(*presence), token);
 }
 
-Status Clsact::for_each_hook_qdisc(const std::function<void(uint32_t, Qdisc)>& visit) {
+Result<std::map<uint32_t, Clsact::Qdisc>> Clsact::qdiscs() {
+  std::map<uint32_t, Qdisc> found;
   NetlinkRequest request(RTM_GETQDISC, NLM_F_DUMP, tcmsg{});
-  return netlink_.ask(request, [&](const NetlinkMessage& message) {
-    const auto header = message.header<tcmsg>();
+  const Status status = netlink_.ask(request, [&](const NetlinkMessage& message) {
     const std::string kind = message.attributes<tcmsg>().text(TCA_KIND);
     if (kind == "clsact" || kind == "ingress")
-      visit(header.tcm_ifindex, kind == "clsact" ? Qdisc::clsact : Qdisc::ingress);
-  });
-}
-
-Result<Clsact::Qdisc> Clsact::qdisc_of(uint32_t ifindex) {
-  Qdisc found = Qdisc::none;
-  const Status status = for_each_hook_qdisc([&](uint32_t device, Qdisc qdisc) {
-    if (device == ifindex) found = qdisc;
+      found[message.header<tcmsg>().tcm_ifindex] = kind == "clsact" ? Qdisc::clsact : Qdisc::ingress;
   });
   if (!status) return status.error();
   return found;
@@ -170,12 +163,10 @@ void Clsact::detach(uint32_t ifindex) {
 }
 
 void Clsact::clear_leftovers() {
-  std::vector<uint32_t> devices;
-  const Status status = for_each_hook_qdisc([&](uint32_t ifindex, Qdisc qdisc) {
-    if (qdisc == Qdisc::clsact) devices.push_back(ifindex);
-  });
-  if (!status) log::debug(status.error().message);
-  for (const uint32_t ifindex : devices) {
+  const auto devices = qdiscs();
+  if (!devices) return log::debug(devices.error().message);
+  for (const auto& [ifindex, qdisc] : *devices) {
+    if (qdisc != Qdisc::clsact) continue;
     remove(
         ifindex, [&](const Filter& filter) { return static_cast<bool>(claim_name(*netns_, filter.owner)); },
         false);

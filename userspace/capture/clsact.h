@@ -1,6 +1,8 @@
 // Classic tc filters, for kernels without tcx. They outlive a killed process, so each names its owner.
 #pragma once
 
+#include <map>
+
 #include "kernel/netlink.h"
 
 namespace dnstrace {
@@ -11,7 +13,8 @@ class Clsact {
 
   static Result<Clsact> open(const Netns& netns);
 
-  Result<Qdisc> qdisc_of(uint32_t ifindex);
+  // By ifindex, for the devices that have one.
+  Result<std::map<uint32_t, Qdisc>> qdiscs();
   Status attach(uint32_t ifindex, bool create_qdisc, int ingress_program, int egress_program);
   // Removes this tracer's filters, and the qdisc if a tracer made it and nothing else uses it.
   void detach(uint32_t ifindex);
@@ -29,7 +32,6 @@ class Clsact {
   Clsact(const Netns& netns, Netlink netlink, UniqueFd presence, uint32_t token)
       : netns_(&netns), netlink_(std::move(netlink)), presence_(std::move(presence)), token_(token) {}
 
-  Status for_each_hook_qdisc(const std::function<void(uint32_t ifindex, Qdisc qdisc)>& visit);
   Result<std::vector<Filter>> filters_of(uint32_t ifindex);
   Status add_filter(uint32_t ifindex, uint32_t parent, int program, bool owns_qdisc);
   void remove(uint32_t ifindex, const std::function<bool(const Filter&)>& is_unwanted, bool made_qdisc);

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/log.h"
 #include "kernel/bpf_programs.h"
 
 namespace dnstrace {
@@ -15,8 +16,8 @@ namespace {
 
 constexpr uint32_t kBeforeAllOthers = 1U << 3;
 
-// The bandwidth plugin adds an ingress qdisc to a new veth, and fails if it finds a clsact there.
-constexpr Duration kTimeForPlugins = 10s;
+// While the kernel adds or removes one, it drops all that the device should send, even if that has no queue.
+constexpr std::string_view kHasNoQdisc = "adding a qdisc drops packets for a moment; --tc clsact allows that";
 
 }  // namespace
 
@@ -49,22 +50,25 @@ Status TcHooks::attach_tcx(uint32_t ifindex, Device& device) {
   return {};
 }
 
-Status TcHooks::attach_clsact(const Link& link, Device& device, Time now) {
-  const auto qdisc = clsact_.qdisc_of(link.ifindex);
-  if (!qdisc) return qdisc.error();
-  if (*qdisc == Clsact::Qdisc::ingress) return Error{"an ingress qdisc is in the way"};
-  const bool create = *qdisc == Clsact::Qdisc::none;
-  if (create && mode_ == TcMode::automatic) {
-    if (link.qdisc != "noqueue")
-      return Error{"adding clsact would reset the queues; --tc clsact allows that"};
-    device.too_young = now - device.born < kTimeForPlugins;
-    if (device.too_young) return Error{"the network plugin may not have finished with a new device"};
-  }
-  return clsact_.attach(link.ifindex, create, programs_.ingress, programs_.egress);
+Status TcHooks::attach_clsact(uint32_t ifindex, const Device& device) {
+  if (device.qdisc == Clsact::Qdisc::ingress) return Error{"an ingress qdisc is in the way"};
+  const bool create = device.qdisc == Clsact::Qdisc::none;
+  if (create && mode_ == TcMode::automatic) return Error{std::string(kHasNoQdisc)};
+  return clsact_.attach(ifindex, create, programs_.ingress, programs_.egress);
 }
 
-void TcHooks::update(const std::vector<Link>& links, Time read_at, Time deadline) {
-  const Time now = monotonic_now();
+// A plugin may add its qdisc at any time, or remove it with our filters.
+void TcHooks::read_qdiscs() {
+  const auto qdiscs = clsact_.qdiscs();
+  if (!qdiscs) return log::debug(qdiscs.error().message);
+  for (auto& [ifindex, device] : devices_) {
+    const auto found = qdiscs->find(ifindex);
+    const Clsact::Qdisc qdisc = found == qdiscs->end() ? Clsact::Qdisc::none : found->second;
+    device.is_due |= std::exchange(device.qdisc, qdisc) != qdisc && mode_ == TcMode::automatic;
+  }
+}
+
+void TcHooks::update(const std::vector<Link>& links, Time deadline) {
   is_behind_ = false;
   const auto has_time = [&] {
     is_behind_ = is_behind_ || monotonic_now() >= deadline;
@@ -74,15 +78,14 @@ void TcHooks::update(const std::vector<Link>& links, Time read_at, Time deadline
   for (const Link& link : links) {
     auto known = gone.extract(link.ifindex);
     Device& device = devices_[link.ifindex];
-    device = known
-                 ? std::move(known.mapped())
-                 : Device{.born = read_at - link.age.value_or(0s), .problem = "they are still being hooked"};
+    device = known ? std::move(known.mapped()) : Device{.problem = "they are still being hooked"};
     device.name = link.name;
-    device.is_due |= device.too_young && now - device.born >= kTimeForPlugins;
+  }
+  if (mode_ != TcMode::tcx && !devices_.empty()) read_qdiscs();
+  for (auto& [ifindex, device] : devices_) {
     if (!device.is_due || !has_time()) continue;
-    device.is_due = device.too_young = false;
-    const Status status =
-        mode_ == TcMode::tcx ? attach_tcx(link.ifindex, device) : attach_clsact(link, device, now);
+    device.is_due = false;
+    const Status status = mode_ == TcMode::tcx ? attach_tcx(ifindex, device) : attach_clsact(ifindex, device);
     device.attached = static_cast<bool>(status);
     device.problem = status ? "" : status.error().message;
   }
@@ -102,10 +105,11 @@ size_t TcHooks::attached_count() const {
                        [](const auto& entry) { return entry.second.attached; });
 }
 
-std::map<std::string, std::vector<std::string>> TcHooks::skipped() const {
+std::map<std::string, std::vector<std::string>> TcHooks::skipped(bool for_payloads) const {
   std::map<std::string, std::vector<std::string>> names;
   for (const auto& [ifindex, device] : devices_) {
-    if (!device.attached) names[device.problem].push_back(device.name);
+    if (!device.attached && (for_payloads || device.problem != kHasNoQdisc))
+      names[device.problem].push_back(device.name);
   }
   return names;
 }

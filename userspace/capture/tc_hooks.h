@@ -16,34 +16,34 @@ class TcHooks {
     int egress = -1;
   };
 
-  // `mode` is tcx, clsact, or automatic for a kernel without tcx, which adds qdiscs only where that is safe.
+  // `mode` is tcx, clsact, or automatic for a kernel without tcx, which adds no qdisc.
   TcHooks(const Netns& netns, Clsact clsact, TcMode mode, Programs programs);
   TcHooks(const TcHooks&) = delete;
   TcHooks& operator=(const TcHooks&) = delete;
   ~TcHooks();  // NOLINT(bugprone-exception-escape)
 
-  // `links` were read at `read_at`. The kernel takes some 30 ms over each device, so those that miss the
-  // deadline are left for the next call.
-  void update(const std::vector<Link>& links, Time read_at, Time deadline);
+  // The kernel takes some 30 ms over each device, so those that miss the deadline are left for the next call.
+  void update(const std::vector<Link>& links, Time deadline);
   bool is_behind() const { return is_behind_; }
   std::string_view mechanism() const { return mode_ == TcMode::tcx ? "tcx" : "clsact"; }
   size_t attached_count() const;
-  // The names of the devices that have no programs, by the reason.
-  std::map<std::string, std::vector<std::string>> skipped() const;
+  // The names of the devices that have no programs, by the reason. One without a qdisc has no crossing to
+  // miss, so it is named only if `for_payloads`.
+  std::map<std::string, std::vector<std::string>> skipped(bool for_payloads) const;
 
  private:
   struct Device {
     std::string name;
-    Time born{};
+    Clsact::Qdisc qdisc = Clsact::Qdisc::none;
     bool attached = false;
-    bool too_young = false;
     bool is_due = true;
     std::string problem;
     std::vector<UniqueFd> tcx_links;
   };
 
   Status attach_tcx(uint32_t ifindex, Device& device);
-  Status attach_clsact(const Link& link, Device& device, Time now);
+  Status attach_clsact(uint32_t ifindex, const Device& device);
+  void read_qdiscs();
 
   const Netns& netns_;
   Clsact clsact_;

@@ -212,14 +212,13 @@ Status Tracer::start_tc(const Netns& node, bool has_tcx, const Status& programs)
   return {};
 }
 
-void Tracer::update_devices(const std::vector<Link>& links, Time read_at) {
+void Tracer::update_devices(const std::vector<Link>& links) {
   for (const Link& link : links) {
     for (const TunnelType& type : kTunnelTypes) {
       if (link.kind == type.name) use_tunnel_port(maps_.control(), link.udp_port, type);
     }
   }
   links_ = links;
-  links_read_at_ = read_at;
   // Without page reading, a verdict may need them.
   update_tc(!reads_pages() && !settings_.standby
                 ? Time::max()
@@ -227,7 +226,7 @@ void Tracer::update_devices(const std::vector<Link>& links, Time read_at) {
 }
 
 void Tracer::update_tc(Time deadline) {
-  if (tc_) tc_->update(state_ == State::awake ? links_ : std::vector<Link>(), links_read_at_, deadline);
+  if (tc_) tc_->update(state_ == State::awake ? links_ : std::vector<Link>(), deadline);
 }
 
 bool Tracer::is_changing() const {
@@ -445,7 +444,7 @@ std::vector<std::string> Tracer::blind_spots() const {
         "TCP payloads that cross no device with a tc hook, as on loopback, and datagrams that a card leaves "
         "in pages");
   }
-  for (auto& [problem, names] : tc_->skipped()) {
+  for (auto& [problem, names] : tc_->skipped(!reads_pages())) {
     const size_t more = names.size() - std::min(names.size(), kMostDevicesNamed);
     names.resize(names.size() - more);
     spots.push_back(fmt::format("{} on {}{} ({})", without_tc, join(names, ", "),

@@ -19,7 +19,7 @@ class Tracer {
   // The hooks stay inert until go_live(). `node` is where the tc programs go, and must outlive the tracer.
   static Result<std::unique_ptr<Tracer>> start(const CaptureSettings& settings, const Netns& node);
 
-  void update_devices(const std::vector<Link>& links, Time read_at);
+  void update_devices(const std::vector<Link>& links);
   void go_live(EventSink& sink);
   // Attaches the hooks for WireGuard's and IPsec's outer packets, unless that has been done.
   void follow_encryption();
@@ -87,7 +87,6 @@ class Tracer {
   bool wants_awake_;
   bool is_paused_ = false;
   std::vector<Link> links_;
-  Time links_read_at_{};
   Time tallies_read_at_{};
   Time next_tick_{};
   EventSink* sink_ = nullptr;

@@ -68,7 +68,7 @@ bool AttachedNode::has_ipsec_policies(Time now) {
 void AttachedNode::update_devices(Time now) {
   const Topology& topology = node.topology(now);
   node.pods().watch(now, topology.read_at);
-  // With no change, a device that was too new for tc may have come of age.
+  // With no change, a device may have got a qdisc for the tc programs.
   if (topology.read_at == devices_read_at &&
       !is_new_period(devices_updated_at, now, tracer->state() == Tracer::State::standing_by ? 10s : 1s))
     return;
@@ -78,7 +78,7 @@ void AttachedNode::update_devices(Time now) {
   for (Link& link : links) {
     if (link.kind == "wireguard") link.udp_port = node.wireguard_port(link.ifindex, now);
   }
-  tracer->update_devices(links, topology.read_at);
+  tracer->update_devices(links);
   if (!has_encryption) {
     has_encryption =
         any_of(links, [](const Link& link) { return link.kind == "wireguard"; }) || has_ipsec_policies(now);

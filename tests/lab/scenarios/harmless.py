@@ -14,6 +14,7 @@ from ..scenario import Lab, scripted
 from ..system import Skip, ip, kernel_has_tcx, resident_mib, run, wait_for
 from ..tracer import Tracer
 from ..traffic import in_turn, probe, query
+from ..waking import asking
 
 DROP = iptables("node1", "-A FORWARD -p udp --dport 53 -j DROP")
 TRAFFIC = in_turn(query(), probe())
@@ -35,6 +36,14 @@ def harmless_endings(lab: Lab) -> None:
     before.assert_restored()
 
 
+@scripted("no packet of a steady stream is lost while a trace starts and ends", core=True)
+def harmless_to_stream(lab: Lab) -> None:
+    with asking(*(query(client, LOCAL_SERVICE, patience=20) for client in ("client", "client", "web"))):
+        for _ in range(2):
+            with lab.trace() as tracer:
+                assert tracer.stop() == 0
+
+
 @scripted("two tracers agree, one goes on when the other is killed, and traffic flows when both are")
 def harmless_two_tracers(lab: Lab) -> None:
     before = Snapshot()
@@ -44,11 +53,9 @@ def harmless_two_tracers(lab: Lab) -> None:
             lab.observe(query(), [failed("dropped", "firewall-rule")], False, first)
             lab.expect(since, [failed("dropped", "firewall-rule")], second)
         first.stop(signal.SIGKILL)
-        lab.observe(query(), [answered(hops__step="tc-ingress")], True, second)
+        lab.observe(query(), [answered(hops__step="tc-ingress" if kernel_has_tcx() else "forward")], True, second)
         second.stop(signal.SIGKILL)
     assert TRAFFIC()
-    if not kernel_has_tcx():
-        run("node1", f"{lab.binary} doctor --tc off")
     before.assert_restored()
 
 

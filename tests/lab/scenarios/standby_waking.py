@@ -9,7 +9,7 @@ from ..faults import new_pod
 from ..node_state import Snapshot
 from ..scenario import Lab, Setup, scripted
 from ..servers import NAME
-from ..system import STATE, kernel_has_tcx, kernel_version, run, wait_for
+from ..system import STATE, kernel_version, run, wait_for
 from ..traffic import probe, query, tcp_queries
 from ..waking import RESTLESS, asking, attached_links, expect_only_wakings, of_type, wake, wake_and_sleep
 from .standby import DROP, NODE1, NODE2
@@ -96,8 +96,6 @@ def standby_killed(lab: Lab) -> None:
         wait_for(lambda: attached_links(tracer) > at_rest, "the waking")
         tracer.stop(signal.SIGKILL)
     assert query()()
-    if not kernel_has_tcx():
-        run("node1", f"{lab.binary} doctor --tc off")
     before.assert_restored()
 
 

@@ -1,7 +1,6 @@
 """The tc hooks give evidence, and leave the node as they found it."""
 
 import signal
-import time
 from contextlib import ExitStack
 
 from ..cluster import CLIENT, LOCAL_SERVICE, WEB, Pod, add_pod
@@ -65,17 +64,15 @@ def tc_after_sigkill(lab: Lab) -> None:
     before.assert_restored()
 
 
-@scripted("without tcx, no qdisc goes on a device that has a queue or that a plugin may still be setting up")
+@scripted("without tcx, no qdisc is added, and one that a plugin adds later is used", core=True)
 def tc_is_careful_by_default(lab: Lab) -> None:
     if kernel_has_tcx():
         raise Skip("this kernel has tcx, which needs no qdisc")
-    with commands("node1", "tc qdisc add dev eth0 root pfifo", "tc qdisc del dev eth0 root")(), lab.trace() as tracer:
-        ip("node1", "link add young up type veth peer name young-peer\nlink set young-peer up")
-        try:
-            time.sleep(1)
-            run("node1", "tc qdisc add dev young ingress")  # as the bandwidth plugin does
-            assert not filters("eth0")
-            wait_for(lambda: filters("young-peer"), "the device to come of age")
-            check_record(tracer.summary(), {"blind_spots": has("eth0 (adding clsact would reset the queues")})
-        finally:
-            ip("node1", "link delete young")
+    plugin = commands("node1", f"tc qdisc add dev {CLIENT.veth} clsact", f"tc qdisc del dev {CLIENT.veth} clsact")
+    with lab.trace() as tracer, lab.trace("--without", "page-reading") as blind:
+        assert "clsact" not in run("node1", "tc qdisc show")
+        with plugin():
+            wait_for(lambda: filters(CLIENT.veth).count("dnstrace-") == 4, "both tracers' filters")
+            lab.observe(query(), [CROSSED_TC], True, tracer)
+            assert not any("qdisc" in each for each in tracer.summary()["blind_spots"])
+            check_record(blind.summary(), {"blind_spots": has("(adding a qdisc drops packets for a moment; --tc clsact allows")})
