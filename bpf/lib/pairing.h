@@ -62,6 +62,12 @@ static __always_inline __u64 find_payload(const struct sk_buff* skb, const struc
   return address_in_fragment(address_of(skb), parsed->payload - parsed->linear_end, size);
 }
 
+// Such a packet has waited for a neighbour since before the waking, and user space takes nothing up so late.
+static __always_inline bool was_first_seen_rejected(const struct dt_packet_slot* slot) {
+  const __u32 site = slot->packet & PACKET_ID_SITE_MASK;
+  return site == DT_SITE_REJECT4 || site == DT_SITE_REJECT6;
+}
+
 // False if it cannot be a DNS message. A send has `net`, and a delivery `sk`. Not inlined, since the hooks
 // have no stack to spare.
 static __noinline bool note_datagram(const struct sk_buff* skb, const struct parsed* parsed,
@@ -94,7 +100,7 @@ static __noinline bool note_datagram(const struct sk_buff* skb, const struct par
   }
   const struct dt_packet_slot* slot = slot_for(skb);
   seen->has_slot = site > DT_SITE_SEND6 && slot->skb == skb && (!slot->ended || site == DT_SITE_DROP) &&
-                   slot->fingerprint == fingerprint_of(headers);
+                   slot->fingerprint == fingerprint_of(headers) && !was_first_seen_rejected(slot);
   seen->skb = address_of(skb);
   seen->ipv6 = headers->flags & DT_IPV6;
   seen->site = site;

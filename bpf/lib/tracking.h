@@ -11,6 +11,9 @@
 // A packet reaches the far end of a veth sooner than this; a retry that reuses its address comes later.
 enum { MAX_LINK_CROSSING_NS = 100000000 };
 
+// A packet's id ends in the site that saw it first.
+enum { PACKET_ID_SITE_MASK = 31 };
+
 static __always_inline struct dt_packet_slot* slots_for(const void* skb) {
   // Half of a pointer is a number to the verifier, and takes fewer instructions than address_of().
   __u32 low_half;

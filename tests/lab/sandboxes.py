@@ -9,7 +9,8 @@ from contextlib import contextmanager
 
 from .cluster import Pod, add_netns
 from .faults import Fault, change
-from .system import STATE, Skip, ip, netns_path, run
+from .system import STATE, Skip, ip, kill, netns_path, run
+from .wire import lay_wire
 
 
 def on_the_uplink(name: str, kind: str, address: str) -> Fault:
@@ -19,6 +20,20 @@ def on_the_uplink(name: str, kind: str, address: str) -> Fault:
         ip("node1", f"link add link eth0 name net1 netns {name} type {kind}")
         ip(name, f"link set lo up\nlink set net1 up\naddress add {address}/24 dev net1\nroute add default via 192.0.2.1")
     return change(add, lambda: ip(name, f"link delete net1\nnetns delete {name}"))
+
+
+@contextmanager
+def virtual_machine(name: str, address: str) -> Iterator[None]:
+    """Behind a tap device of node1, which sees none of its sockets."""
+    add_netns(name)
+    wire = lay_wire("node1", f"tap-{name}", name, "eth0")
+    try:
+        ip("node1", f"link set tap-{name} up\naddress add 169.254.1.2/32 dev tap-{name}\nroute add {address} dev tap-{name}")
+        ip(name, f"link set eth0 up\naddress add {address}/32 dev eth0\nroute add default via 169.254.1.2 dev eth0 onlink")
+        yield
+    finally:
+        kill(wire)
+        ip(None, f"netns delete {name}")
 
 
 @contextmanager

@@ -67,11 +67,12 @@ def query(netns: str = "client", server: str = SERVICE, name: str = NAME, patien
     return attempt(work)
 
 
-def tcp_queries(names: list[str], server: str = SERVICE, piece: int = 65536, patience: float = 2.5) -> Traffic:
+def tcp_queries(names: list[str], server: str = SERVICE, piece: int = 65536, patience: float = 2.5,
+                netns: str = "client") -> Traffic:
     """All the queries on one connection before any answer is read, in segments of `piece` bytes."""
     def work() -> None:
         data = b"".join(messages.framed(messages.question(name, next(identifiers) % 65536)) for name in names)
-        with open_socket("client", server, socket.SOCK_STREAM, patience) as client:
+        with open_socket(netns, server, socket.SOCK_STREAM, patience) as client:
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             client.connect((server, 53))
             for start in range(0, len(data), piece):

@@ -10,7 +10,7 @@ from collections import Counter
 from contextlib import ExitStack
 
 from ..lab import cluster
-from ..lab.cluster import DNS2, LOCAL_SERVICE, WEB, Pod
+from ..lab.cluster import DNS1, DNS2, LOCAL_SERVICE, WEB, Pod
 from ..lab.faults import behaves, dnsmasq_dead, iptables, new_pod, route, together
 from ..lab.runner import Runner
 from ..lab.runtimes import Sandbox
@@ -20,7 +20,7 @@ from ..lab.servers import OUTSIDE_NAME, UPSTREAM
 from ..lab.system import STATE, require_lab, resident_mib, wait_for
 from ..lab.tracer import METRICS_ADDRESS, Tracer, scrape_metrics
 from ..lab.traffic import in_turn, probe, query
-from ..lab.waking import attached_links, of_type
+from ..lab.waking import asking, attached_links, of_type
 
 FAULTS = [
     ("firewall-rule", iptables("node1", f"-A FORWARD -s {WEB.address} -p udp --dport 53 -j DROP"), query(WEB.name)),
@@ -63,8 +63,10 @@ class Soak:
         def is_asleep() -> bool:
             self.churn()
             return bool(of_type(self.tracer, "standby")[-1]["state"] == "standing-by")
-        wait_for(is_asleep, "sleep", 600, 2)
-        wait_for(lambda: attached_links(self.tracer) == self.links_at_rest, "its hooks to go", 60, 0.5)
+        # Another node's queries would meet the faults, so they come only now.
+        with asking(query(DNS2.name, DNS1.address, patience=20)):
+            wait_for(is_asleep, "sleep", 600, 2)
+            wait_for(lambda: attached_links(self.tracer) == self.links_at_rest, "its hooks to go", 60, 0.5)
         # It then gives its free memory back.
         time.sleep(2)
         pid = self.tracer.process.pid
@@ -101,7 +103,8 @@ def main() -> None:
                     break
         done.set()
         summary = soak.tracer.summary()
-    assert summary["causes"] == soak.found and summary["lost_events"] == 0, (summary, soak.found)
+    unexplained = of_type(soak.tracer, "exchange")
+    assert summary["causes"] == soak.found and summary["lost_events"] == 0, (unexplained, summary["causes"], soak.found)
     # By the second sample it has met every kind of fault.
     (least_mib, least_files), (mib, files) = soak.samples[1], soak.samples[-1]
     assert mib - least_mib < MOST_GROWTH_MIB and files - least_files <= MOST_MORE_FILES, soak.samples

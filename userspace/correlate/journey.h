@@ -124,6 +124,13 @@ inline bool begins_on_standby(const PacketEvent& event) {
           hop.drop_kind != DropKind::queue_reader && hop.drop_kind != DropKind::udp_read);
 }
 
+// Of a connection or query with such a hop, standby will see the answer or has seen the failure.
+inline bool stays_in_sight_on_standby(const Hop& hop) {
+  const bool is_at_socket = hop.step == Step::send || hop.step == Step::deliver;
+  return hop.step == Step::drop ||
+         (is_at_socket && hop.tunnel == Tunnel::none && hop.handover == Handover::none);
+}
+
 // A packet that is first seen arriving, on a device or at a socket, was sent by another machine.
 inline NetnsId sender_netns(const Hop& first) {
   return first.step == Step::receive || first.step == Step::deliver || first.has(Note::came_in) ? 0

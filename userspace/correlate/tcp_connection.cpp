@@ -40,6 +40,7 @@ Journey TcpConnection::new_journey(Time start) {
 }
 
 bool TcpConnection::on_packet(const PacketEvent& event) {
+  stays_in_sight_ |= stays_in_sight_on_standby(event.hop);
   last_activity_ = event.hop.time;
   if (use_ != Use::dns && !opening_) return false;
   const bool is_request = event.hop.leg == Leg::request;

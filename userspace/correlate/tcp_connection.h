@@ -42,7 +42,9 @@ class TcpConnection {
     // Nobody waits for the answer, and the way to the server works.
     const bool is_given_up = use_ == Use::dns && client_closed_at_ &&
                              requests_.acknowledged_until() >= std::max<int64_t>(requests_.sent_until(), 0);
-    return use_ != Use::possible_probe && !has_sign && !is_given_up && pending_since().value_or(time) < time;
+    const Time since = pending_since().value_or(time);
+    return use_ != Use::possible_probe && !has_sign && !is_given_up && since < time &&
+           (stays_in_sight_ || template_.client_netns != 0 || !context_.was_on_standby(since, Time::max()));
   }
   size_t open_exchanges() const { return pending_since() ? std::max<size_t>(queries_.size(), 1) : 0; }
   // The queries and segments that it keeps.
@@ -99,6 +101,7 @@ class TcpConnection {
   std::optional<Time> server_closed_at_;
   std::optional<Time> refused_at_;
   std::optional<Rejection> rejection_;
+  bool stays_in_sight_ = false;  // on standby
   bool reset_ = false;
   bool unread_reply_ = false;
   Time last_activity_;

@@ -67,14 +67,18 @@ void TcpTracker::on_close(const SocketEvent& event) {
 }
 
 // A bridge that floods a frame sends its copies first, so they show its translation before the original does.
-// On standby, a copy is first seen where it is delivered.
+// On standby, the original may not have been seen since it was sent.
 std::optional<TcpTracker::Position> TcpTracker::original_of_copy(const PacketEvent& syn) {
   constexpr size_t kMostRecent = 16;
   const bool is_delivery = syn.hop.step == Step::deliver;
   if (!is_delivery && !is_outbound(syn.hop.step)) return std::nullopt;
+  const bool is_way_unseen = is_delivery || context_.was_on_standby(syn.hop.time - kGrace, syn.hop.time);
   auto entry = entries_.end();
   for (size_t visited = 0; entry != entries_.begin() && visited < kMostRecent; visited++) {
-    if ((--entry)->latest_syn == std::pair(is_delivery ? 0 : syn.hop.netns, syn.tcp.seq)) return entry;
+    const auto& latest = (--entry)->latest_syn;
+    if ((is_way_unseen && latest == std::pair(NetnsId{0}, syn.tcp.seq)) ||
+        (!is_delivery && latest == std::pair(syn.hop.netns, syn.tcp.seq)))
+      return entry;
   }
   return std::nullopt;
 }
@@ -85,6 +89,8 @@ std::optional<TcpTracker::Position> TcpTracker::find_or_open(const PacketEvent& 
   const FlowKey key = FlowKey::of(hop);
   const std::optional<Position> entry = find(key);
   if (!event.first_sight || hop.leg != Leg::request) return entry;
+  // A sandbox answers past every hook that stays on standby.
+  if (hop.handover == Handover::user_space_stack && context_.was_on_standby(hop.time, hop.time)) return entry;
   if (is_refusal(hop.step) &&
       !(event.tcp.syn() && begins_on_standby(event) && context_.was_on_standby(hop.time, hop.time)))
     return entry;

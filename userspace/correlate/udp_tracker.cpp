@@ -115,8 +115,11 @@ bool UdpTracker::has_overdue(Time time) {
   auto& all = queries_.all();
   for (auto handle = all.begin(); handle != all.end() && handle->start < time; ++handle) {
     if (handle->packed) return true;
-    if (const Query& query = queries_.open(*handle); !reply_arrived(query) && !query.shared_answer)
-      return true;
+    const Query& query = queries_.open(*handle);
+    const bool only_passes = query.journey.client_netns == 0 && query.reply.empty() &&
+                             !stays_in_sight_on_standby(query.request.latest());
+    if (only_passes && context_.was_on_standby(handle->start, Time::max())) continue;
+    if (!reply_arrived(query) && !query.shared_answer) return true;
   }
   return false;
 }
@@ -156,8 +159,11 @@ void UdpTracker::identify(const PacketEvent& event) {
 }
 
 // A bridge that floods a frame sends its copies first, so they show its translation before the original does.
+// On standby, the original may not have been seen since it was sent.
 Query* UdpTracker::original_of_copy(const Hop& copy, const DnsMessage& message) {
-  if (!is_outbound(copy.step)) return nullptr;
+  const bool is_way_unseen = (is_outbound(copy.step) || copy.step == Step::deliver) &&
+                             context_.was_on_standby(copy.time - kGrace, copy.time);
+  if (!is_outbound(copy.step) && !is_way_unseen) return nullptr;
   size_t visited = 0;
   auto& all = queries_.all();
   for (auto handle = all.rbegin();
@@ -166,7 +172,10 @@ Query* UdpTracker::original_of_copy(const Hop& copy, const DnsMessage& message) 
     if (query.request.empty() || query.journey.dns.id != message.id || !asks_the_same(query.journey, message))
       continue;
     const Hop& last = query.request.latest();
-    if (last.netns == copy.netns && !is_outbound(last.step) && !ends_path(last.step)) return &query;
+    if (ends_path(last.step)) continue;
+    if ((last.netns == copy.netns && !is_outbound(last.step) && is_outbound(copy.step)) ||
+        (is_way_unseen && query.journey.client_netns != 0))
+      return &query;
   }
   return nullptr;
 }

@@ -107,12 +107,19 @@ Ending ending_on_standby(const Case& facts) {
   return journey.connecting || journey.client_closed ? Outcome::abandoned : Outcome::lost;
 }
 
+// Neither end is a socket of this node's kernel, and the hooks between them have gone.
+bool may_be_answered_unseen(const Case& facts, const Fate& request) {
+  const bool reached_socket =
+      request.end == Fate::End::delivered && request.last().handover == Handover::none;
+  return facts.visibility.on_standby && !is_client_socket_in_view(facts.journey) && !reached_socket;
+}
+
 Ending ending_without_answer(const Case& facts, const Fate& fate) {
   const Journey& journey = facts.journey;
   if (has_client_hung_up(facts, fate)) return Outcome::abandoned;
   // An acknowledgement proves that the request reached the server's socket, wherever that is.
   if (!journey.reply && (fate.end == Fate::End::delivered || journey.acknowledged))
-    return Outcome::unanswered;
+    return may_be_answered_unseen(facts, fate) ? Ending(Doubt::out_of_sight) : Outcome::unanswered;
   if (has_client_pod_gone(facts)) return Outcome::abandoned;
   if (facts.visibility.on_standby && fate.end != Fate::End::dropped && fate.end != Fate::End::delivered)
     return ending_on_standby(facts);

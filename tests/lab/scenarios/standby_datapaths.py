@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from .. import kube_proxy, tc_plane
-from ..cluster import DNS2, SERVICE, Layout
-from ..faults import NOTHING, together
+from ..cluster import DNS2, LOCAL_SERVICE, SERVICE, Layout
+from ..faults import NOTHING, ip, together
 from ..open_vswitch import POD, Switch
 from ..sandboxes import on_the_uplink
 from ..scenario import Lab, Setup, expect_calm, scripted
@@ -20,13 +20,14 @@ from .meshes import ZONES, dns_proxy, dns_redirect
 from .standby import NODE1, NODE2
 
 UDP_AND_TCP = in_turn(query(), tcp_queries([NAME]))
+FLOODING = ip("node1", "link set cni0 type bridge ageing_time 0", "link set cni0 type bridge ageing_time 30000")
 TO_TC_PLANE = in_turn(query(server=tc_plane.SERVICE), tcp_queries([NAME], tc_plane.SERVICE))
 
 
 def datapath(name: str, given: Callable[[], AbstractContextManager[object]] = NOTHING, layout: Layout = Layout(),
              traffic: Callable[[], bool] = UDP_AND_TCP, options: tuple[str, ...] = (), counts: tuple[int, int] = (2, 2)) -> None:
     @scripted(f"standby counts healthy queries once at each node, and does not wake ({name})", Setup(layout, None),
-              name=f"standby-over-{name}", stress=name != "vxlan")
+              name=f"standby-over-{name}", stress=name not in ("vxlan", "flooding-bridge-with-filter"))
     def run(lab: Lab) -> None:
         with given(), lab.standby(*NODE1, *options) as near, lab.standby(*NODE2, *options) as far:
             for _ in range(3):
@@ -50,6 +51,9 @@ def datapath(name: str, given: Callable[[], AbstractContextManager[object]] = NO
 datapath("vxlan", layout=Layout("copying", "vxlan"))
 datapath("vxlan-with-filter", layout=Layout("copying", "vxlan"), options=("--name", "*.local"))
 datapath("bridged", layout=Layout(pods="bridged"))
+for name, options in (("flooding-bridge", ()), ("flooding-bridge-with-filter", ("--name", "*.local"))):
+    datapath(name, FLOODING, Layout(pods="bridged"), options=options, counts=(2, 0),
+             traffic=in_turn(query(server=LOCAL_SERVICE), tcp_queries([NAME], LOCAL_SERVICE)))
 datapath("ipip", layout=Layout(overlay="ipip"))
 datapath("mizar", layout=Layout(pods="mizar"), traffic=query(), counts=(1, 1))
 datapath("flannel", FLANNEL)

@@ -5,17 +5,23 @@ import time
 
 from ..cluster import DNS1, DNS2, LOCAL_SERVICE, Layout, Pod
 from ..expect import check_record, failed
-from ..faults import new_pod
+from ..faults import new_pod, sysctl
 from ..node_state import Snapshot
-from ..scenario import Lab, Setup, scripted
+from ..sandboxes import gvisor, virtual_machine
+from ..scenario import TIMEOUT_SECONDS, Lab, Setup, expect_calm, scripted
 from ..servers import NAME
-from ..system import STATE, kernel_version, run, wait_for
-from ..traffic import probe, query, tcp_queries
+from ..system import STATE, Skip, kernel_version, run, wait_for
+from ..tracer import Tracer
+from ..traffic import in_turn, probe, query, tcp_queries
 from ..waking import RESTLESS, asking, attached_links, expect_only_wakings, of_type, wake, wake_and_sleep
+from .client_habits import DELAYED
+from .links import via
 from .standby import DROP, NODE1, NODE2
 
+SEVERAL_LINKS = 5
 
-def cycles(name: str, wire: str, core: bool) -> None:
+
+def cycles(name: str, wire: str, core: bool = False) -> None:
     @scripted(f"waking and sleeping under load lose no query and raise no false finding, at either node ({wire} wire)",
               Setup(Layout(wire), None), core, name)
     def run_it(lab: Lab) -> None:
@@ -29,39 +35,79 @@ def cycles(name: str, wire: str, core: bool) -> None:
             expect_only_wakings(far, sum(rounds[each] for each in across), 2)
 
 
-cycles("standby-cycles", "veth", core=False)
-cycles("standby-cycles-copying", "copying", core=False)
+cycles("standby-cycles", "veth", core=True)
+cycles("standby-cycles-copying", "copying")
+
+
+@scripted("a VM's queries, which are under way as the hooks go, get no finding and do not wake it again")
+def standby_cycles_in_transit(lab: Lab) -> None:
+    clients = [each for _ in range(4) for each in (query("vm", patience=20), tcp_queries([NAME], patience=20, netns="vm"))]
+    with virtual_machine("vm", "10.244.1.40"), DELAYED(), lab.standby(*NODE1, "--awake-for", "50ms") as tracer:
+        with asking(*clients):
+            wake_and_sleep({"node1": tracer})
+        time.sleep(TIMEOUT_SECONDS + 1)
+        check_record(tracer.summary(), {"causes": {"no-listener": 1}, "backends__address": DNS2.address})
+    assert [each["state"] for each in of_type(tracer, "standby")] == ["awake", "standing-by"]
+
+
+@scripted("on standby, another node's queries to a server in a gVisor pod get no finding")
+def standby_gvisor_server(lab: Lab) -> None:
+    pod = Pod("gvisor", 1, 35)
+    with new_pod(pod)(), gvisor(pod, "python3", "-B", "-m", "tests.lab.sandboxed", LOCAL_SERVICE, NAME) as sandbox:
+        assert sandbox.stdout and sandbox.stdout.readline() == "listening\n"
+        clients = query(DNS2.name, pod.address, patience=20), tcp_queries([NAME], pod.address, patience=20, netns=DNS2.name)
+        assert in_turn(*clients)()
+        with lab.standby(*NODE1) as tracer:
+            assert in_turn(*clients, query(server=pod.address))()
+            expect_calm(tracer, 1)
+
+
+@scripted("a query that waits for ARP wakes it, and the drop that follows is still seen to be that query's", core=True)
+def standby_dropped_after_waking(lab: Lab) -> None:
+    patient = sysctl("node1", "net/ipv4/neigh/eth0/mcast_solicit", "8")
+    with lab.standby(*NODE1, "--timeout", "10s") as tracer, patient(), via(DNS2.address, "192.0.2.99")():
+        since = time.time()
+        assert not query(patience=9)()
+        tracer.record(since, type="standby", state="awake")
+        check_record(tracer.summary(), {"outcomes": {"dropped": 1}, "causes": {"kernel-drop": 1}})
+
+
+def catch_dozing(tracer: Tracer, at_rest: int, since: float) -> None:
+    """Leaves it stopped, with some of the path's hooks still attached."""
+    wait_for(lambda: any(each["state"] == "standing-by" for each in of_type(tracer, "standby", since)), "sleep", 90)
+    tracer.process.send_signal(signal.SIGSTOP)
+    if attached_links(tracer) <= at_rest + SEVERAL_LINKS:
+        raise Skip("its hooks went at once, or are no BPF links on this kernel")
 
 
 @scripted("a pod that comes, asks and goes unnoticed while the hooks are being detached gets no finding")
 def standby_fleeting_pod(lab: Lab) -> None:
     pod = Pod("fleeting", 1, 100)
     with lab.standby(*NODE1, "--awake-for", "50ms") as tracer:
-        at_rest = attached_links(tracer)
-        since = time.time()
+        at_rest, since, pods = attached_links(tracer), time.time(), 0
         wake("node1")
-        tracer.record(since, type="standby", state="standing-by")
-        pods = 0
+        catch_dozing(tracer, at_rest, since)
         while (links := attached_links(tracer)) > at_rest:
             tracer.process.send_signal(signal.SIGSTOP)
             with new_pod(pod)():
                 assert query(pod.name, LOCAL_SERVICE, patience=20)()
             pods += 1
             tracer.process.send_signal(signal.SIGCONT)
-            wait_for(lambda: attached_links(tracer) <= max(links - 5, at_rest), "more hooks to go", 60)
-        time.sleep(2.5)
-        assert pods > 1
+            wait_for(lambda: attached_links(tracer) <= max(links - SEVERAL_LINKS, at_rest), "more hooks to go", 60)
+        time.sleep(TIMEOUT_SECONDS + 0.5)
         expect_only_wakings(tracer, pods, 1)
 
 
 @scripted("a failure that comes while the hooks are being detached wakes it again, however short its stay")
 def standby_woken_dozing(lab: Lab) -> None:
     with lab.standby(*NODE1, "--awake-for", "50ms") as tracer:
-        for _ in range(2):
-            since = time.time()
-            wake("node1")
-            wait_for(lambda: any(each["state"] == "awake" for each in of_type(tracer, "standby", since)), "a waking", 90)
-            tracer.record(since, type="standby", state="standing-by")
+        at_rest, since = attached_links(tracer), time.time()
+        wake("node1")
+        catch_dozing(tracer, at_rest, since)
+        since = time.time()
+        wake("node1")
+        tracer.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: any(each["state"] == "awake" for each in of_type(tracer, "standby", since)), "a second waking", 90)
         check_record(tracer.summary(), {"exchanges": 2, "causes": {"no-listener": 2}})
 
 
