@@ -53,7 +53,7 @@ Status TcHooks::attach_tcx(uint32_t ifindex, Device& device) {
 Status TcHooks::attach_clsact(uint32_t ifindex, const Device& device) {
   if (device.qdisc == Clsact::Qdisc::ingress) return Error{"an ingress qdisc is in the way"};
   const bool create = device.qdisc == Clsact::Qdisc::none;
-  if (create && mode_ == TcMode::automatic) return Error{std::string(kHasNoQdisc)};
+  if (create && needs_qdiscs()) return Error{std::string(kHasNoQdisc)};
   return clsact_.attach(ifindex, create, programs_.ingress, programs_.egress);
 }
 
@@ -64,7 +64,7 @@ void TcHooks::read_qdiscs() {
   for (auto& [ifindex, device] : devices_) {
     const auto found = qdiscs->find(ifindex);
     const Clsact::Qdisc qdisc = found == qdiscs->end() ? Clsact::Qdisc::none : found->second;
-    device.is_due |= std::exchange(device.qdisc, qdisc) != qdisc && mode_ == TcMode::automatic;
+    device.is_due |= std::exchange(device.qdisc, qdisc) != qdisc && (needs_qdiscs() || !device.attached);
   }
 }
 

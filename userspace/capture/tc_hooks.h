@@ -26,6 +26,8 @@ class TcHooks {
   void update(const std::vector<Link>& links, Time deadline);
   bool is_behind() const { return is_behind_; }
   std::string_view mechanism() const { return mode_ == TcMode::tcx ? "tcx" : "clsact"; }
+  // Whether it leaves out the devices that have no clsact qdisc.
+  bool needs_qdiscs() const { return mode_ == TcMode::automatic; }
   size_t attached_count() const;
   // The names of the devices that have no programs, by the reason. One without a qdisc has no crossing to
   // miss, so it is named only if `for_payloads`.

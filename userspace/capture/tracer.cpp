@@ -439,6 +439,9 @@ std::vector<std::string> Tracer::blind_spots() const {
   }
   if (!reads_pages() && settings_.standby)
     spots.emplace_back("TCP payloads while it stands by, and so the rcodes and statuses in them");
+  if (!reads_pages() && settings_.standby && tc_->needs_qdiscs())
+    spots.emplace_back(
+        "TCP payloads when it is awake too, on devices without a qdisc (--tc clsact adds one)");
   if (!reads_pages()) {
     spots.emplace_back(
         "TCP payloads that cross no device with a tc hook, as on loopback, and datagrams that a card leaves "

@@ -173,8 +173,11 @@ Query* UdpTracker::original_of_copy(const Hop& copy, const DnsMessage& message) 
       continue;
     const Hop& last = query.request.latest();
     if (ends_path(last.step)) continue;
+    // Masquerading leaves the IP id.
+    const bool has_same_sender =
+        copy.tuple.src == query.journey.asked.src || (copy.ip_id != 0 && copy.ip_id == last.ip_id);
     if ((last.netns == copy.netns && !is_outbound(last.step) && is_outbound(copy.step)) ||
-        (is_way_unseen && query.journey.client_netns != 0))
+        (is_way_unseen && query.journey.client_netns != 0 && has_same_sender))
       return &query;
   }
   return nullptr;

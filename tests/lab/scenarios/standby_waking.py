@@ -42,7 +42,7 @@ cycles("standby-cycles-copying", "copying")
 @scripted("a VM's queries, which are under way as the hooks go, get no finding and do not wake it again")
 def standby_cycles_in_transit(lab: Lab) -> None:
     clients = [each for _ in range(4) for each in (query("vm", patience=20), tcp_queries([NAME], patience=20, netns="vm"))]
-    with virtual_machine("vm", "10.244.1.40"), DELAYED(), lab.standby(*NODE1, "--awake-for", "50ms") as tracer:
+    with virtual_machine("vm", "10.244.1.40"), DELAYED(), lab.standby(*NODE1, "--awake-for", "1s") as tracer:
         with asking(*clients):
             wake_and_sleep({"node1": tracer})
         time.sleep(TIMEOUT_SECONDS + 1)

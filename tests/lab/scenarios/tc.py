@@ -76,3 +76,5 @@ def tc_is_careful_by_default(lab: Lab) -> None:
             lab.observe(query(), [CROSSED_TC], True, tracer)
             assert not any("qdisc" in each for each in tracer.summary()["blind_spots"])
             check_record(blind.summary(), {"blind_spots": has("(adding a qdisc drops packets for a moment; --tc clsact allows")})
+    with lab.standby("--without", "page-reading") as asleep:
+        check_record(asleep.summary(), {"blind_spots": has("on devices without a qdisc (--tc clsact")})
