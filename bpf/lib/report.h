@@ -94,8 +94,9 @@ static __always_inline struct dt_packet_record* fill_report(struct dt_packet_rec
   record->type = DT_RECORD_PACKET;
   if (!describe_packet(record, skb, slot, site)) return NULL;
   record->first_sight = seen->identity == FIRST_SIGHT;
-  // While hooks are attached or detached, any of them may be the first to see another machine's packet.
-  if (site > DT_SITE_RECEIVE && site != DT_SITE_DELIVER && record->first_sight && READ(skb, skb_iif))
+  // While hooks come or go, any on the path may be the first to see another machine's packet.
+  if (site > DT_SITE_RECEIVE && site < DT_SITE_DELIVER && site != DT_SITE_TRANSMIT && settings.may_stand_by &&
+      record->first_sight && READ(skb, skb_iif))
     record->notes |= DT_NOTE_CAME_IN;
   record->time = seen->time;
   record->headers = seen->parsed.headers;

@@ -77,6 +77,7 @@ static __noinline int on_any_transmit(const struct sk_buff* skb, const struct ne
   if (settings.wants_headers) send_headers(skb, &seen, address_of(READ(skb, data)), has_ethernet(dev));
   struct dt_packet_record* record = start_report(skb, &seen, DT_SITE_TRANSMIT);
   if (!record) return 0;
+  if (seen.identity == FIRST_SIGHT && READ(skb, skb_iif)) record->notes |= DT_NOTE_CAME_IN;
   place_on_device(record, dev);
   slot_for(skb)->sent_on = record->ifindex;
   submit_record(record);
