@@ -62,7 +62,13 @@ def no_endpoints(mode: str, cluster: Cluster) -> None:
 
 def unknown_cluster_ip(cluster: Cluster) -> None:
     machine.use_proxy_mode("nftables")
+    route_to("nftables", cluster.pods.dns, True)
+    # kube-proxy writes this rule only in a full sync, and its first may come before it knows the Services' range.
+    # A partial sync that fails is followed by a full one.
+    run(None, "nft delete table ip kube-proxy")
+    set_endpoints([])
     wait_for(lambda: "unallocated" in run(None, LISTINGS["nftables"]), "kube-proxy", PATIENCE, 1)
+    route_to("nftables", cluster.pods.dns, True)
     report = cluster.check("--pod", cluster.pods.client.name, "--server", "10.96.0.77", API_NAME + ".", status=1)
     cluster.expect([each for each in report.of_type("exchange") if each["cause"]],
                    failed("dropped", "no-service-rule", evidence__rule__chain="cluster-ips-check"))
