@@ -139,8 +139,8 @@ __noinline __u64 open_query(__u32 site) {
   __builtin_memset(query, 0, __builtin_offsetof(struct dt_query, process.name));
   query->type = DT_RECORD_QUERY;
   query->ipv6 = seen->ipv6;
-  // No site has the last two numbers that a packet's id can end in.
-  query->packet = (time ^ (__u64)seen->id << 42) << 5 | 30;
+  query->ip_id = seen->ip_id;
+  query->packet = (time ^ (__u64)seen->id << 42) << PACKET_ID_SITE_BITS | PACKET_ID_PAIRED;
   if (site == DT_SITE_DELIVER) {
     note_delivery(query, seen, time);
   } else {

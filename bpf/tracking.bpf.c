@@ -5,7 +5,7 @@ enum { NS_PER_TICK = 1000000000 };
 // A packet that outstays the timeout has had its verdict, and was likely freed where no hook saw it.
 static __always_inline bool is_needed(const struct dt_packet_slot* slot, __u64 time) {
   // On standby, no hook sees a packet leave.
-  if (settings.may_stand_by && !control.path_is_hooked && time - slot->seen_at > MAX_LINK_CROSSING_NS)
+  if (settings.may_stand_by && !control.path_hooked_at && time - slot->seen_at > MAX_LINK_CROSSING_NS)
     return false;
   return slot->skb && slot->in_stack &&
          (__s64)(time - slot->seen_at) < (__s64)settings.flow_ticks * NS_PER_TICK;
@@ -30,7 +30,7 @@ __noinline int claim_slot(__u64 skb, __u64 time) {
 static __always_inline __u64 new_packet_id(__u32 site) {
   __u64* counter = bpf_map_lookup_elem(&packet_counters, &site);
   if (!counter) return 0;
-  return ++*counter << 18 | (__u64)bpf_get_smp_processor_id() << 5 | site;
+  return ++*counter << 18 | (__u64)bpf_get_smp_processor_id() << PACKET_ID_SITE_BITS | site;
 }
 
 // Whether a packet with the slot's address and fingerprint is the same one, and not a retry.

@@ -54,10 +54,12 @@ static __always_inline bool was_taken_by_card(const struct sk_buff* skb, __u32 r
   return (__u16)BPF_CORE_READ(dev, ifindex) == slot->sent_on && BPF_CORE_READ(dev, dev.parent) != NULL;
 }
 
-// The same where no hook saw it go to the driver. A frame that is on its way out has its link header in
-// front.
+// The same where no hook saw it go to the driver, which a stalled card may free long after a waking. A frame
+// that is on its way out has its link header in front.
 static __always_inline bool may_have_left_unseen(const struct sk_buff* skb, __u32 reason) {
-  if (control.path_is_hooked || reason != settings.unspecified_reason) return false;
+  if (reason != settings.unspecified_reason) return false;
+  const struct dt_packet_slot* slot = slot_for(skb);
+  if (control.path_hooked_at && slot->skb == skb && slot->seen_at > control.path_hooked_at) return false;
   const struct sk_buff* plain = (void*)address_of(skb);
   return address_of(READ(skb, data)) < network_header_of(skb) &&
          BPF_CORE_READ(plain, dev, dev.parent) != NULL;

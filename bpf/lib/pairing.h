@@ -35,6 +35,7 @@ struct datagram {
   __u32 size;     // of the part that holds the question
   __u32 buffer_limit;
   __u16 id;
+  __be16 ip_id;
   __u8 rcode;
   __u8 ipv6;
   __u8 is_reply;
@@ -95,6 +96,7 @@ static __noinline bool note_datagram(const struct sk_buff* skb, const struct par
   } else {
     seen->view =
         (struct dt_socket_view){headers->src, headers->dst, headers->src_port, headers->dst_port, netns};
+    seen->ip_id = headers->ip_id;
     seen->size = bytes_wanted(headers, DT_ROLE_DNS);
     seen->payload = find_payload(skb, parsed, seen->size);
   }
@@ -143,6 +145,6 @@ static __always_inline bool sight_or_pair(const struct sk_buff* skb, __u16 ether
   if (!identify_sighting(skb, seen, &start, site)) return false;
   // A tunnel sends on what was paired, or only passes through. The answer will not be seen in either case.
   const bool is_passing = settings.may_stand_by && site != DT_SITE_DROP && seen->parsed.headers.tunnel &&
-                          seen->identity == FIRST_SIGHT && !control.path_is_hooked;
+                          seen->identity == FIRST_SIGHT && !control.path_hooked_at;
   return !is_passing || lose_sight(skb);
 }

@@ -94,7 +94,8 @@ static __always_inline struct dt_packet_record* fill_report(struct dt_packet_rec
   record->type = DT_RECORD_PACKET;
   if (!describe_packet(record, skb, slot, site)) return NULL;
   record->first_sight = seen->identity == FIRST_SIGHT;
-  // While hooks come or go, any on the path may be the first to see another machine's packet.
+  // While hooks come or go, any on the path may be the first to see another machine's packet. A transmit may
+  // be in a full trace too, and notes it itself: doing that here slows the verifier by a tenth of a second.
   if (site > DT_SITE_RECEIVE && site < DT_SITE_DELIVER && site != DT_SITE_TRANSMIT && settings.may_stand_by &&
       record->first_sight && READ(skb, skb_iif))
     record->notes |= DT_NOTE_CAME_IN;

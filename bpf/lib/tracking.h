@@ -11,8 +11,13 @@
 // A packet reaches the far end of a veth sooner than this; a retry that reuses its address comes later.
 enum { MAX_LINK_CROSSING_NS = 100000000 };
 
-// A packet's id ends in the site that saw it first.
-enum { PACKET_ID_SITE_MASK = 31 };
+// A packet's id ends in the site that saw it first. A paired query and its answer take the last two numbers.
+enum {
+  PACKET_ID_SITE_BITS = 5,
+  PACKET_ID_SITE_MASK = (1 << PACKET_ID_SITE_BITS) - 1,
+  PACKET_ID_PAIRED = PACKET_ID_SITE_MASK - 1,
+};
+_Static_assert((int)DT_SITE_COUNT <= PACKET_ID_PAIRED, "a site must fit in a packet's id");
 
 static __always_inline struct dt_packet_slot* slots_for(const void* skb) {
   // Half of a pointer is a number to the verifier, and takes fewer instructions than address_of().

@@ -55,14 +55,14 @@ struct dt_hop_counts {
 struct dt_control {
   __u64 lost_records;
   __u64 displaced_packets;  // those of the losses that a larger ring would not prevent
+  // With --standby: since when all the hooks on the packets' path have been attached; otherwise zero.
+  __u64 path_hooked_at;
   // Hooks do nothing until all are attached.
   __u32 live;
   // User space adds one each second.
   __u32 tick;
-  // With --standby: the hooks on the packets' path are all detached, or all attached. In between it is
-  // neither.
+  // With --standby: the hooks on the packets' path are all detached.
   __u32 standing_by;
-  __u32 path_is_hooked;
   // The next tick while it stands by and only the ports of a packet matter; otherwise zero.
   __u32 standby_tick;
   // Both are by port, in network order. The first holds the tick until which a port may belong to a followed

@@ -31,7 +31,7 @@ struct dt_query {
   __u16 question_size;
   __u16 tally;  // where it was counted, plus one
   __u16 bucket;
-  __u16 unused;
+  __be16 ip_id;        // the request's, by which another node's recording knows it
   __u32 buffer_limit;  // of the server's socket
   __u64 table_hops;    // as in a dt_packet_record
   __u64 packet;        // the request's id; the reply's is the next

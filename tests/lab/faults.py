@@ -65,15 +65,8 @@ def nft(netns: str | None, table: str, body: str) -> Fault:
 
 def tc_filter(way: str, words: str, device: str) -> Fault:
     place = f"dev {device} {way} prio 9"
-
-    @contextmanager
-    def fault() -> Iterator[None]:
-        # Another fault may have put a clsact there already.
-        shared = "clsact" in run("node1", f"tc qdisc show dev {device}")
-        qdisc = NOTHING if shared else commands("node1", f"tc qdisc add dev {device} clsact", f"tc qdisc del dev {device} clsact")
-        with qdisc(), commands("node1", f"tc filter add {place} {words}", f"tc filter del {place}")():
-            yield
-    return fault
+    return together(commands("node1", f"tc qdisc add dev {device} clsact", f"tc qdisc del dev {device} clsact"),
+                    commands("node1", f"tc filter add {place} {words}", f"tc filter del {place}"))
 
 
 def sysctl(netns: str | None, name: str, value: str) -> Fault:

@@ -20,6 +20,10 @@ def of_type(tracer: Tracer, kind: str, since: float = 0) -> list[Record]:
     return [each for each in tracer.unclaimed if each["type"] == kind and (not since or start_of(each) >= since)]
 
 
+def await_state(tracer: Tracer, state: str, since: float) -> None:
+    wait_for(lambda: any(each["state"] == state for each in of_type(tracer, "standby", since)), f"it to be {state}", 90)
+
+
 def attached_links(tracer: Tracer) -> int:
     # ls fails if another file is closed as it lists them, and lists the rest all the same.
     return run(None, f"ls -l /proc/{tracer.process.pid}/fd", check=False).count("bpf_link")
@@ -61,8 +65,7 @@ def wake_and_sleep(tracers: Mapping[str, Tracer]) -> None:
     for node in tracers:
         wake(node)
     for node, tracer in tracers.items():
-        wait_for(lambda: any(each["state"] == "standing-by" for each in of_type(tracer, "standby", since)),
-                 "a waking and its end", 90, 0.2)
+        await_state(tracer, "standing-by", since)
         wait_for(lambda: attached_links(tracer) <= at_rest[node], "the path's hooks to go", 90, 0.3)
 
 

@@ -37,6 +37,19 @@ TEST_F(Causes, BadChecksum) {
   }
 }
 
+TEST_F(Causes, XdpIsBlamedForARewriteOnlyIfNothingElseCouldHaveMadeIt) {
+  node.with_link(
+      {.ifindex = kClientVeth, .name = "cali1", .up = true, .carrier = true, .xdp = Program{"nat", 4}});
+  for (const bool has_tc_hop : {true, false}) {
+    PacketEvent rewritten = query();
+    rewritten.hop.conntrack = Conntrack::none;
+    if (has_tc_hop) step(rewritten, Step::tc_ingress, kNode, kClientVeth);
+    EXPECT_EQ(cause_of_drop(routed(rewritten), "UDP_CSUM"), "bad-checksum");
+    EXPECT_EQ(contains(latest.finding->explanation, "XDP program"), has_tc_hop)
+        << latest.finding->explanation;
+  }
+}
+
 TEST_F(Causes, XdpDrop) {
   EXPECT_EQ(cause_of_drop(query(), "", "veth_poll"), "kernel-drop");
   for (const std::string program : {"filter", "_agent"}) {

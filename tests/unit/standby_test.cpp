@@ -107,6 +107,17 @@ TEST_F(Standby, AFirstTryTakesTheVerdictOfARetryThatEndsAlike) {
   EXPECT_THAT(exchanges[1].caused_by, ElementsAre(exchanges[0].id));
 }
 
+TEST_F(Standby, AQueryForAnotherNameIsNoRetry) {
+  drop_first_try("QDISC_DROP", "__dev_queue_xmit");
+  wake();
+  PacketEvent other = packet(asked, Leg::request, dns_query(2, "other.shop"));
+  step(other, Step::send, kClientPod);
+  other.hop.tuple = translated;
+  drop(other, kNode, "QDISC_DROP", "__dev_queue_xmit");
+  wait(5s);
+  EXPECT_THAT(late_verdicts(), ElementsAre("dropped queue-drop", "dropped kernel-drop"));
+}
+
 TEST_F(Standby, AFirstTryKeepsItsOwnVerdictIfTheRetryEndsElsewhere) {
   drop_first_try("NETFILTER_DROP", "nft_do_chain");
   wake();
@@ -159,6 +170,19 @@ TEST_F(Standby, AFailureThatIsHeldEndsWithTheFirstAnswerAfterIt) {
   EXPECT_THAT(exchanges[2].answered_since, ElementsAre(exchanges[0].start));
   ASSERT_EQ(recoveries.size(), 1U);
   EXPECT_EQ(recoveries[0].changes.at(0).detail, "the mending");
+}
+
+TEST_F(Standby, FailuresThatAreHeldOneAfterAnotherRecoverOnce) {
+  drop_first_try("NETFILTER_DROP", "nft_do_chain");
+  wait(5s);
+  PacketEvent retry = query_on_node(2);
+  drop(retry, kNode, "NETFILTER_DROP", "nft_do_chain");
+  change_rules("the mending");
+  deliver_query(3);
+  deliver_reply(3);
+  for (int second = 0; second < 20; second++) wait(1s);
+  ASSERT_EQ(recoveries.size(), 1U);
+  EXPECT_EQ(recoveries[0].failures, 2U);
 }
 
 TEST_F(Standby, ATranslationIsNotPutWhereItWasOnlyNoticed) {

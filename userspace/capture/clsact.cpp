@@ -13,6 +13,7 @@
 #include <cerrno>
 #include <random>
 
+#include "base/lists.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -21,8 +22,9 @@ namespace {
 
 constexpr uint32_t kIngress = TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_INGRESS);
 constexpr uint32_t kEgress = TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_EGRESS);
-// Among BPF filters of one priority the newest runs first, so this one precedes the network plugin's.
-constexpr uint32_t kPriority = 1;
+// A priority holds filters of one kind and protocol, so taking a usual one would make other programs fail.
+// This one still comes before those that the kernel chooses, as it does for Calico.
+constexpr uint32_t kOwnPriority = 5353;
 constexpr std::string_view kOwnerPrefix = "dnstrace-";
 constexpr std::string_view kQdiscSuffix = "+qdisc";
 
@@ -42,8 +44,8 @@ NetlinkRequest qdisc_request(uint16_t type, uint16_t flags, uint32_t ifindex) {
 }
 
 NetlinkRequest filter_request(uint16_t type, uint16_t flags, uint32_t ifindex, uint32_t parent,
-                              uint32_t handle) {
-  NetlinkRequest request(type, flags, tc_header(ifindex, parent, handle, kPriority << 16 | htons(ETH_P_ALL)));
+                              uint32_t handle, uint32_t priority) {
+  NetlinkRequest request(type, flags, tc_header(ifindex, parent, handle, priority << 16 | htons(ETH_P_ALL)));
   request.put(TCA_KIND, "bpf");
   return request;
 }
@@ -67,6 +69,7 @@ Result<UniqueFd> claim_name(const Netns& netns, const std::string& name) {
 Result<Clsact> Clsact::open(const Netns& netns) {
   auto netlink = Netlink::open(netns, NETLINK_ROUTE);
   if (!netlink) return netlink.error();
+
   // It doubles as the filters' handle, far from the small numbers that plugins use.
   const uint32_t token = std::random_device()() >> 2 | 0x40000000;
   auto presence = claim_name(netns, owner_name(token));
@@ -86,16 +89,34 @@ Result<std::map<uint32_t, Clsact::Qdisc>> Clsact::qdiscs() {
   return found;
 }
 
+Result<std::vector<uint32_t>> Clsact::take_removed_qdiscs() {
+  // Not before it is needed, since a subscriber that reads nothing slows the kernel's other users of tc.
+  if (!notifications_) {
+    auto opened = Netlink::open(*netns_, NETLINK_ROUTE, RTMGRP_TC);
+    if (!opened) return opened.error();
+    notifications_ = std::move(*opened);
+  }
+  std::vector<uint32_t> devices;
+  notifications_->read_notifications([&](const NetlinkMessage& message) {
+    if (message.type == RTM_DELQDISC && message.header<tcmsg>().tcm_parent == TC_H_CLSACT)
+      devices.push_back(message.header<tcmsg>().tcm_ifindex);
+  });
+  return devices;
+}
+
 Result<std::vector<Clsact::Filter>> Clsact::filters_of(uint32_t ifindex) {
   std::vector<Filter> filters;
   for (const uint32_t parent : {kIngress, kEgress}) {
     NetlinkRequest request(RTM_GETTFILTER, NLM_F_DUMP, tc_header(ifindex, parent, 0));
     const Status status = netlink_.ask(request, [&](const NetlinkMessage& message) {
       const Attributes attributes = message.attributes<tcmsg>();
-      Filter filter{parent, message.header<tcmsg>().tcm_handle};
+      const auto header = message.header<tcmsg>();
+      Filter filter{parent, header.tcm_handle, header.tcm_info >> 16};
       if (attributes.text(TCA_KIND) == "bpf") {
         // Each priority is listed once with no handle, ahead of its filters.
         if (filter.handle == 0) return;
+        filter.can_share = TC_H_MIN(header.tcm_info) == htons(ETH_P_ALL) &&
+                           attributes.number<uint32_t>(TCA_CHAIN).value_or(0) == 0;
         const std::string name = attributes.nested(TCA_OPTIONS).text(TCA_BPF_NAME);
         if (name.starts_with(owner_name(filter.handle))) filter.owner = owner_name(filter.handle);
         filter.owns_qdisc = !filter.owner.empty() && name.ends_with(kQdiscSuffix);
@@ -107,8 +128,16 @@ Result<std::vector<Clsact::Filter>> Clsact::filters_of(uint32_t ifindex) {
   return filters;
 }
 
-Status Clsact::add_filter(uint32_t ifindex, uint32_t parent, int program, bool owns_qdisc) {
-  NetlinkRequest request = filter_request(RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_EXCL, ifindex, parent, token_);
+// Among BPF filters of one priority the newest runs first, so joining a plugin's puts this one before it.
+Status Clsact::add_filter(uint32_t ifindex, uint32_t parent, int program, bool owns_qdisc,
+                          const std::vector<Filter>& others) {
+  uint32_t priority = kOwnPriority;
+  for (const Filter& other : others) {
+    if (other.parent == parent && other.can_share && other.owner.empty())
+      priority = std::min(priority, other.priority);
+  }
+  NetlinkRequest request =
+      filter_request(RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_EXCL, ifindex, parent, token_, priority);
   request.nest(TCA_OPTIONS, [&] {
     request.put(TCA_BPF_FD, program)
         .put(TCA_BPF_NAME, owner_name(token_) + std::string(owns_qdisc ? kQdiscSuffix : ""))
@@ -126,17 +155,18 @@ Status Clsact::attach(uint32_t ifindex, bool create_qdisc, int ingress_program, 
       return system_error("cannot add clsact", status.error().code);
     made_qdisc = true;
   }
+  const auto found = filters_of(ifindex);
+  const std::vector<Filter> others = found ? *found : std::vector<Filter>();
   // The last tracer to leave removes a qdisc that the first one made.
-  const auto filters = filters_of(ifindex);
   const bool owns_qdisc =
-      made_qdisc || (filters && std::any_of(filters->begin(), filters->end(),
-                                            [](const Filter& filter) { return filter.owns_qdisc; }));
-  Status status = add_filter(ifindex, kIngress, ingress_program, owns_qdisc);
-  if (status) status = add_filter(ifindex, kEgress, egress_program, owns_qdisc);
+      made_qdisc || any_of(others, [](const Filter& filter) { return filter.owns_qdisc; });
+  Status status = add_filter(ifindex, kIngress, ingress_program, owns_qdisc, others);
+  if (status) status = add_filter(ifindex, kEgress, egress_program, owns_qdisc, others);
   if (status) return status;
   remove(
       ifindex, [&](const Filter& filter) { return filter.owner == owner_name(token_); }, made_qdisc);
-  if (status.error().code == EINVAL) return Error{"another kind of filter holds the first priority"};
+  if (status.error().code == EINVAL)
+    return Error{fmt::format("another kind of filter holds priority {}", kOwnPriority)};
   return system_error("cannot add a filter", status.error().code);
 }
 
@@ -147,7 +177,8 @@ void Clsact::remove(uint32_t ifindex, const std::function<bool(const Filter&)>& 
   for (const Filter& filter : *before) {
     if (filter.owner.empty() || !is_unwanted(filter)) continue;
     made_qdisc |= filter.owns_qdisc;
-    NetlinkRequest request = filter_request(RTM_DELTFILTER, 0, ifindex, filter.parent, filter.handle);
+    NetlinkRequest request =
+        filter_request(RTM_DELTFILTER, 0, ifindex, filter.parent, filter.handle, filter.priority);
     if (const Status status = netlink_.ask(request); !status) log::debug(status.error().message);
   }
   if (!made_qdisc) return;

@@ -15,6 +15,8 @@ class Clsact {
 
   // By ifindex, for the devices that have one.
   Result<std::map<uint32_t, Qdisc>> qdiscs();
+  // The devices that have lost theirs since the last call, even if they have a new one by now.
+  Result<std::vector<uint32_t>> take_removed_qdiscs();
   Status attach(uint32_t ifindex, bool create_qdisc, int ingress_program, int egress_program);
   // Removes this tracer's filters, and the qdisc if a tracer made it and nothing else uses it.
   void detach(uint32_t ifindex);
@@ -25,19 +27,27 @@ class Clsact {
   struct Filter {
     uint32_t parent = 0;
     uint32_t handle = 0;
-    std::string owner;  // empty for another program's filter
+    uint32_t priority = 0;
+    bool can_share = false;  // its priority would take a tracer's filter too
+    std::string owner;       // empty for another program's filter
     bool owns_qdisc = false;
   };
 
   Clsact(const Netns& netns, Netlink netlink, UniqueFd presence, uint32_t token)
-      : netns_(&netns), netlink_(std::move(netlink)), presence_(std::move(presence)), token_(token) {}
+      : netns_(&netns),
+        netlink_(std::move(netlink)),
+
+        presence_(std::move(presence)),
+        token_(token) {}
 
   Result<std::vector<Filter>> filters_of(uint32_t ifindex);
-  Status add_filter(uint32_t ifindex, uint32_t parent, int program, bool owns_qdisc);
+  Status add_filter(uint32_t ifindex, uint32_t parent, int program, bool owns_qdisc,
+                    const std::vector<Filter>& others);
   void remove(uint32_t ifindex, const std::function<bool(const Filter&)>& is_unwanted, bool made_qdisc);
 
   const Netns* netns_;
   Netlink netlink_;
+  std::optional<Netlink> notifications_;
   UniqueFd presence_;  // an abstract socket named after the token, which the kernel closes when we die
   uint32_t token_;
 };

@@ -52,6 +52,7 @@ PairedQuery decode_paired_query(const dt_query& query) {
                     .tuple = is_request ? tuple : tuple.reversed(),
                     .function = kHopHooks.at(site).function(),
                     .limit = is_request && site == DT_SITE_DELIVER ? query.buffer_limit : 0,
+                    .ip_id = is_request ? ntohs(query.ip_id) : uint16_t{0},
                     .packet = query.packet + (is_request ? 0 : 1)});
   };
   const dt_site send = ipv6 ? DT_SITE_SEND6 : DT_SITE_SEND4;

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/lists.h"
 #include "base/log.h"
 #include "kernel/bpf_programs.h"
 
@@ -15,9 +16,6 @@ namespace dnstrace {
 namespace {
 
 constexpr uint32_t kBeforeAllOthers = 1U << 3;
-
-// While the kernel adds or removes one, it drops all that the device should send, even if that has no queue.
-constexpr std::string_view kHasNoQdisc = "adding a qdisc drops packets for a moment; --tc clsact allows that";
 
 }  // namespace
 
@@ -53,18 +51,30 @@ Status TcHooks::attach_tcx(uint32_t ifindex, Device& device) {
 Status TcHooks::attach_clsact(uint32_t ifindex, const Device& device) {
   if (device.qdisc == Clsact::Qdisc::ingress) return Error{"an ingress qdisc is in the way"};
   const bool create = device.qdisc == Clsact::Qdisc::none;
-  if (create && needs_qdiscs()) return Error{std::string(kHasNoQdisc)};
+  // While the kernel adds or removes one, it drops all that the device should send, with or without a queue.
+  if (create && needs_qdiscs())
+    return Error{"adding a qdisc drops packets for a moment; --tc clsact allows that"};
+  // The program that removed it may be about to add its own, and would fail on finding ours.
+  if (create && device.has_lost_qdisc) return Error{"another program removed the qdisc"};
   return clsact_.attach(ifindex, create, programs_.ingress, programs_.egress);
 }
 
 // A plugin may add its qdisc at any time, or remove it with our filters.
 void TcHooks::read_qdiscs() {
+  const auto removed = clsact_.take_removed_qdiscs();
+  if (!removed) log::debug(removed.error().message);
+  if (devices_.empty()) return;
   const auto qdiscs = clsact_.qdiscs();
   if (!qdiscs) return log::debug(qdiscs.error().message);
   for (auto& [ifindex, device] : devices_) {
     const auto found = qdiscs->find(ifindex);
     const Clsact::Qdisc qdisc = found == qdiscs->end() ? Clsact::Qdisc::none : found->second;
-    device.is_due |= std::exchange(device.qdisc, qdisc) != qdisc && (needs_qdiscs() || !device.attached);
+    if (device.attached && (qdisc != Clsact::Qdisc::clsact || (removed && holds(*removed, ifindex)))) {
+      // The filters are still there if they were put on the next qdisc before the news came.
+      clsact_.detach(ifindex);
+      device = {.name = device.name, .has_lost_qdisc = true};
+    }
+    device.is_due |= std::exchange(device.qdisc, qdisc) != qdisc && !device.attached;
   }
 }
 
@@ -78,10 +88,10 @@ void TcHooks::update(const std::vector<Link>& links, Time deadline) {
   for (const Link& link : links) {
     auto known = gone.extract(link.ifindex);
     Device& device = devices_[link.ifindex];
-    device = known ? std::move(known.mapped()) : Device{.problem = "they are still being hooked"};
+    if (known) device = std::move(known.mapped());
     device.name = link.name;
   }
-  if (mode_ != TcMode::tcx && !devices_.empty()) read_qdiscs();
+  if (mode_ != TcMode::tcx) read_qdiscs();
   for (auto& [ifindex, device] : devices_) {
     if (!device.is_due || !has_time()) continue;
     device.is_due = false;
@@ -108,8 +118,8 @@ size_t TcHooks::attached_count() const {
 std::map<std::string, std::vector<std::string>> TcHooks::skipped(bool for_payloads) const {
   std::map<std::string, std::vector<std::string>> names;
   for (const auto& [ifindex, device] : devices_) {
-    if (!device.attached && (for_payloads || device.problem != kHasNoQdisc))
-      names[device.problem].push_back(device.name);
+    const bool is_left_out = needs_qdiscs() && device.qdisc == Clsact::Qdisc::none;
+    if (!device.attached && (for_payloads || !is_left_out)) names[device.problem].push_back(device.name);
   }
   return names;
 }

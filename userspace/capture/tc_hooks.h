@@ -38,8 +38,9 @@ class TcHooks {
     std::string name;
     Clsact::Qdisc qdisc = Clsact::Qdisc::none;
     bool attached = false;
+    bool has_lost_qdisc = false;
     bool is_due = true;
-    std::string problem;
+    std::string problem = "they are still being hooked";
     std::vector<UniqueFd> tcx_links;
   };
 

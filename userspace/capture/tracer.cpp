@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
-#include <thread>
 #include <utility>
 
 #include "base/log.h"
@@ -243,7 +242,8 @@ void Tracer::publish_state() {
 // The sockets' hooks report every query for as long as any hook on the path does.
 void Tracer::change_state(Time now) {
   const auto set_path_hooked = [this](bool hooked) {
-    std::atomic_ref(maps_.control().path_is_hooked).store(hooked ? 1 : 0);
+    std::atomic_ref(maps_.control().path_hooked_at)
+        .store(hooked ? monotonic_now().time_since_epoch() / 1ns : 0);
     sink_->on_path_hooked(hooked, monotonic_now());
   };
   switch (state_) {
@@ -255,8 +255,7 @@ void Tracer::change_state(Time now) {
       return;
     case State::waking:
       if (!hooks_.attach_path(now + kSlice)) return;
-      // A card may still hold a frame that no hook saw it take, and freeing that would look like a drop.
-      std::this_thread::sleep_for(kSlice);
+
       state_ = State::awake;
       sink_->on_coverage(hooks_.coverage());
       set_path_hooked(true);

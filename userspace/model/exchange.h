@@ -164,12 +164,16 @@ struct Exchange {
     return first_of(places,
                     [&](const Place& each) { return each.node == hop.node && each.netns == hop.netns; });
   }
-  // The request's last hop, if it went on from there to a server that is out of sight.
+  // The request's last hop, if it went on from there to a server that is out of sight. For a failure on
+  // standby that is where it was sent, and it may not have left the node.
   const Hop* departure() const {
     const auto last = std::find_if(hops.rbegin(), hops.rend(), [](const Hop& hop) {
       return hop.leg == Leg::request && hop.step != Step::hook && !is_on_its_way_encrypted(hop);
     });
-    return last != hops.rend() && last->step == Step::transmit ? &*last : nullptr;
+    if (last == hops.rend()) return nullptr;
+    const bool is_only_sent = on_standby && failed() && outcome != Outcome::not_sent &&
+                              last->step == Step::send && last->node == 0 && client.netns != 0;
+    return last->step == Step::transmit || is_only_sent ? &*last : nullptr;
   }
   // That leg's last hop, if it is of an outer packet. Else null.
   const Hop* last_encrypted(Leg leg) const {

@@ -1,5 +1,6 @@
 // The part of LiveNode that knows which pods there are, and their addresses and resolvers.
 #include <fmt/core.h>
+#include <linux/netlink.h>
 
 #include <algorithm>
 #include <utility>

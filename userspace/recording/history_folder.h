@@ -1,6 +1,8 @@
 // A folder of recordings with a bounded size, to which one tracer after another adds.
 #pragma once
 
+#include <cstdint>
+
 #include "base/file.h"
 
 namespace dnstrace::recording {

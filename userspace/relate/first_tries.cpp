@@ -24,10 +24,16 @@ bool has_failed_alike(const Exchange& first, const Exchange& retry) {
       retry.client.netns != first.client.netns ||
       retry.client.endpoint.address != first.client.endpoint.address)
     return false;
+  // A rule or a proxy may go by the name.
+  const auto &asked = first.dns.question, &asked_again = retry.dns.question;
+  if (asked && asked_again && asked->hash() != asked_again->hash()) return false;
   const Hop &seen = first.where, &again = retry.where;
   if (first.outcome == Outcome::lost) {
-    return retry.target.endpoint == first.target.endpoint && again.leg == seen.leg &&
-           !ends_path(again.step) && retry.outcome != Outcome::not_sent;
+    // Standby takes the drop of a bridged frame for that of a flood's spare copy.
+    const bool may_end_unseen =
+        !ends_path(again.step) || (again.step == Step::drop && again.has(Note::other_host));
+    return retry.target.endpoint == first.target.endpoint && again.leg == seen.leg && may_end_unseen &&
+           retry.outcome != Outcome::not_sent;
   }
   // Another node's client may have been seen only after NAT.
   return (retry.target.endpoint == first.target.endpoint || first.client.netns == 0) &&

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "diagnose/case.h"
 #include "diagnose/evidence/resolver.h"
 #include "model/dns_answers.h"
 

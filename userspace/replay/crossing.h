@@ -26,7 +26,8 @@ struct Crossing {
   std::optional<uint16_t> dns_id;
   // Equal for all that may be the same. It leaves out addresses, which NAT on the way may change.
   uint64_t bucket = 0;
-  bool is_rough = false;  // made without the exchange's hops, and so before any SNAT
+  bool is_rough = false;        // made without the exchange's hops, and so before any SNAT
+  bool is_before_dnat = false;  // last seen as it was sent, on standby
 
   static uint64_t bucket_of_udp(const Exchange& exchange) {
     return (exchange.dns.question ? exchange.dns.question->hash() : 0) * 65537 + exchange.dns.id.value_or(0);
@@ -47,6 +48,7 @@ struct Crossing {
     if (exchange.protocol == Protocol::tcp) {
       // A connection that never opened has no question.
       crossing.bucket = uint64_t{hop.tuple.src.port} << 16 | hop.tuple.dst.port;
+      crossing.is_before_dnat = hop.step == Step::send;
       return crossing;
     }
     crossing.ip_id = hop.ip_id;
@@ -63,7 +65,10 @@ struct Crossing {
   // For two of one bucket. Retries without an IP id all look the same.
   bool looks_like(const Crossing& other) const {
     if (protocol != other.protocol || is_sibling_of(other)) return false;
-    if (protocol == Protocol::tcp) return dns_id == other.dns_id && (dns_id || tuple == other.tuple);
+    if (protocol == Protocol::tcp) {
+      const bool may_be_same_server = tuple.dst == other.tuple.dst || is_before_dnat || other.is_before_dnat;
+      return dns_id == other.dns_id && (dns_id || (tuple.src == other.tuple.src && may_be_same_server));
+    }
     if (tuple == other.tuple) return true;
     return ip_id != 0 ? ip_id == other.ip_id : tuple.src.port == other.tuple.src.port;
   }

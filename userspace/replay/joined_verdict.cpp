@@ -61,6 +61,8 @@ Finding lost_on_the_way(const Hop& exit, const std::string& from, const std::str
 }
 
 std::string way_out(const Hop& exit) {
+  // Standby sees no device.
+  if (exit.step == Step::send) return "for " + exit.tuple.dst.to_string();
   return fmt::format("on {} for {}{}", exit.device.view(), exit.tuple.dst.to_string(),
                      exit.tunnel == Tunnel::none
                          ? ""
@@ -147,7 +149,7 @@ bool ends_out_of_sight(const Exchange& exchange) {
   if (!exchange.finding) return false;
   const std::string_view cause = exchange.finding->cause;
   // Over TCP, an acknowledgement from afar is enough for the last.
-  return cause == "lost-outside" || cause == "rejected-outside" ||
+  return cause == "no-answer" || cause == "lost-outside" || cause == "rejected-outside" ||
          (cause == "server-silent" && exchange.where.node == 0);
 }
 

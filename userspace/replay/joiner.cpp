@@ -241,8 +241,9 @@ void Joiner::resolve(Held& own) {
                  !side->exchange->failed();
   }
   const Exchange& exchange = *own.exchange;
-  if (exchange.failed() && exchange.finding->cause == "lost-outside" && exchange.departure() != nullptr &&
-      exchange.where.leg == Leg::request)
+  const Hop* departure = exchange.departure();
+  if (exchange.failed() && exchange.finding->cause == "lost-outside" && departure != nullptr &&
+      departure->step == Step::transmit && exchange.where.leg == Leg::request)
     judge_absence(own, last_run, last, next_hop);
   output_(own.run, std::move(*own.exchange));
 }

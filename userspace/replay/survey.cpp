@@ -58,7 +58,8 @@ void Survey::on_exchange(Exchange&& exchange, bool /*counts*/) {
   follows_encryption_ =
       follows_encryption_ || any_of(exchange.hops, [](const Hop& each) { return is_encrypted(each.tunnel); });
   const Hop* hop = exchange.arrival() != nullptr ? exchange.arrival() : exchange.departure();
-  if (hop == nullptr || !exchange.dns.id) return;
+  // One that was last seen as it was sent may have waited for a neighbour, and so says little about clocks.
+  if (hop == nullptr || hop->step == Step::send || !exchange.dns.id) return;
   const uint64_t fingerprint = Crossing::at(exchange, *hop).fingerprint();
   if (!has_room_for(fingerprint)) return;
   const auto [entry, added] =

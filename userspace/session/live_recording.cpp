@@ -15,6 +15,7 @@ namespace {
 
 // Each flush takes some room, and a tracer on standby runs for months.
 constexpr Duration kStandbyFlushInterval = 2s;
+constexpr Duration kHandOverTime = 500ms;
 
 }  // namespace
 
@@ -92,8 +93,11 @@ void LiveRecording::add(const Exchange& exchange, bool ends_incident) {
 }
 
 void LiveRecording::add_open(Time until) {
+  // On standby the kernel keeps a query to itself until it is overdue, so the next call looks that far back.
+  const Time all_known_until = until - settings_.capture.overdue - kHandOverTime;
+  const Time next = attached_.pipeline->was_on_standby(all_known_until, until) ? all_known_until : until;
   for (const Exchange& exchange :
-       attached_.pipeline->open_exchanges(std::exchange(open_until_, until), until)) {
+       attached_.pipeline->open_exchanges(std::exchange(open_until_, next), until)) {
     if (settings_.selection.includes(exchange)) recorder_.add(exchange, recording::Purpose::open);
   }
 }

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "annotate/bridge_port.h"
 #include "annotate/probe_policy.h"
 #include "annotate/rule_lookup.h"
 #include "annotate/user_space_stack.h"
@@ -50,6 +51,11 @@ void Pipeline::on_packet(const PacketEvent& event) {
 }
 
 [[gnu::noinline]] void Pipeline::on_refusal(const PacketEvent& event) {
+  if (is_drop_before_bridging(event.hop, node_)) {
+    PacketEvent drop = event;
+    drop.hop.notes &= ~static_cast<uint8_t>(Note::other_host);
+    return track(drop);
+  }
   if (!is_refusal_beside_sandbox(event.hop, node_)) return track(event);
   if (event.hop.step == Step::drop) track(as_sandbox_delivery(event));
 }
@@ -197,7 +203,10 @@ void Pipeline::release_held(Time now, bool last_call) {
   knowledge_.encrypted_drops.close_groups(last_call ? Time::max() : now - 1s, [this](EncryptedDrops&& drops) {
     if (output_.encrypted_drops) output_.encrypted_drops(std::move(drops));
   });
-  for (const Recovery& recovery : timeline_.take_recoveries(now, last_call)) output_.recovery(recovery);
+  // A failure that is still held may belong to a run that would end now.
+  for (const Recovery& recovery :
+       timeline_.take_recoveries(std::min(now, first_tries_.holds_since()), last_call))
+    output_.recovery(recovery);
 }
 
 void Pipeline::on_loss(Time until, uint64_t count) {

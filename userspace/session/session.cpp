@@ -142,7 +142,8 @@ void Session::note_trouble(std::string_view what) {
 }
 
 void Session::wake_or_sleep(Time now) {
-  if (tracer().is_waking()) wakefulness_.note_waking(monotonic_now());
+  const bool has_just_woken = !is_awake_ && tracer().state() == Tracer::State::awake;
+  if (tracer().is_waking() || has_just_woken) wakefulness_.note_waking(monotonic_now());
   if (pipeline_.has_overdue(pipeline_.now() - settings_.capture.overdue)) note_trouble("an overdue answer");
   tracer().want_awake(wakefulness_.wants_awake(now));
   // An incident ends with answers, which the kernel would keep to itself.

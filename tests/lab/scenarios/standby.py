@@ -5,10 +5,10 @@ import time
 from contextlib import ExitStack
 
 from .. import messages
-from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, SERVICE, SERVICE6
+from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, SERVICE, SERVICE6, Layout
 from ..expect import PRESENT, Expectation, answered, between, check, check_record, drop_reason, failed, has, netns
-from ..faults import Fault, behaves, dnsmasq_dead, dnsmasq_frozen, iptables, nft, route, without_route
-from ..scenario import Lab, scripted
+from ..faults import Fault, behaves, dnsmasq_dead, dnsmasq_frozen, iptables, nft, route, tc_filter, without_route
+from ..scenario import TIMEOUT_SECONDS, Lab, Setup, scripted
 from ..servers import NAME, OUTSIDE_NAME, UPSTREAM
 from ..system import STATE, netns_path, on_first_cpu, wait_for
 from ..tracer import METRICS_ADDRESS, scrape_metrics, start_of
@@ -165,9 +165,9 @@ def standby_later_rule(lab: Lab) -> None:
 
 
 def lone(name: str, about: str, fault: Fault, traffic: Traffic, expected: Expectation, view: tuple[str, ...] = NODE1,
-         core: bool = False) -> None:
-    @scripted(f"on standby, {about}, once, and gets what its evidence supports", name=f"standby-lone-{name}", core=core,
-              verdicts=True, stress=not core and name not in ("visitors-answer", "slow"))
+         core: bool = False, layout: Layout = Layout()) -> None:
+    @scripted(f"on standby, {about}, once, and gets what its evidence supports", Setup(layout, None), name=f"standby-lone-{name}", core=core,
+              verdicts=True, stress=not core and name not in ("visitors-answer", "slow", "bridge-port"))
     def run_it(lab: Lab) -> None:
         with lab.standby(*view) as tracer:
             assert traffic() and traffic()
@@ -191,6 +191,9 @@ lone("answer-dropped", "a rule drops a masqueraded answer",
      nft("node1", "ip early", "chain in { type filter hook prerouting priority -300; udp sport 53 drop; }"),
      query(server=UPSTREAM, name=OUTSIDE_NAME),
      failed("dropped", "kernel-drop", where__leg="reply", client__address=CLIENT.address))
+lone("bridge-port", "a tc filter drops a query as it comes to a bridge's port",
+     tc_filter("ingress", "protocol ip u32 match ip dport 53 0xffff action drop", CLIENT.veth), query(),
+     failed("dropped", "kernel-drop", where__device=CLIENT.veth), layout=Layout(pods="bridged"))
 lone("not-sent", "a send fails", without_route("client", "default via 169.254.1.1"), query(), failed("not-sent", "no-route"))
 lone("no-route", "a route refuses a query", route("node1", f"blackhole {DNS2.address}"), query(),
      failed("dropped", "kernel-drop", explanation=has("routing refused it"), confirm=has(f"ip route get {DNS2.address}")))
@@ -229,6 +232,25 @@ def standby_two_nodes(lab: Lab) -> None:
     [incident] = summary["incidents"]
     check_record(incident, {"cause": "lost-between-nodes", "state": "resolved", "exchanges": 2, "evidence__leg": None,
                             "explanation": has("on standby, neither dropped it")})
+
+
+@scripted("a lone failure at another node is one exchange in the joined report, though both nodes stood by")
+def standby_two_nodes_lone(lab: Lab) -> None:
+    files = [STATE / f"lone{number}.gz" for number in (1, 2)]
+    for fault, traffic, expected in (
+            (iptables("node2", "-A FORWARD -j DROP"), query(), failed("dropped", "kernel-drop")),
+            (iptables("node2", "-A FORWARD -j DROP"), tcp_queries([NAME], patience=0.5), failed("dropped", "kernel-drop")),
+            (dnsmasq_frozen(DNS2.name), query(server=SERVICE6), failed("unanswered", "server-silent"))):
+        with lab.standby(*NODE1, "--node-name", "near", "-w", str(files[0])) as near, \
+                lab.standby(*NODE2, "--node-name", "far", "-w", str(files[1])) as far:
+            assert traffic()
+            with fault():
+                assert not traffic()
+                time.sleep(TIMEOUT_SECONDS + 0.5)
+                near.stop(), far.stop()
+        *records, summary = lab.report(*files)
+        check([each for each in records if each["type"] == "exchange"], [{**expected, "node": "near", "where__node": "far"}])
+        check_record(summary, {"exchanges": 2, "failed": 1})
 
 
 @scripted("with --all, standby lists each query, as its sockets saw it")

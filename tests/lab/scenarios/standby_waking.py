@@ -1,22 +1,26 @@
 """--standby wakes and sleeps without harm, and without a false finding."""
 
 import signal
+
 import time
 
+from ..cards import interrupts_held
 from ..cluster import DNS1, DNS2, LOCAL_SERVICE, Layout, Pod
-from ..expect import check_record, failed
+from ..expect import check, check_record, failed
 from ..faults import new_pod, sysctl
+
 from ..node_state import Snapshot
 from ..sandboxes import gvisor, virtual_machine
 from ..scenario import TIMEOUT_SECONDS, Lab, Setup, expect_calm, scripted
 from ..servers import NAME
 from ..system import STATE, Skip, kernel_version, run, wait_for
 from ..tracer import Tracer
-from ..traffic import in_turn, probe, query, tcp_queries
-from ..waking import RESTLESS, asking, attached_links, expect_only_wakings, of_type, wake, wake_and_sleep
+from ..traffic import in_turn,  probe, query, tcp_queries
+from ..waking import RESTLESS, asking, attached_links, await_state, expect_only_wakings, of_type, wake, wake_and_sleep
 from .client_habits import DELAYED
 from .links import via
-from .standby import DROP, NODE1, NODE2
+from .real_cards import NO_ROOM, VMXNET3
+from .standby import CUT, DROP, NODE1, NODE2
 
 SEVERAL_LINKS = 5
 
@@ -72,9 +76,24 @@ def standby_dropped_after_waking(lab: Lab) -> None:
         check_record(tracer.summary(), {"outcomes": {"dropped": 1}, "causes": {"kernel-drop": 1}})
 
 
+@scripted("a stalled card frees a sent query only after the waking, which is no drop", Setup(VMXNET3, None))
+def standby_card_stalls(lab: Lab) -> None:
+    if lab.wire != VMXNET3.wire:
+        raise Skip("only vmxnet3 frees a sent packet as if it dropped it")
+    with lab.standby(*NODE1, "--timeout", "8s") as tracer:
+        assert query()()
+        since = time.time()
+        with CUT(), interrupts_held("node1", "eth0"):
+            assert not query(patience=0.1)()
+            await_state(tracer, "awake", since)
+        check(tracer.exchanges(1, since, 30), [failed("lost", "no-answer")])
+        with NO_ROOM():
+            lab.observe(query(), [failed("dropped", "queue-drop")], False, tracer)
+
+
 def catch_dozing(tracer: Tracer, at_rest: int, since: float) -> None:
     """Leaves it stopped, with some of the path's hooks still attached."""
-    wait_for(lambda: any(each["state"] == "standing-by" for each in of_type(tracer, "standby", since)), "sleep", 90)
+    await_state(tracer, "standing-by", since)
     tracer.process.send_signal(signal.SIGSTOP)
     if attached_links(tracer) <= at_rest + SEVERAL_LINKS:
         raise Skip("its hooks went at once, or are no BPF links on this kernel")
@@ -107,7 +126,7 @@ def standby_woken_dozing(lab: Lab) -> None:
         since = time.time()
         wake("node1")
         tracer.process.send_signal(signal.SIGCONT)
-        wait_for(lambda: any(each["state"] == "awake" for each in of_type(tracer, "standby", since)), "a second waking", 90)
+        await_state(tracer, "awake", since)
         check_record(tracer.summary(), {"exchanges": 2, "causes": {"no-listener": 2}})
 
 
@@ -156,6 +175,19 @@ def standby_killed_holding(lab: Lab) -> None:
         tracer.stop(signal.SIGKILL)
     assert not of_type(tracer, "exchange"), "it was no longer held"
     check_record(lab.report(folder)[-1], {"exchanges": 2, "causes": {"kernel-drop": 1}})
+
+
+@scripted("a query that woke a tracer is in its history, as unknown, if the tracer is killed before the timeout")
+def standby_killed_waiting(lab: Lab) -> None:
+    folder = STATE / f"waiting-{lab.attach}"
+    with lab.standby(*NODE1, "--history", str(folder), "--timeout", "60s") as tracer, CUT():
+        # Some are in the kernel's table alone as the recording is flushed.
+        for _ in range(15):
+            assert not query(patience=0.15)()
+        await_state(tracer, "awake", 0)
+        time.sleep(3)
+        tracer.stop(signal.SIGKILL)
+    check_record(lab.report(folder)[-1], {"outcomes": {"unknown": 15}})
 
 
 @scripted("an incident ends with answers that come after the tracer has gone back to standby")

@@ -1,15 +1,18 @@
 """The tc hooks give evidence, and leave the node as they found it."""
 
 import signal
+import time
 from contextlib import ExitStack
 
 from ..cluster import CLIENT, LOCAL_SERVICE, WEB, Pod, add_pod
-from ..expect import answered, check_record, has
+from ..expect import answered, check_record, failed, has
 from ..faults import commands
+from ..libbpf import third_party
 from ..node_state import Snapshot, filters
 from ..scenario import Lab, scripted
 from ..servers import NAME
 from ..system import Skip, ip, kernel_has_tcx, run, wait_for
+from ..tracer import Tracer
 from ..traffic import query, tcp_queries
 
 CROSSED_TC = answered(hops__step="tc-ingress")
@@ -48,6 +51,19 @@ def tc_shares_clsact(lab: Lab) -> None:
         assert query()() and not query(server=LOCAL_SERVICE, patience=0.3)()
 
 
+@scripted("a plugin can add any filter at priority 1 during a trace, and one that is a BPF program runs after dnstrace's", core=True)
+def tc_leaves_usual_priorities(lab: Lab) -> None:
+    pinned = third_party().pinned("tc_drop_query")
+    with commands("node1", f"tc qdisc add dev {CLIENT.veth} clsact", f"tc qdisc del dev {CLIENT.veth} clsact")():
+        run("node1", f"tc filter add dev {CLIENT.veth} ingress prio 1 bpf da pinned {pinned}")
+        with lab.trace("--tc", "clsact" if kernel_has_tcx() else "auto") as tracer:
+            wait_for(lambda: filters(CLIENT.veth).count("dnstrace-") == 2, "the filters")
+            run("node1", f"tc filter add dev {CLIENT.veth} egress prio 1 protocol ip u32 match ip sport 7 0xffff action drop")
+            lab.observe(query(), [failed("dropped", "tc-drop", hops__step="tc-ingress")], False, tracer)
+        Tracer.wait_for_all()
+        assert "dnstrace-" not in filters(CLIENT.veth) and "u32" in filters(CLIENT.veth) and not query(patience=0.3)()
+
+
 @scripted("a killed tracer's filters are harmless, and the next one clears them while it spares a live one's",
           stress=True)
 def tc_after_sigkill(lab: Lab) -> None:
@@ -61,6 +77,23 @@ def tc_after_sigkill(lab: Lab) -> None:
         run("node1", f"{lab.binary} doctor --attach {lab.attach} --tc off")
         assert filters(CLIENT.veth).count("dnstrace-") == own
         lab.observe(query(), [CROSSED_TC], True, survivor)
+    before.assert_restored()
+
+
+@scripted("when a plugin replaces a qdisc, the filters go on the new one; when it removes it, none is added again", core=True)
+def tc_qdisc_replaced(lab: Lab) -> None:
+    add, remove = (f"qdisc {verb} dev {CLIENT.veth} clsact\n" for verb in ("add", "del"))
+    before = Snapshot()
+    with lab.trace("--tc", "clsact") as tracer:
+        run("node1", "tc -batch -", remove + add)
+        try:
+            wait_for(lambda: filters(CLIENT.veth).count("dnstrace-") == 2, "the filters")
+            lab.observe(query(), [CROSSED_TC], True, tracer)
+        finally:
+            run("node1", "tc -batch -", remove)
+        time.sleep(2.5)
+        assert "clsact" not in run("node1", f"tc qdisc show dev {CLIENT.veth}")
+        check_record(tracer.summary(), {"blind_spots": has(f"{CLIENT.veth} (another program removed the qdisc)")})
     before.assert_restored()
 
 
