@@ -7,7 +7,7 @@ import time
 from ..cards import interrupts_held
 from ..cluster import DNS1, DNS2, LOCAL_SERVICE, Layout, Pod
 from ..expect import check, check_record, failed
-from ..faults import new_pod, sysctl
+from ..faults import dnsmasq_frozen, new_pod, sysctl
 
 from ..node_state import Snapshot
 from ..sandboxes import gvisor, virtual_machine
@@ -180,7 +180,7 @@ def standby_killed_holding(lab: Lab) -> None:
 @scripted("a query that woke a tracer is in its history, as unknown, if the tracer is killed before the timeout")
 def standby_killed_waiting(lab: Lab) -> None:
     folder = STATE / f"waiting-{lab.attach}"
-    with lab.standby(*NODE1, "--history", str(folder), "--timeout", "60s") as tracer, CUT():
+    with lab.standby(*NODE1, "--history", str(folder), "--timeout", "60s") as tracer, dnsmasq_frozen(DNS2.name)():
         # Some are in the kernel's table alone as the recording is flushed.
         for _ in range(15):
             assert not query(patience=0.15)()
