@@ -40,14 +40,17 @@ TEST_F(Causes, BadChecksum) {
 TEST_F(Causes, XdpIsBlamedForARewriteOnlyIfNothingElseCouldHaveMadeIt) {
   node.with_link(
       {.ifindex = kClientVeth, .name = "cali1", .up = true, .carrier = true, .xdp = Program{"nat", 4}});
-  for (const bool has_tc_hop : {true, false}) {
+  const auto explanation = [&](bool has_tc_hop) {
     PacketEvent rewritten = query();
     rewritten.hop.conntrack = Conntrack::none;
     if (has_tc_hop) step(rewritten, Step::tc_ingress, kNode, kClientVeth);
     EXPECT_EQ(cause_of_drop(routed(rewritten), "UDP_CSUM"), "bad-checksum");
-    EXPECT_EQ(contains(latest.finding->explanation, "XDP program"), has_tc_hop)
-        << latest.finding->explanation;
-  }
+    return latest.finding.value_or(Finding()).explanation;
+  };
+  EXPECT_TRUE(contains(explanation(true), "XDP program"));
+  EXPECT_FALSE(contains(explanation(false), "XDP program"));
+  node.with_tc_program({"filter", 5});
+  EXPECT_FALSE(contains(explanation(true), "XDP program"));
 }
 
 TEST_F(Causes, XdpDrop) {

@@ -107,6 +107,19 @@ TEST_F(Standby, AFirstTryTakesTheVerdictOfARetryThatEndsAlike) {
   EXPECT_THAT(exchanges[1].caused_by, ElementsAre(exchanges[0].id));
 }
 
+TEST_F(Standby, ADropThatCouldBeACopysIsShownByARetryBeforeTheTimeout) {
+  drop_first_try("", "br_forward");
+  wait(1s);
+  pipeline.on_path_hooked(true, now);
+  wait(1500ms);
+  PacketEvent retry = query_on_node(2);
+  drop(retry, kNode, "", "br_forward");
+  for (int second = 0; second < 15; second++) wait(1s);
+  ASSERT_EQ(exchanges.size(), 2U);
+  EXPECT_EQ(exchanges[1].outcome, Outcome::dropped);
+  EXPECT_EQ(exchanges[1].cause(), exchanges[0].cause());
+}
+
 TEST_F(Standby, AQueryForAnotherNameIsNoRetry) {
   drop_first_try("QDISC_DROP", "__dev_queue_xmit");
   wake();

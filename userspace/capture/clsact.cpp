@@ -89,19 +89,39 @@ Result<std::map<uint32_t, Clsact::Qdisc>> Clsact::qdiscs() {
   return found;
 }
 
-Result<std::vector<uint32_t>> Clsact::take_removed_qdiscs() {
+Result<std::set<uint32_t>> Clsact::take_changed_devices() {
   // Not before it is needed, since a subscriber that reads nothing slows the kernel's other users of tc.
   if (!notifications_) {
     auto opened = Netlink::open(*netns_, NETLINK_ROUTE, RTMGRP_TC);
     if (!opened) return opened.error();
     notifications_ = std::move(*opened);
   }
-  std::vector<uint32_t> devices;
-  notifications_->read_notifications([&](const NetlinkMessage& message) {
-    if (message.type == RTM_DELQDISC && message.header<tcmsg>().tcm_parent == TC_H_CLSACT)
-      devices.push_back(message.header<tcmsg>().tcm_ifindex);
+  std::set<uint32_t> devices;
+  const bool is_complete = notifications_->read_notifications([&](const NetlinkMessage& message) {
+    if (message.type == RTM_DELQDISC || message.type == RTM_NEWTFILTER || message.type == RTM_DELTFILTER)
+      devices.insert(message.header<tcmsg>().tcm_ifindex);
   });
+  if (!is_complete) return Error{"more tc changes came at once than could be read"};
   return devices;
+}
+
+// The kernel lists filters in the order in which they run.
+Result<Clsact::Place> Clsact::place_on(uint32_t ifindex) {
+  const auto filters = filters_of(ifindex);
+  if (!filters) return filters.error();
+  Place place = Place::first;
+  for (const uint32_t parent : {kIngress, kEgress}) {
+    const auto own = std::find_if(filters->begin(), filters->end(), [&](const Filter& each) {
+      return each.parent == parent && each.owner == owner_name(token_);
+    });
+    if (own == filters->end()) return Place::displaced;
+    for (auto other = filters->begin(); other != own; ++other) {
+      if (other->parent != parent || !other->owner.empty() || other->chain != 0) continue;
+      if (other->can_share) return Place::displaced;
+      place = Place::behind;
+    }
+  }
+  return place;
 }
 
 Result<std::vector<Clsact::Filter>> Clsact::filters_of(uint32_t ifindex) {
@@ -111,12 +131,12 @@ Result<std::vector<Clsact::Filter>> Clsact::filters_of(uint32_t ifindex) {
     const Status status = netlink_.ask(request, [&](const NetlinkMessage& message) {
       const Attributes attributes = message.attributes<tcmsg>();
       const auto header = message.header<tcmsg>();
-      Filter filter{parent, header.tcm_handle, header.tcm_info >> 16};
+      Filter filter{parent, header.tcm_handle, header.tcm_info >> 16,
+                    attributes.number<uint32_t>(TCA_CHAIN).value_or(0)};
       if (attributes.text(TCA_KIND) == "bpf") {
         // Each priority is listed once with no handle, ahead of its filters.
         if (filter.handle == 0) return;
-        filter.can_share = TC_H_MIN(header.tcm_info) == htons(ETH_P_ALL) &&
-                           attributes.number<uint32_t>(TCA_CHAIN).value_or(0) == 0;
+        filter.can_share = TC_H_MIN(header.tcm_info) == htons(ETH_P_ALL) && filter.chain == 0;
         const std::string name = attributes.nested(TCA_OPTIONS).text(TCA_BPF_NAME);
         if (name.starts_with(owner_name(filter.handle))) filter.owner = owner_name(filter.handle);
         filter.owns_qdisc = !filter.owner.empty() && name.ends_with(kQdiscSuffix);
@@ -166,7 +186,7 @@ Status Clsact::attach(uint32_t ifindex, bool create_qdisc, int ingress_program, 
   remove(
       ifindex, [&](const Filter& filter) { return filter.owner == owner_name(token_); }, made_qdisc);
   if (status.error().code == EINVAL)
-    return Error{fmt::format("another kind of filter holds priority {}", kOwnPriority)};
+    return Error{"another kind of filter holds its priority, or the qdisc has just gone"};
   return system_error("cannot add a filter", status.error().code);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "kernel/netlink.h"
 
@@ -10,13 +11,20 @@ namespace dnstrace {
 class Clsact {
  public:
   enum class Qdisc : uint8_t { none, clsact, ingress };
+  // Where this tracer's filters stand among other programs'.
+  enum class Place : uint8_t {
+    first,
+    behind,     // one that they cannot join runs earlier
+    displaced,  // they have gone, or would run earlier if they were attached again
+  };
 
   static Result<Clsact> open(const Netns& netns);
 
   // By ifindex, for the devices that have one.
   Result<std::map<uint32_t, Qdisc>> qdiscs();
-  // The devices that have lost theirs since the last call, even if they have a new one by now.
-  Result<std::vector<uint32_t>> take_removed_qdiscs();
+  // The devices whose qdiscs or filters have changed since the last call. After an error, any may have.
+  Result<std::set<uint32_t>> take_changed_devices();
+  Result<Place> place_on(uint32_t ifindex);
   Status attach(uint32_t ifindex, bool create_qdisc, int ingress_program, int egress_program);
   // Removes this tracer's filters, and the qdisc if a tracer made it and nothing else uses it.
   void detach(uint32_t ifindex);
@@ -28,6 +36,7 @@ class Clsact {
     uint32_t parent = 0;
     uint32_t handle = 0;
     uint32_t priority = 0;
+    uint32_t chain = 0;
     bool can_share = false;  // its priority would take a tracer's filter too
     std::string owner;       // empty for another program's filter
     bool owns_qdisc = false;

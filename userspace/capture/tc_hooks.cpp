@@ -8,7 +8,6 @@
 #include <cerrno>
 #include <utility>
 
-#include "base/lists.h"
 #include "base/log.h"
 #include "kernel/bpf_programs.h"
 
@@ -55,25 +54,31 @@ Status TcHooks::attach_clsact(uint32_t ifindex, const Device& device) {
   if (create && needs_qdiscs())
     return Error{"adding a qdisc drops packets for a moment; --tc clsact allows that"};
   // The program that removed it may be about to add its own, and would fail on finding ours.
-  if (create && device.has_lost_qdisc) return Error{"another program removed the qdisc"};
+  if (create && device.was_displaced) return Error{"another program removed the qdisc"};
   return clsact_.attach(ifindex, create, programs_.ingress, programs_.egress);
 }
 
-// A plugin may add its qdisc at any time, or remove it with our filters.
-void TcHooks::read_qdiscs() {
-  const auto removed = clsact_.take_removed_qdiscs();
-  if (!removed) log::debug(removed.error().message);
+void TcHooks::check_place(uint32_t ifindex, Device& device) {
+  const auto place = clsact_.place_on(ifindex);
+  if (!place) return log::debug(place.error().message);
+  device.problem = *place == Clsact::Place::behind ? "for packets that an earlier filter decides on" : "";
+  if (*place != Clsact::Place::displaced) return;
+  clsact_.detach(ifindex);
+  device = {.name = device.name, .qdisc = device.qdisc, .was_displaced = true};
+}
+
+// A plugin may add or remove its qdisc and its filters at any time.
+void TcHooks::follow_plugins() {
+  const auto changed = clsact_.take_changed_devices();
+  if (!changed) log::debug(changed.error().message);
   if (devices_.empty()) return;
   const auto qdiscs = clsact_.qdiscs();
-  if (!qdiscs) return log::debug(qdiscs.error().message);
+  if (!qdiscs) log::debug(qdiscs.error().message);
   for (auto& [ifindex, device] : devices_) {
+    if (device.attached && (!changed || changed->contains(ifindex))) check_place(ifindex, device);
+    if (!qdiscs) continue;
     const auto found = qdiscs->find(ifindex);
     const Clsact::Qdisc qdisc = found == qdiscs->end() ? Clsact::Qdisc::none : found->second;
-    if (device.attached && (qdisc != Clsact::Qdisc::clsact || (removed && holds(*removed, ifindex)))) {
-      // The filters are still there if they were put on the next qdisc before the news came.
-      clsact_.detach(ifindex);
-      device = {.name = device.name, .has_lost_qdisc = true};
-    }
     device.is_due |= std::exchange(device.qdisc, qdisc) != qdisc && !device.attached;
   }
 }
@@ -91,13 +96,14 @@ void TcHooks::update(const std::vector<Link>& links, Time deadline) {
     if (known) device = std::move(known.mapped());
     device.name = link.name;
   }
-  if (mode_ != TcMode::tcx) read_qdiscs();
+  if (mode_ != TcMode::tcx) follow_plugins();
   for (auto& [ifindex, device] : devices_) {
     if (!device.is_due || !has_time()) continue;
     device.is_due = false;
     const Status status = mode_ == TcMode::tcx ? attach_tcx(ifindex, device) : attach_clsact(ifindex, device);
     device.attached = static_cast<bool>(status);
     device.problem = status ? "" : status.error().message;
+    if (status && mode_ != TcMode::tcx) check_place(ifindex, device);
   }
   while (!gone.empty()) {
     auto device = gone.extract(gone.begin());
@@ -119,7 +125,8 @@ std::map<std::string, std::vector<std::string>> TcHooks::skipped(bool for_payloa
   std::map<std::string, std::vector<std::string>> names;
   for (const auto& [ifindex, device] : devices_) {
     const bool is_left_out = needs_qdiscs() && device.qdisc == Clsact::Qdisc::none;
-    if (!device.attached && (for_payloads || !is_left_out)) names[device.problem].push_back(device.name);
+    if (!device.problem.empty() && (for_payloads || !is_left_out))
+      names[device.problem].push_back(device.name);
   }
   return names;
 }

@@ -29,8 +29,8 @@ class TcHooks {
   // Whether it leaves out the devices that have no clsact qdisc.
   bool needs_qdiscs() const { return mode_ == TcMode::automatic; }
   size_t attached_count() const;
-  // The names of the devices that have no programs, by the reason. One without a qdisc has no crossing to
-  // miss, so it is named only if `for_payloads`.
+  // The names of the devices whose programs miss packets, by the reason. One without a qdisc has no crossing
+  // to miss, so it is named only if `for_payloads`.
   std::map<std::string, std::vector<std::string>> skipped(bool for_payloads) const;
 
  private:
@@ -38,7 +38,7 @@ class TcHooks {
     std::string name;
     Clsact::Qdisc qdisc = Clsact::Qdisc::none;
     bool attached = false;
-    bool has_lost_qdisc = false;
+    bool was_displaced = false;
     bool is_due = true;
     std::string problem = "they are still being hooked";
     std::vector<UniqueFd> tcx_links;
@@ -46,7 +46,8 @@ class TcHooks {
 
   Status attach_tcx(uint32_t ifindex, Device& device);
   Status attach_clsact(uint32_t ifindex, const Device& device);
-  void read_qdiscs();
+  void check_place(uint32_t ifindex, Device& device);
+  void follow_plugins();
 
   const Netns& netns_;
   Clsact clsact_;

@@ -22,11 +22,6 @@ bool socket_refused_datagram(const Hop& drop) {
   return holds(std::array{socket_full, bad_udp_checksum, udp_queue, udp_read}, drop.drop_kind);
 }
 
-// What happens to the spare copies when a bridge floods a frame.
-bool is_spare_copy_drop(const Hop& drop) {
-  return drop.has(Note::other_host) || (drop.drop_kind == DropKind::bridge && !drop.has_reason);
-}
-
 // Neither the pieces of an encrypted packet nor its copies are followed.
 bool goes_on_unseen(const Hop& drop) {
   return drop.drop_kind == DropKind::segmented || (is_encrypted(drop.tunnel) && is_spare_copy_drop(drop));

@@ -151,6 +151,11 @@ struct Hop {
   bool has(Note note) const { return (notes & static_cast<uint8_t>(note)) != 0; }
 };
 
+// What happens to the spare copies when a bridge floods a frame.
+inline bool is_spare_copy_drop(const Hop& drop) {
+  return drop.has(Note::other_host) || (drop.drop_kind == DropKind::bridge && !drop.has_reason);
+}
+
 // An outer packet that is copied or cut into fragments cannot be found again. So unless it is seen to be
 // dropped or held, the packet counts as having left where it went into the tunnel.
 inline bool is_on_its_way_encrypted(const Hop& hop) {

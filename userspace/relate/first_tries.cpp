@@ -13,6 +13,11 @@ bool awaits_retry(const Exchange& failure) {
   return failure.on_standby && !failure.ignored && holds(kCauses, failure.cause());
 }
 
+// Standby cannot tell such a drop from that of a flood's spare copy.
+bool is_hidden_on_standby(const Hop& hop) {
+  return hop.step == Step::drop && is_spare_copy_drop(hop);
+}
+
 auto site_of(const Hop& hop) {
   return std::tie(hop.step, hop.leg, hop.netns, hop.function, hop.reason);
 }
@@ -26,12 +31,10 @@ bool has_failed_alike(const Exchange& first, const Exchange& retry) {
     return false;
   // A rule or a proxy may go by the name.
   const auto &asked = first.dns.question, &asked_again = retry.dns.question;
-  if (asked && asked_again && asked->hash() != asked_again->hash()) return false;
+  if (asked && asked_again && !asked->same_as(*asked_again)) return false;
   const Hop &seen = first.where, &again = retry.where;
   if (first.outcome == Outcome::lost) {
-    // Standby takes the drop of a bridged frame for that of a flood's spare copy.
-    const bool may_end_unseen =
-        !ends_path(again.step) || (again.step == Step::drop && again.has(Note::other_host));
+    const bool may_end_unseen = !ends_path(again.step) || is_hidden_on_standby(again);
     return retry.target.endpoint == first.target.endpoint && again.leg == seen.leg && may_end_unseen &&
            retry.outcome != Outcome::not_sent;
   }
@@ -64,6 +67,12 @@ bool take_verdict_of(const Exchange& retry, const std::vector<NodeChange>& chang
 
 }  // namespace
 
+Time FirstTries::holds_since() const {
+  Time first = Time::max();
+  for (const Held& held : held_) first = std::min(first, held.failure.start + timeout_);
+  return first;
+}
+
 void FirstTries::note_answer(const Request& answered) {
   for (auto& [failure, wanted] : held_) {
     if (failure.answered_since.empty() && answered.mends(wanted)) failure.answered_since = {answered.time};
@@ -84,14 +93,17 @@ void FirstTries::add(Exchange&& exchange) {
 }
 
 void FirstTries::add_traced_failure(Exchange&& failure) {
-  if (held_.empty()) return output_(std::move(failure));
+  // Its first try is not held until it has timed out.
+  const bool may_be_early = is_hidden_on_standby(failure.where) && retries_.size() < kMostRetries / 2;
+  if (held_.empty() && !may_be_early) return output_(std::move(failure));
   const std::vector<NodeChange> changes = timeline_.changes_before(failure);
   std::list<Held> explained;
   for (auto next = held_.begin(); next != held_.end();) {
     const auto first = next++;
     if (take_verdict_of(failure, changes, first->failure)) explained.splice(explained.end(), held_, first);
   }
-  if (!explained.empty() && retries_.size() < kMostRetries) retries_.push_back({failure, changes});
+  if ((may_be_early || !explained.empty()) && retries_.size() < kMostRetries)
+    retries_.push_back({failure, changes});
   output_(std::move(failure));
   for (Held& first : explained) output_(std::move(first.failure));
 }

@@ -26,7 +26,7 @@ class FirstTries {
   void add(Exchange&& exchange);
   void on_tick(Time now, bool last_call);
   // When the first of those that it holds would have timed out.
-  Time holds_since() const { return held_.empty() ? Time::max() : held_.front().failure.start + timeout_; }
+  Time holds_since() const;
   bool holds_any_before(Time time) const {
     return any_of(held_, [&](const Held& held) { return held.failure.start < time; });
   }
@@ -49,7 +49,7 @@ class FirstTries {
   Output output_;
   Notice on_hold_;
   std::list<Held> held_;
-  // Those that have explained a first try. Others of the same moment may still have to time out.
+  // Those that may explain first tries that still have to time out.
   std::deque<Retry> retries_;
 };
 

@@ -62,7 +62,7 @@ Finding lost_on_the_way(const Hop& exit, const std::string& from, const std::str
 
 std::string way_out(const Hop& exit) {
   // Standby sees no device.
-  if (exit.step == Step::send) return "for " + exit.tuple.dst.to_string();
+  if (exit.step == Step::send) return "to " + exit.tuple.dst.to_string();
   return fmt::format("on {} for {}{}", exit.device.view(), exit.tuple.dst.to_string(),
                      exit.tunnel == Tunnel::none
                          ? ""
@@ -92,8 +92,9 @@ void blame_the_way_back(Exchange& own, const Exchange& other, bool knows_clocks)
   const uint8_t rcode = other.dns.rcode.value_or(0);
   const std::string source = other.departure() != nullptr
                                  ? fmt::format("the reply came back to {}; it left", from)
-                                 : fmt::format("{} answered{}; the reply left it", from,
-                                               is_server_error(rcode) ? " " + dns_rcode_name(rcode) : "");
+                                 : fmt::format("{} answered{}; the reply {}", from,
+                                               is_server_error(rcode) ? " " + dns_rcode_name(rcode) : "",
+                                               other.hops.back().step == Step::send ? "was sent" : "left it");
   own.where = other.hops.back();
   own.finding = lost_on_the_way(own.where, from, to,
                                 fmt::format("{} {}, and never reached {}{}", source, way_out(own.where), to,

@@ -51,7 +51,7 @@ void Pipeline::on_packet(const PacketEvent& event) {
 }
 
 [[gnu::noinline]] void Pipeline::on_refusal(const PacketEvent& event) {
-  if (is_drop_before_bridging(event.hop, node_)) {
+  if (was_on_standby(event.hop.time, event.hop.time) && is_drop_before_bridging(event.hop, node_)) {
     PacketEvent drop = event;
     drop.hop.notes &= ~static_cast<uint8_t>(Note::other_host);
     return track(drop);

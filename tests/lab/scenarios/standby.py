@@ -166,8 +166,8 @@ def standby_later_rule(lab: Lab) -> None:
 
 def lone(name: str, about: str, fault: Fault, traffic: Traffic, expected: Expectation, view: tuple[str, ...] = NODE1,
          core: bool = False, layout: Layout = Layout()) -> None:
-    @scripted(f"on standby, {about}, once, and gets what its evidence supports", Setup(layout, None), name=f"standby-lone-{name}", core=core,
-              verdicts=True, stress=not core and name not in ("visitors-answer", "slow", "bridge-port"))
+    @scripted(f"on standby, {about}, once, and gets what its evidence supports", Setup(layout, None), name=f"standby-lone-{name}",
+              core=core, verdicts=True, stress=not core and name not in ("visitors-answer", "slow", "bridge-port"))
     def run_it(lab: Lab) -> None:
         with lab.standby(*view) as tracer:
             assert traffic() and traffic()

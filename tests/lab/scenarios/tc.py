@@ -51,15 +51,18 @@ def tc_shares_clsact(lab: Lab) -> None:
         assert query()() and not query(server=LOCAL_SERVICE, patience=0.3)()
 
 
-@scripted("a plugin can add any filter at priority 1 during a trace, and one that is a BPF program runs after dnstrace's", core=True)
+@scripted("a plugin can add any filter at priority 1; dnstrace's go before a BPF program, and report one of another kind",
+          core=True)
 def tc_leaves_usual_priorities(lab: Lab) -> None:
     pinned = third_party().pinned("tc_drop_query")
     with commands("node1", f"tc qdisc add dev {CLIENT.veth} clsact", f"tc qdisc del dev {CLIENT.veth} clsact")():
-        run("node1", f"tc filter add dev {CLIENT.veth} ingress prio 1 bpf da pinned {pinned}")
         with lab.trace("--tc", "clsact" if kernel_has_tcx() else "auto") as tracer:
             wait_for(lambda: filters(CLIENT.veth).count("dnstrace-") == 2, "the filters")
             run("node1", f"tc filter add dev {CLIENT.veth} egress prio 1 protocol ip u32 match ip sport 7 0xffff action drop")
+            run("node1", f"tc filter add dev {CLIENT.veth} ingress prio 1 bpf da pinned {pinned}")
+            wait_for(lambda: "dnstrace-" in run("node1", f"tc filter show dev {CLIENT.veth} ingress prio 1"), "them to move")
             lab.observe(query(), [failed("dropped", "tc-drop", hops__step="tc-ingress")], False, tracer)
+            check_record(tracer.summary(), {"blind_spots": has(f"{CLIENT.veth} (for packets that an earlier filter")})
         Tracer.wait_for_all()
         assert "dnstrace-" not in filters(CLIENT.veth) and "u32" in filters(CLIENT.veth) and not query(patience=0.3)()
 

@@ -62,11 +62,9 @@ std::optional<Rewrite> rewrite_between(const Case& facts, const Passage& passage
       items(facts.node.tc_programs(before.netns, before.ifindex, ingress, before.time));
   const auto link = before.step == Step::receive ? facts.link_at(before) : std::nullopt;
   if (link && link->xdp) {
-    // Without a tc hop after XDP, a tc program or a rule that keeps no state may have done it as well.
+    // A tc program may run before the tc hop. Without that hop, so may a rule that keeps no state.
     const bool met_rules = after.step == Step::forward || after.step == Step::deliver;
-    if (after.step != Step::tc_ingress &&
-        (!programs.empty() || (met_rules && after.conntrack == Conntrack::none)))
-      return std::nullopt;
+    if (!programs.empty() || (met_rules && after.conntrack == Conntrack::none)) return std::nullopt;
     programs = {*link->xdp};
     hook = link->xdp_is_generic ? "xdp-generic" : "xdp-native";
   }
