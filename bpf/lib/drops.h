@@ -65,6 +65,14 @@ static __always_inline bool may_have_left_unseen(const struct sk_buff* skb, __u3
          BPF_CORE_READ(plain, dev, dev.parent) != NULL;
 }
 
+// A flood or a mirror makes copies that share their data. So does TCP, which keeps what it has sent, but the
+// upper half of the count holds those.
+static __always_inline bool has_twin(const struct sk_buff* skb) {
+  const struct skb_shared_info* shared = (void*)(address_of(READ(skb, head)) + READ(skb, end));
+  const __u32 sharers = BPF_CORE_READ(shared, dataref.counter);
+  return (sharers & 0xffff) > 1 + (sharers >> 16);
+}
+
 static __always_inline void describe_drop(struct dt_packet_record* record, const struct sk_buff* skb,
                                           __u64 location, __u32 reason) {
   place_of_packet(record, skb);

@@ -122,6 +122,7 @@ ON_TRACEPOINT(kfree_skb) {
   describe_drop(record, skb, ctx[1], reason);
   record->details.vni = read_vni(network_header_of(skb), &seen.parsed.headers);
   record->redirect_target = notes >> 32;
+  record->has_twin = settings.may_stand_by && has_twin(skb);
   submit_record(record);
   return 0;
 }

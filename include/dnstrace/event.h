@@ -157,8 +157,11 @@ struct dt_packet_record {
   };
   __u8 first_sight;
   __u8 next_hop_ipv6;
-  __u8 notes;        // dt_note
-  __u8 more_follow;  // an encrypted drop: this CPU reports no more of them until the next tick
+  __u8 notes;  // dt_note
+  union {
+    __u8 more_follow;  // an encrypted drop: this CPU reports no more of them until the next tick
+    __u8 has_twin;     // another drop, with --standby: a copy of the packet still exists
+  };
   union {
     __u32 outer_id;  // inside WireGuard or IPsec: from the session's number and the packet's; never zero
     __u32 redirect_target;  // otherwise, at a drop: what a program on this CPU last redirected to, plus one

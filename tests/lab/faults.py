@@ -69,6 +69,16 @@ def tc_filter(way: str, words: str, device: str) -> Fault:
                     commands("node1", f"tc filter add {place} {words}", f"tc filter del {place}"))
 
 
+def mirroring(node: str) -> Fault:
+    """Copies all that crosses the uplink to a device whose queue drops it."""
+    mirror = "matchall action mirred egress mirror dev monitor"
+    return together(ip(node, "link add monitor up type dummy", "link del monitor"),
+                    commands(node, "tc qdisc add dev monitor root pfifo limit 0", "tc qdisc del dev monitor root"),
+                    commands(node, "tc qdisc add dev eth0 clsact", "tc qdisc del dev eth0 clsact"),
+                    *(commands(node, f"tc filter add dev eth0 {way} {mirror}", f"tc filter del dev eth0 {way}")
+                      for way in ("ingress", "egress")))
+
+
 def sysctl(netns: str | None, name: str, value: str) -> Fault:
     old: list[str] = []
 

@@ -28,6 +28,14 @@ class Standby : public PipelineFixture {
     drop(event, kNode, reason, function);
   }
 
+  void drop_twin_of_first_try() {
+    pipeline.on_paired_query(sent());
+    PacketEvent event = packet(translated, Leg::request, {});
+    event.packet = 1000;
+    event.hop.has_twin = true;
+    drop(event, kNode, "QDISC_DROP", "__dev_queue_xmit");
+  }
+
   void wake() {
     wait(1s);
     pipeline.on_path_hooked(true, now);
@@ -93,6 +101,37 @@ TEST_F(Standby, AQueryThatIsHandedOverTwiceIsOneExchange) {
 TEST_F(Standby, AFloodedCopysDropIsNotTheQuerys) {
   drop_first_try("OTHERHOST", "ip_rcv_core", true);
   EXPECT_THAT(late_verdicts(), ElementsAre("lost no-answer"));
+}
+
+TEST_F(Standby, ADropWhileACopyExistsIsOnlyInferred) {
+  drop_twin_of_first_try();
+  wake();
+  wait(5s);
+  ASSERT_THAT(late_verdicts(), ElementsAre("dropped kernel-drop"));
+  const Finding finding = exchanges[0].finding.value_or(Finding());
+  EXPECT_EQ(finding.confidence, Confidence::inferred);
+  EXPECT_THAT(finding.explanation, HasSubstr("another copy"));
+}
+
+TEST_F(Standby, ADropWhileACopyExistsIsShownByARetryBeforeTheTimeout) {
+  drop_twin_of_first_try();
+  wait(1s);
+  pipeline.on_path_hooked(true, now);
+  wait(1500ms);
+  PacketEvent retry = query_on_node(2);
+  retry.hop.has_twin = true;
+  drop(retry, kNode, "QDISC_DROP", "__dev_queue_xmit");
+  for (int second = 0; second < 15; second++) wait(1s);
+  EXPECT_THAT(verdicts(), ElementsAre("dropped queue-drop", "dropped queue-drop"));
+}
+
+TEST_F(Standby, ARetryThatLeavesTheNodeShowsThatOnlyACopyWasDropped) {
+  drop_twin_of_first_try();
+  wake();
+  PacketEvent retry = query_on_node(2);
+  step(retry, Step::transmit, kNode, kUplink);
+  for (int second = 0; second < 15; second++) wait(1s);
+  EXPECT_THAT(verdicts(), ElementsAre("left-node lost-outside", "left-node lost-outside"));
 }
 
 TEST_F(Standby, AFirstTryTakesTheVerdictOfARetryThatEndsAlike) {

@@ -277,6 +277,7 @@ void Decoder::describe_end(const dt_packet_record& record, Hop& hop) {
   if (hop.has(Note::other_host)) std::copy_n(details.mac, hop.mac.size(), hop.mac.begin());
   std::copy_n(details.tc_words, hop.tc_words.size(), hop.tc_words.begin());
   hop.vni = details.vni;
+  hop.has_twin = record.type != DT_RECORD_ENCRYPTED_DROP && record.has_twin != 0;
   hop.reason = reason_name(record.drop.reason);
   drops_.classify(hop);
   // IPv4 stores the error as a positive number, IPv6 as a negative one.

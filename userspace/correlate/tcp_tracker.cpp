@@ -70,14 +70,14 @@ void TcpTracker::on_close(const SocketEvent& event) {
 // On standby, the original may not have been seen since it was sent.
 std::optional<TcpTracker::Position> TcpTracker::original_of_copy(const PacketEvent& syn) {
   constexpr size_t kMostRecent = 16;
-  const bool is_delivery = syn.hop.step == Step::deliver;
-  if (!is_delivery && !is_outbound(syn.hop.step)) return std::nullopt;
-  const bool is_way_unseen = is_delivery || context_.was_on_standby(syn.hop.time - kGrace, syn.hop.time);
+  const bool is_at_end = ends_path(syn.hop.step);
+  if (!is_at_end && !is_outbound(syn.hop.step)) return std::nullopt;
+  const bool is_way_unseen = is_at_end || context_.was_on_standby(syn.hop.time - kGrace, syn.hop.time);
   auto entry = entries_.end();
   for (size_t visited = 0; entry != entries_.begin() && visited < kMostRecent; visited++) {
     const auto& latest = (--entry)->latest_syn;
     if ((is_way_unseen && latest == std::pair(NetnsId{0}, syn.tcp.seq)) ||
-        (!is_delivery && latest == std::pair(syn.hop.netns, syn.tcp.seq)))
+        (!is_at_end && latest == std::pair(syn.hop.netns, syn.tcp.seq)))
       return entry;
   }
   return std::nullopt;
@@ -91,9 +91,10 @@ std::optional<TcpTracker::Position> TcpTracker::find_or_open(const PacketEvent& 
   if (!event.first_sight || hop.leg != Leg::request) return entry;
   // A sandbox answers past every hook that stays on standby.
   if (hop.handover == Handover::user_space_stack && context_.was_on_standby(hop.time, hop.time)) return entry;
-  if (is_refusal(hop.step) &&
-      !(event.tcp.syn() && begins_on_standby(event) && context_.was_on_standby(hop.time, hop.time)))
-    return entry;
+  if (is_refusal(hop.step)) {
+    if (!event.tcp.syn() || !context_.was_on_standby(hop.time, hop.time)) return entry;
+    if (!begins_on_standby(event)) return entry ? entry : original_of_copy(event);
+  }
 
   const bool opens = event.tcp.syn() && (!entry || (*entry)->connection.is_replaced_by(event));
   if (const auto original = opens ? original_of_copy(event) : std::nullopt) return original;

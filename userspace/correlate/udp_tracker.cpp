@@ -341,10 +341,11 @@ bool UdpTracker::reply_arrived(const Query& query) {
 }
 
 bool UdpTracker::is_conclusive(const Query& query) {
-  // On standby, a drop that nothing is known of may be that of a copy.
+  // On standby, either drop may be that of a copy, so an answer may still come.
   const Hop& latest = (query.reply.empty() ? query.request : query.reply).latest();
-  if (latest.step == Step::drop && !latest.has_reason && latest.drop_kind == DropKind::other &&
-      latest.route_error == 0 && !query.reply.delivered() && was_on_standby(query))
+  const bool is_unexplained = latest.step == Step::drop && !latest.has_reason &&
+                              latest.drop_kind == DropKind::other && latest.route_error == 0;
+  if ((is_unexplained || is_drop_of_twin(latest)) && !query.reply.delivered() && was_on_standby(query))
     return false;
   if (!query.reply.empty()) return reply_arrived(query) || query.reply.every_copy_dropped();
   return (query.request.every_copy_dropped() && !query.request.taken_from_queue()) ||

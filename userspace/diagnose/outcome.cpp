@@ -123,6 +123,9 @@ Ending ending_without_answer(const Case& facts, const Fate& fate) {
   if (has_client_pod_gone(facts)) return Outcome::abandoned;
   if (facts.visibility.on_standby && fate.end != Fate::End::dropped && fate.end != Fate::End::delivered)
     return ending_on_standby(facts);
+  // The other copy may have brought its client the answer.
+  if (facts.visibility.on_standby && is_drop_of_twin(fate.last()) && !is_client_socket_in_view(journey))
+    return Doubt::out_of_sight;
   switch (fate.end) {
     case Fate::End::dropped:
       if (!facts.reply_found_client_gone()) return Outcome::dropped;

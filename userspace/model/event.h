@@ -133,6 +133,7 @@ struct Hop {
   // What a drop's function and reason mean. Recordings keep only those two.
   DropKind drop_kind = DropKind::other;
   bool has_reason = false;  // the kernel said why; otherwise the kind rests on the function alone
+  bool has_twin = false;    // at a drop, and not recorded: a copy of the packet still existed
   // At a drop, and not recorded: the low halves of cb[2] to cb[4], where a tc program may have left its
   // reason; and the network id in a VXLAN or Geneve header.
   std::array<uint16_t, 3> tc_words{};
@@ -154,6 +155,16 @@ struct Hop {
 // What happens to the spare copies when a bridge floods a frame.
 inline bool is_spare_copy_drop(const Hop& drop) {
   return drop.has(Note::other_host) || (drop.drop_kind == DropKind::bridge && !drop.has_reason);
+}
+
+// Whether it may be a flood's or a mirror's copy that was dropped, and not the one that matters. Only a full
+// trace sees what becomes of the other.
+inline bool is_drop_of_twin(const Hop& hop) {
+  using enum DropKind;
+  const DropKind kind = hop.drop_kind;
+  const bool is_at_socket = kind == no_socket || kind == socket_full || kind == bad_udp_checksum ||
+                            kind == tcp_input || kind == udp_input || kind == udp_queue || kind == udp_read;
+  return hop.step == Step::drop && hop.has_twin && !is_at_socket;
 }
 
 // An outer packet that is copied or cut into fragments cannot be found again. So unless it is seen to be

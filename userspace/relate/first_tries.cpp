@@ -33,11 +33,11 @@ bool has_failed_alike(const Exchange& first, const Exchange& retry) {
   const auto &asked = first.dns.question, &asked_again = retry.dns.question;
   if (asked && asked_again && !asked->same_as(*asked_again)) return false;
   const Hop &seen = first.where, &again = retry.where;
-  if (first.outcome == Outcome::lost) {
-    const bool may_end_unseen = !ends_path(again.step) || is_hidden_on_standby(again);
-    return retry.target.endpoint == first.target.endpoint && again.leg == seen.leg && may_end_unseen &&
-           retry.outcome != Outcome::not_sent;
-  }
+  const bool may_end_unseen = !ends_path(again.step) || is_hidden_on_standby(again);
+  const bool is_lost_alike =
+      retry.target.endpoint == first.target.endpoint && may_end_unseen && retry.outcome != Outcome::not_sent;
+  if (first.outcome == Outcome::lost) return is_lost_alike && again.leg == seen.leg;
+  if (is_drop_of_twin(seen) && is_lost_alike) return true;
   // Another node's client may have been seen only after NAT.
   return (retry.target.endpoint == first.target.endpoint || first.client.netns == 0) &&
          retry.backend.endpoint == first.backend.endpoint && site_of(again) == site_of(seen);
@@ -94,7 +94,8 @@ void FirstTries::add(Exchange&& exchange) {
 
 void FirstTries::add_traced_failure(Exchange&& failure) {
   // Its first try is not held until it has timed out.
-  const bool may_be_early = is_hidden_on_standby(failure.where) && retries_.size() < kMostRetries / 2;
+  const bool may_be_early = (is_hidden_on_standby(failure.where) || is_drop_of_twin(failure.where)) &&
+                            retries_.size() < kMostRetries / 2;
   if (held_.empty() && !may_be_early) return output_(std::move(failure));
   const std::vector<NodeChange> changes = timeline_.changes_before(failure);
   std::list<Held> explained;

@@ -7,10 +7,11 @@ from contextlib import ExitStack
 from .. import messages
 from ..cluster import CLIENT, DNS1, DNS2, LOCAL_SERVICE, SERVICE, SERVICE6, Layout
 from ..expect import PRESENT, Expectation, answered, between, check, check_record, drop_reason, failed, has, netns
-from ..faults import Fault, behaves, dnsmasq_dead, dnsmasq_frozen, iptables, nft, route, tc_filter, without_route
+from ..faults import (Fault, behaves, dnsmasq_dead, dnsmasq_frozen, iptables, mirroring, nft, route, tc_filter, together,
+                      without_route)
 from ..scenario import TIMEOUT_SECONDS, Lab, Setup, scripted
 from ..servers import NAME, OUTSIDE_NAME, UPSTREAM
-from ..system import STATE, netns_path, on_first_cpu, wait_for
+from ..system import STATE, inside, netns_path, on_first_cpu, wait_for
 from ..tracer import METRICS_ADDRESS, scrape_metrics, start_of
 from ..traffic import Traffic, getaddrinfo, impatient, in_turn, open_socket, probe, query, tcp_queries
 from ..waking import of_type
@@ -194,6 +195,11 @@ lone("answer-dropped", "a rule drops a masqueraded answer",
 lone("bridge-port", "a tc filter drops a query as it comes to a bridge's port",
      tc_filter("ingress", "protocol ip u32 match ip dport 53 0xffff action drop", CLIENT.veth), query(),
      failed("dropped", "kernel-drop", where__device=CLIENT.veth), layout=Layout(pods="bridged"))
+lone("mirrored", "a query is lost outside after its mirror's copy was dropped", together(mirroring("node1"), CUT), query(),
+     failed("dropped", "kernel-drop", confidence="inferred", explanation=has("another copy")))
+lone("mirrored-drop", "a rule drops an answer after its mirror's copy was dropped",
+     together(mirroring("node1"), iptables("node1", "-A FORWARD -p udp --sport 53 -j DROP")), query(),
+     failed("dropped", "kernel-drop", confidence="observed", where__leg="reply", explanation=has("netfilter")))
 lone("not-sent", "a send fails", without_route("client", "default via 169.254.1.1"), query(), failed("not-sent", "no-route"))
 lone("no-route", "a route refuses a query", route("node1", f"blackhole {DNS2.address}"), query(),
      failed("dropped", "kernel-drop", explanation=has("routing refused it"), confirm=has(f"ip route get {DNS2.address}")))
@@ -212,6 +218,30 @@ lone("visitors-answer", "the answer to another node's query is dropped", route("
      view=NODE2, expected=failed("dropped", "kernel-drop", where__leg="reply"))
 lone("visitors-syn", "another node's SYN is dropped", iptables("node2", "-A FORWARD -p tcp --dport 53 -j DROP"),
      tcp_queries([NAME], patience=0.5), view=NODE2, expected=failed("dropped", "kernel-drop", dns__transport="tcp"))
+
+
+@scripted("on standby, the drop of a mirror's copy of another node's query or its answer is no finding")
+def standby_visitor_mirrored(lab: Lab) -> None:
+    for traffic in (query(), tcp_queries([NAME])):
+        with mirroring("node2")(), lab.standby(*NODE2) as tracer:
+            assert traffic()
+            time.sleep(TIMEOUT_SECONDS + 0.3)
+            check_record(tracer.summary(), {"failed": 0, "exchanges": between(1, 2)})
+
+
+@scripted("on standby, a drop of another node's query while a sniffer holds a copy wakes it, and the retry gets the rule")
+def standby_visitor_sniffed(lab: Lab) -> None:
+    rule = iptables("node2", "-A PREROUTING -p udp --dport 53 -j DROP", table="raw")
+    with inside("node2"):
+        sniffer = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(3))
+    with sniffer, lab.standby(*NODE2) as tracer, rule():
+        since = time.time()
+        assert not query(patience=0.5)()
+        tracer.record(since, type="standby", state="awake")
+        assert not query(patience=0.5)()
+        check(tracer.exchanges(1, since, 20), [failed("dropped", "firewall-rule", confidence="observed")])
+        time.sleep(TIMEOUT_SECONDS)
+        check_record(tracer.summary(), {"outcomes": {"unknown": 1, "dropped": 1}})
 
 
 @scripted("a path between two nodes on standby is cut, and their recordings give one incident there")

@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from .. import kube_proxy, tc_plane
-from ..cluster import DNS2, LOCAL_SERVICE, SERVICE, Layout
-from ..faults import NOTHING, ip, together
+from ..cluster import DNS1, DNS2, LOCAL_SERVICE, SERVICE, Layout
+from ..faults import NOTHING, Fault, commands, ip, mirroring, tc_filter, together
 from ..open_vswitch import POD, Switch
 from ..sandboxes import on_the_uplink
 from ..scenario import Lab, Setup, expect_calm, scripted
@@ -21,13 +21,26 @@ from .standby import NODE1, NODE2
 
 UDP_AND_TCP = in_turn(query(), tcp_queries([NAME]))
 FLOODING = ip("node1", "link set cni0 type bridge ageing_time 0", "link set cni0 type bridge ageing_time 30000")
+SIDE_PORT = ip("node1", """link add side up master cni0 type veth peer name beyond
+                           link add other-bridge up type bridge
+                           link set beyond up master other-bridge""", "link del side\nlink del other-bridge")
+DROPS_OF_COPIES = {"filter": tc_filter("egress", "matchall action drop", "side"),
+                   "qdisc": commands("node1", "tc qdisc add dev side root pfifo limit 0", "tc qdisc del dev side root"),
+                   "next-bridge": tc_filter("ingress", "matchall action drop", "beyond")}
+TO_LOCAL_SERVICE = in_turn(query(server=LOCAL_SERVICE), tcp_queries([NAME], LOCAL_SERVICE))
 TO_TC_PLANE = in_turn(query(server=tc_plane.SERVICE), tcp_queries([NAME], tc_plane.SERVICE))
+
+
+def unhurried(server: str) -> Fault:
+    """The drop of a copy is then long past when the answer comes."""
+    return commands(server, "tc qdisc add dev eth0 root netem delay 150ms", "tc qdisc del dev eth0 root")
 
 
 def datapath(name: str, given: Callable[[], AbstractContextManager[object]] = NOTHING, layout: Layout = Layout(),
              traffic: Callable[[], bool] = UDP_AND_TCP, options: tuple[str, ...] = (), counts: tuple[int, int] = (2, 2)) -> None:
     @scripted(f"standby counts healthy queries once at each node, and does not wake ({name})", Setup(layout, None),
-              name=f"standby-over-{name}", stress=name not in ("vxlan", "flooding-bridge-with-filter"))
+              name=f"standby-over-{name}",
+              stress=name not in ("vxlan", "flooding-bridge-with-filter", "flooding-into-filter", "mirrored"))
     def run(lab: Lab) -> None:
         with given(), lab.standby(*NODE1, *options) as near, lab.standby(*NODE2, *options) as far:
             for _ in range(3):
@@ -52,8 +65,11 @@ datapath("vxlan", layout=Layout("copying", "vxlan"))
 datapath("vxlan-with-filter", layout=Layout("copying", "vxlan"), options=("--name", "*.local"))
 datapath("bridged", layout=Layout(pods="bridged"))
 for name, options in (("flooding-bridge", ()), ("flooding-bridge-with-filter", ("--name", "*.local"))):
-    datapath(name, FLOODING, Layout(pods="bridged"), options=options, counts=(2, 0),
-             traffic=in_turn(query(server=LOCAL_SERVICE), tcp_queries([NAME], LOCAL_SERVICE)))
+    datapath(name, FLOODING, Layout(pods="bridged"), options=options, counts=(2, 0), traffic=TO_LOCAL_SERVICE)
+for name, drop in DROPS_OF_COPIES.items():
+    datapath(f"flooding-into-{name}", together(FLOODING, SIDE_PORT, drop, unhurried(DNS1.name)), Layout(pods="bridged"),
+             counts=(3, 0), traffic=in_turn(TO_LOCAL_SERVICE, query("node1", LOCAL_SERVICE)))
+datapath("mirrored", together(mirroring("node1"), unhurried(DNS2.name)))
 datapath("ipip", layout=Layout(overlay="ipip"))
 datapath("mizar", layout=Layout(pods="mizar"), traffic=query(), counts=(1, 1))
 datapath("flannel", FLANNEL)

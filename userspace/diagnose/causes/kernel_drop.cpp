@@ -49,6 +49,10 @@ Finding observed_drop(const Case& facts, const Fate& fate) {
     finding.fix =
         "look for a missing, blackhole or unreachable route to that address, and check that forwarding is on";
   }
+  if (facts.visibility.on_standby && is_drop_of_twin(drop)) {
+    finding.confidence = Confidence::inferred;
+    finding.explanation += "; there was another copy of it, which may have been lost somewhere else";
+  }
   return finding;
 }
 
