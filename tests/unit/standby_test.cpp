@@ -125,6 +125,19 @@ TEST_F(Standby, ADropWhileACopyExistsIsShownByARetryBeforeTheTimeout) {
   EXPECT_THAT(verdicts(), ElementsAre("dropped queue-drop", "dropped queue-drop"));
 }
 
+TEST_F(Standby, ATranslatedCopysDropIsNotASecondQuery) {
+  PacketEvent query = packet(asked, Leg::request, dns_query(1, "web.shop"));
+  step(query, Step::send, kClientPod);
+  PacketEvent copy = packet(translated, Leg::request, dns_query(1, "web.shop"));
+  copy.hop.has_twin = true;
+  copy.hop.notes = static_cast<uint8_t>(Note::came_in);
+  drop(copy, kNode, "QDISC_DROP", "__dev_queue_xmit");
+  PacketEvent reply = packet(asked.reversed(), Leg::reply, dns_reply(1, 0, "web.shop"));
+  step(reply, Step::deliver, kClientPod);
+  wait(10s);
+  EXPECT_THAT(late_verdicts(), ElementsAre("answered"));
+}
+
 TEST_F(Standby, ARetryThatLeavesTheNodeShowsThatOnlyACopyWasDropped) {
   drop_twin_of_first_try();
   wake();

@@ -77,7 +77,7 @@ std::optional<TcpTracker::Position> TcpTracker::original_of_copy(const PacketEve
   for (size_t visited = 0; entry != entries_.begin() && visited < kMostRecent; visited++) {
     const auto& latest = (--entry)->latest_syn;
     if ((is_way_unseen && latest == std::pair(NetnsId{0}, syn.tcp.seq)) ||
-        (!is_at_end && latest == std::pair(syn.hop.netns, syn.tcp.seq)))
+        (syn.hop.step != Step::deliver && latest == std::pair(syn.hop.netns, syn.tcp.seq)))
       return entry;
   }
   return std::nullopt;

@@ -161,8 +161,9 @@ void UdpTracker::identify(const PacketEvent& event) {
 // A bridge that floods a frame sends its copies first, so they show its translation before the original does.
 // On standby, the original may not have been seen since it was sent.
 Query* UdpTracker::original_of_copy(const Hop& copy, const DnsMessage& message) {
-  const bool is_way_unseen = (is_outbound(copy.step) || copy.step == Step::deliver) &&
-                             context_.was_on_standby(copy.time - kGrace, copy.time);
+  const bool is_way_unseen =
+      (is_outbound(copy.step) || copy.step == Step::deliver || copy.step == Step::drop) &&
+      context_.was_on_standby(copy.time - kGrace, copy.time);
   if (!is_outbound(copy.step) && !is_way_unseen) return nullptr;
   size_t visited = 0;
   auto& all = queries_.all();
@@ -172,7 +173,9 @@ Query* UdpTracker::original_of_copy(const Hop& copy, const DnsMessage& message) 
     if (query.request.empty() || query.journey.dns.id != message.id || !asks_the_same(query.journey, message))
       continue;
     const Hop& last = query.request.latest();
-    if (ends_path(last.step)) continue;
+    const bool may_be_spare =
+        is_way_unseen && last.step == Step::drop && (is_drop_of_twin(last) || is_spare_copy_drop(last));
+    if (ends_path(last.step) && !may_be_spare) continue;
     // Masquerading leaves the IP id.
     const bool has_same_sender =
         copy.tuple.src == query.journey.asked.src || (copy.ip_id != 0 && copy.ip_id == last.ip_id);
