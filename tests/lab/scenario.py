@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from . import cards
+from . import cards, system
 from .cluster import Layout
 from .expect import Expectation, answered, check
 from .faults import NOTHING, Fault
@@ -168,6 +168,11 @@ def as_list(expected: Expectation | list[Expectation]) -> list[Expectation]:
     return expected if isinstance(expected, list) else [expected]
 
 
+def unacknowledged_queries() -> set[str]:
+    """The client's closed TCP sockets that would send a query again, into the next scenario's count."""
+    return {line.split()[2] for line in system.run("client", "ss -Htn state fin-wait-1 dport 53").splitlines()}
+
+
 def add_standby_control(name: str, about: str, traffic: Traffic, count: int, setup: Setup, given: Fault) -> None:
     def run(lab: Lab) -> None:
         with given(), lab.standby(*setup.options or ()) as tracer:
@@ -213,6 +218,7 @@ def broken(name: str, about: str, fault: Fault, traffic: Traffic, expect: Expect
     failures = [each for each in as_list(expect) if each.get("cause")]
 
     def retry_on_standby(lab: Lab) -> None:
+        earlier = unacknowledged_queries()
         with given(), lab.standby(*setup.options or ()) as tracer:
             assert traffic(), "the healthy control got no answer"
             # Only a server that is known to have been asked counts when connect() fails.
@@ -226,6 +232,7 @@ def broken(name: str, about: str, fault: Fault, traffic: Traffic, expect: Expect
                 if not has_healed:
                     lab.expect(retried, failures, tracer)
             tracer.summary()
+        wait_for(lambda: unacknowledged_queries() <= earlier, "closed sockets to stop sending their queries", 40, 0.3)
         causes = {each["cause"] for each in tracer.unclaimed if each["type"] == "exchange" and start_of(each) < retried}
         assert causes and causes <= {*GENERAL_CAUSES, *(each["cause"] for each in failures)}, f"the first try got {causes}"
         if has_healed:
