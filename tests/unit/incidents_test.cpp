@@ -187,6 +187,44 @@ TEST_F(IncidentsTest, ARootThatAFilterHidesIsStillTheRoot) {
   EXPECT_THAT(after_waiting(), ElementsAre("firewall-rule 2 open"));
 }
 
+TEST_F(IncidentsTest, AHiddenRootInTheServerItselfSpeaksOnceItIsCited) {
+  std::array order{0, 1, 2};
+  int orders = 0;
+  do {
+    incidents = Incidents(2s);
+    const Exchange loop = failing(query("10.244.1.9:53", 9), "forwarding-loop");
+    const std::array failures{loop, after(loop, "server-error"),
+                              failing(query("10.244.1.9:53", 8), "server-error")};
+    // A root comes before what it caused.
+    if (std::ranges::find(order, 0) > std::ranges::find(order, 1)) continue;
+    for (const int each : order) add(failures.at(each), each != 0);
+    EXPECT_THAT(after_waiting(), ElementsAre("forwarding-loop 2 open")) << testing::PrintToString(order);
+    orders++;
+  } while (std::ranges::next_permutation(order).found);
+  EXPECT_EQ(orders, 3);
+}
+
+TEST_F(IncidentsTest, AHiddenRootSpeaksForAsLongAsItIsCited) {
+  for (int round = 0; round < 5; round++) {
+    const Exchange loop = failing(query("10.244.1.9:53", 9), "forwarding-loop");
+    add(loop, false);
+    add(after(loop, "server-error"));
+    add(failing(query("10.244.1.9:53", 8), "server-error"));
+    EXPECT_THAT(after_waiting(20s), ElementsAre(testing::StartsWith("forwarding-loop")));
+  }
+  after_waiting(20s);
+  add(failing(query("10.244.1.9:53", 8), "server-error"));
+  EXPECT_THAT(after_waiting(), ElementsAre("server-error 11 open"));
+}
+
+TEST_F(IncidentsTest, CitingAKeptFailureGivesNoVoiceToAHiddenOne) {
+  const Exchange kept = failing(query("10.244.1.9:53", 9), "server-error");
+  add(kept);
+  add(failing(query("10.244.1.9:53", 9), "forwarding-loop"), false);
+  add(after(kept, "server-error"));
+  EXPECT_THAT(after_waiting(), ElementsAre("server-error 2 open"));
+}
+
 TEST_F(IncidentsTest, AServerThatHasWorkedSinceFailsForAReasonOfItsOwn) {
   const Exchange root = by_rule(4);
   add(root, false);

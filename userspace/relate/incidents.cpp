@@ -36,6 +36,12 @@ void set_root(Incident& incident, const Exchange& failure) {
   incident.root.frames = std::vector<Frame>();
 }
 
+void keep_if_better(std::optional<Exchange>& best, const Exchange& failure) {
+  if (best && failure.start - best->start < kLateNews && !shows_culprit_better(failure, *best)) return;
+  best = failure;
+  best->frames = std::vector<Frame>();
+}
+
 }  // namespace
 
 void Incidents::add(const NodeChange& change) {
@@ -48,12 +54,12 @@ Incidents::Tracked* Incidents::find(Handle handle) {
   return found != tracked_.end() ? &found->second : nullptr;
 }
 
-Incidents::Tracked* Incidents::root_of(const Exchange& failure) {
+const Incidents::Added* Incidents::root_of(const Exchange& failure) {
   for (const RecordId id : failure.caused_by) {
     for (const Recent* recent : {&recent_queries_, &recent_others_}) {
-      const auto& [known, handle] = (*recent)[id % recent->size()];
-      Tracked* root = known == id ? find(handle) : nullptr;
-      if (root != nullptr && root->incident.merged_into == 0) return root;
+      const Added& added = (*recent)[id % recent->size()];
+      const Tracked* root = added.id == id ? find(added.handle) : nullptr;
+      if (root != nullptr && root->incident.merged_into == 0) return &added;
     }
   }
   return nullptr;
@@ -138,6 +144,12 @@ void Incidents::reconsider_root(Tracked& tracked, const Exchange& failure, bool 
   if (failure.cause() == root.cause()) tracked.root_seen_at = std::max(tracked.root_seen_at, failure.start);
 }
 
+void Incidents::let_hidden_root_speak(Tracked& tracked) {
+  const std::optional<Exchange> hidden = std::exchange(tracked.hidden_root, std::nullopt);
+  tracked.root_counts = true;
+  if (hidden) reconsider_root(tracked, *hidden, true);
+}
+
 void Incidents::note_failure(Tracked& tracked, const Exchange& failure) {
   Incident& incident = tracked.incident;
   if (!incident.is_open() && failure.start <= incident.ended) return;
@@ -162,9 +174,11 @@ void Incidents::note_failure(Tracked& tracked, const Exchange& failure) {
 
 void Incidents::add_failure(Exchange& failure, bool counts) {
   const CulpritKey culprit = CulpritKey::of(failure);
-  Tracked* tracked = root_of(failure);
-  const bool cites_root = tracked != nullptr;
+  const Added* const cited = root_of(failure);
+  const bool cites_root = cited != nullptr;
+  Tracked* tracked = cites_root ? find(cited->handle) : nullptr;
   if (cites_root) {
+    if (counts && !cited->counts) let_hidden_root_speak(*tracked);
     follow_from(*tracked, culprit, failure.start);
   } else if (tracked = with_culprit(culprit, failure.start); tracked != nullptr) {
     reconsider_root(*tracked, failure, counts);
@@ -178,6 +192,8 @@ void Incidents::add_failure(Exchange& failure, bool counts) {
   if (tracked == nullptr || (!cites_root && tracked->culprit.identity != culprit.identity &&
                              !tracked->incident.is_open() && failure.start > tracked->incident.ended))
     tracked = &open(failure, culprit, counts);
+
+  if (!counts && tracked->culprit.identity == culprit.identity) keep_if_better(tracked->hidden_root, failure);
 
   Incident& incident = tracked->incident;
   for (const Handle handle :
@@ -202,7 +218,7 @@ void Incidents::add_failure(Exchange& failure, bool counts) {
       (failure.where.step == Step::drop || failure.outcome == Outcome::left_node))
     follow_from(*tracked, CulpritKey::seen_on_standby(failure), failure.start);
   Recent& recent = failure.kind == Kind::dns ? recent_queries_ : recent_others_;
-  recent[failure.id % recent.size()] = {failure.id, tracked->handle};
+  recent[failure.id % recent.size()] = {failure.id, tracked->handle, counts};
   if (counts) {
     if (incident.id == 0) incident.id = ++last_id_;
     tracked->has_news |= incident.exchanges == 0 || (incident.is_ignored() && !failure.ignored);
@@ -213,8 +229,8 @@ void Incidents::add_failure(Exchange& failure, bool counts) {
 
 RecordId Incidents::current_id(const Exchange& failure) {
   const Recent& recent = failure.kind == Kind::dns ? recent_queries_ : recent_others_;
-  const auto& [known, handle] = recent[failure.id % recent.size()];
-  const Tracked* tracked = known == failure.id ? find(handle) : nullptr;
+  const Added& added = recent[failure.id % recent.size()];
+  const Tracked* tracked = added.id == failure.id ? find(added.handle) : nullptr;
   if (tracked == nullptr) return failure.failed() ? failure.incident : 0;
   return tracked->incident.merged_into != 0 ? tracked->incident.merged_into : tracked->incident.id;
 }

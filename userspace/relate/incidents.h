@@ -54,21 +54,29 @@ class Incidents {
     std::vector<NodeChange> recovered_after;
     bool has_news = false;
     bool root_counts = false;
+    // The best of those that do not count, which speaks once a failure that counts cites one of them.
+    std::optional<Exchange> hidden_root;
   };
   struct Link {
     Handle handle = 0;
     Time time{};
   };
-  using Recent = std::array<std::pair<RecordId, Handle>, 2048>;
+  struct Added {
+    RecordId id = 0;
+    Handle handle = 0;
+    bool counts = false;
+  };
+  using Recent = std::array<Added, 2048>;
 
   Tracked* find(Handle handle);
-  Tracked* root_of(const Exchange& failure);
+  const Added* root_of(const Exchange& failure);
   Tracked* with_culprit(const CulpritKey& culprit, Time time);
   Tracked& open(const Exchange& failure, CulpritKey culprit, bool counts);
   void follow_from(Tracked& root, const CulpritKey& symptom, Time time);
   void note_failure(Tracked& tracked, const Exchange& failure);
   static bool note_answer(Tracked& tracked, Time time);
   static void reconsider_root(Tracked& tracked, const Exchange& failure, bool counts);
+  static void let_hidden_root_speak(Tracked& tracked);
   void end_if_over(Tracked& tracked, Time now, bool last_call);
   void forget_oldest_ended();
   void erase(Handle handle);
