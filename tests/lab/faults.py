@@ -114,9 +114,9 @@ def serving(name: str, netns: str, serve: Serve) -> Fault:
     return change(lambda: running.append(Mock(name, netns, serve)), lambda: running.pop().stop())
 
 
-def forwarder(pod: Pod, upstream: str) -> Fault:
+def forwarder(pod: Pod, upstream: str, force_tcp: bool = False) -> Fault:
     """A DNS server named kube-dns, which listens on systemd-resolved's stub address too."""
-    return serving("kube-dns", pod.name, partial(serve_forwarder, (pod.address, "127.0.0.53"), upstream))
+    return serving("kube-dns", pod.name, partial(serve_forwarder, (pod.address, "127.0.0.53"), upstream, force_tcp))
 
 
 def new_pod(pod: Pod) -> Fault:

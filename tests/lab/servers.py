@@ -140,25 +140,45 @@ def serve_upstream(ready: Callable[[], None]) -> None:
                     server.sendto(answer, client)
 
 
-def serve_forwarder(addresses: tuple[str, ...], upstream: str, ready: Callable[[], None]) -> None:
+def ask_over_udp(upstream: str, query: bytes) -> bytes:
+    with socket.socket(socket.AF_INET6 if ":" in upstream else socket.AF_INET, socket.SOCK_DGRAM) as way:
+        way.settimeout(0.7)
+        way.sendto(query, (upstream, 53))
+        return way.recv(4096)
+
+
+def ask_over_tcp(upstream: str, query: bytes) -> bytes:
+    with socket.create_connection((upstream, 53), timeout=5) as way:
+        way.sendall(messages.framed(query))
+        return messages.read_framed(way)
+
+
+def serve_forwarder(addresses: tuple[str, ...], upstream: str, force_tcp: bool, ready: Callable[[], None]) -> None:
     """Passes every query on, and like kube-dns refuses once too many are open."""
     room = threading.Semaphore(5)
 
-    def relay(server: socket.socket, query: bytes, client: tuple[str, int]) -> None:
-        answer = messages.empty_answer(query, messages.REFUSED)
-        if room.acquire(blocking=False):
-            answer = messages.empty_answer(query, messages.SERVFAIL)
-            with suppress(OSError), socket.socket(socket.AF_INET6 if ":" in upstream else socket.AF_INET,
-                                                  socket.SOCK_DGRAM) as way:
-                way.settimeout(0.7)
-                way.sendto(query, (upstream, 53))
-                answer = way.recv(4096)
+    def answer_to(query: bytes) -> bytes:
+        if not room.acquire(blocking=False):
+            return messages.empty_answer(query, messages.REFUSED)
+        try:
+            return (ask_over_tcp if force_tcp else ask_over_udp)(upstream, query)
+        except OSError:
+            return messages.empty_answer(query, messages.SERVFAIL)
+        finally:
             room.release()
-        server.sendto(answer, client)
+
+    def relay(server: socket.socket, query: bytes, client: tuple[str, int]) -> None:
+        server.sendto(answer_to(query), client)
+
+    def relay_stream(stream: socket.socket) -> None:
+        while True:
+            stream.sendall(messages.framed(answer_to(messages.read_framed(stream))))
 
     servers = [socket.socket(socket.AF_INET, socket.SOCK_DGRAM) for _ in addresses]
     for server, address in zip(servers, addresses):
         server.bind((address, 53))
+        if force_tcp:
+            threading.Thread(target=serve_streams, args=(socket.create_server((address, 53)), relay_stream)).start()
     ready()
     while True:
         for server in select.select(servers, [], [])[0]:

@@ -17,7 +17,8 @@ Correlator::Correlator(const VerdictSettings& settings, LeadsOutside leads_outsi
                  settled(journey, visibility);
                },
                std::move(output.overdue),
-               [this](Time from, Time until) { return gaps_.was_on_standby(from, until); }} {}
+               [this](Time from, Time until) { return gaps_.was_on_standby(from, until); },
+               forwarding_} {}
 
 void Correlator::on_packet(const PacketEvent& event, bool opens_probe) {
   // On standby, no hook would show the copy that got further.

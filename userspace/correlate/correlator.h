@@ -1,6 +1,7 @@
 // Joins events into journeys. It knows nothing of the node, reads no clock and makes no system call.
 #pragma once
 
+#include "correlate/forwarding.h"
 #include "correlate/socket_targets.h"
 #include "correlate/tcp_tracker.h"
 #include "correlate/udp_tracker.h"
@@ -40,7 +41,7 @@ class Correlator {
 
   Gaps& gaps() { return gaps_; }
   RecordId next_id() { return ++context_.last_id; }
-  const Forwarding& forwarding() const { return udp_.forwarding(); }
+  const Forwarding& forwarding() const { return forwarding_; }
   bool has_pending_before(Time time) const {
     return udp_.has_pending_before(time) || tcp_.has_pending_before(time);
   }
@@ -54,6 +55,7 @@ class Correlator {
  private:
   Gaps gaps_;
   SocketTargets socket_targets_;
+  Forwarding forwarding_;
   TrackerContext context_;
   UdpTracker udp_{context_};
   TcpTracker tcp_{context_};

@@ -13,36 +13,42 @@ constexpr Duration kLongestFirstRelay = 5s;
 }  // namespace
 
 void Forwarding::on_settled(const Journey& query) {
-  auto& asking = slot(query, query.client_netns).asking;
-  if (asking.second == query.id) asking = {};
+  const uint64_t key = key_of(query, query.client_netns);
+  if (Asking& asking = slot(key).asking; asking.key == key && asking.open > 0) asking.open--;
 }
 
 void Forwarding::on_delivered(Journey& query, const Hop& arrival) {
   const uint64_t key = key_of(query, arrival.netns);
-  auto& before = slot(query, arrival.netns).unanswered;
-  const bool from_itself = query.client_netns == arrival.netns;
-  const Duration gap = query.start - before.time;
-  const bool is_first_relay = before.chain.began_elsewhere && before.chain.depth == 0;
-  const bool same_relay = before.sender == 0 || before.sender == query.process.pid;
-  if (from_itself && same_relay && before.key == key && before.port == arrival.tuple.dst.port && gap >= 0s &&
-      gap < (is_first_relay ? kLongestFirstRelay : kLongestRelay)) {
+  const uint16_t port = arrival.tuple.dst.port;
+  Slot& server = slot(key);
+  if (query.client_netns != arrival.netns) {
+    server.from_elsewhere = {key, query.id, arrival.time, 0, port, {.began_elsewhere = true}};
+    return;
+  }
+  const auto follow = [&](const Unanswered& before, Duration longest) {
+    const Duration gap = query.start - before.time;
+    if (before.key != key || before.port != port || gap < 0s || gap >= longest) return;
     query.self_query = before.chain;
     query.self_query.is_prompt = gap < kLongestRelay;
     if (query.self_query.depth < UINT16_MAX) query.self_query.depth++;
-  }
-  before = {key, arrival.time, arrival.tuple.dst.port, from_itself ? query.process.pid : 0,
-            from_itself ? query.self_query : SelfQuery{0, true}};
+  };
+  const Unanswered& own = server.from_itself;
+  if (own.sender != 0 && own.sender == query.process.pid) follow(own, kLongestRelay);
+  // A chain that a client began says more than one that none did.
+  if (!query.self_query.began_elsewhere) follow(server.from_elsewhere, kLongestFirstRelay);
+  server.from_itself = {key, query.id, arrival.time, query.process.pid, port, query.self_query};
 }
 
 void Forwarding::on_reply(const Journey& query, NetnsId server) {
-  auto& before = slot(query, server).unanswered;
-  if (before.key == key_of(query, server)) before.key = 0;
+  Slot& known = slot(key_of(query, server));
+  Unanswered& asked = query.client_netns == server ? known.from_itself : known.from_elsewhere;
+  if (asked.query == query.id) asked.key = 0;
 }
 
-std::optional<RecordId> Forwarding::open_query(uint64_t question_hash, NetnsId netns) const {
+bool Forwarding::is_asking(uint64_t question_hash, NetnsId netns) const {
   const uint64_t key = key_of(question_hash, netns);
-  const auto& asking = slots_[key % kSlots].asking;
-  return asking.first == key ? std::optional(asking.second) : std::nullopt;
+  const Asking& asking = slots_[key % kSlots].asking;
+  return asking.key == key && asking.open > 0;
 }
 
 }  // namespace dnstrace

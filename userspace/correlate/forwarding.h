@@ -1,4 +1,4 @@
-// Notices a DNS server pass on a question that it was just asked.
+// Notices a DNS server pass on a question that it was just asked, over UDP or TCP.
 #pragma once
 
 #include <vector>
@@ -11,31 +11,41 @@ namespace dnstrace {
 class Forwarding {
  public:
   void on_sent(const Journey& query) {
-    slot(query, query.client_netns).asking = {key_of(query, query.client_netns), query.id};
+    const uint64_t key = key_of(query, query.client_netns);
+    Asking& asking = slot(key).asking;
+    asking = {key, asking.key == key ? asking.open + 1 : 1};
   }
   void on_settled(const Journey& query);
   // Sets the query's `self_query`.
   void on_delivered(Journey& query, const Hop& arrival);
   void on_reply(const Journey& query, NetnsId server);
-  // The query with this question that the namespace sent last, if it is still open.
-  std::optional<RecordId> open_query(uint64_t question_hash, NetnsId netns) const;
+  // Whether the namespace has an open query with this question.
+  bool is_asking(uint64_t question_hash, NetnsId netns) const;
 
  private:
+  struct Asking {
+    uint64_t key = 0;
+    uint32_t open = 0;
+  };
+  struct Unanswered {
+    uint64_t key = 0;
+    RecordId query = 0;
+    Time time{};
+    uint32_t sender = 0;
+    uint16_t port = 0;
+    SelfQuery chain;
+  };
+  // The last two are kept apart, so that other clients' queries and answers do not break a chain.
   struct Slot {
-    std::pair<uint64_t, RecordId> asking;
-    struct {
-      uint64_t key = 0;
-      Time time{};
-      uint16_t port = 0;
-      uint32_t sender = 0;
-      SelfQuery chain;
-    } unanswered;
+    Asking asking;
+    Unanswered from_elsewhere;
+    Unanswered from_itself;
   };
   static constexpr size_t kSlots = 4096;
 
   static uint64_t key_of(uint64_t question_hash, NetnsId netns) { return question_hash + netns; }
   static uint64_t key_of(const Journey& query, NetnsId netns) { return key_of(query.question_hash, netns); }
-  Slot& slot(const Journey& query, NetnsId netns) { return slots_[key_of(query, netns) % kSlots]; }
+  Slot& slot(uint64_t key) { return slots_[key % kSlots]; }
 
   std::vector<Slot> slots_{kSlots};
 };

@@ -15,6 +15,7 @@ struct Rejection {
   std::optional<Icmp> icmp;  // none for a reset
 };
 
+class Forwarding;
 struct Service;
 
 // A query that a DNS server passed on to its own port.
@@ -88,6 +89,7 @@ struct TrackerContext {
   // For a query that has had no quick answer, while the node is still as it was.
   std::function<void(Journey&, const Fate& so_far, Time now)> take_early_look;
   std::function<bool(Time from, Time until)> was_on_standby;
+  Forwarding& forwarding;
   RulePaths rule_paths;
   RecordId last_id = 0;
 };

@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "correlate/forwarding.h"
 #include "model/http.h"
 
 namespace dnstrace {
@@ -58,6 +59,7 @@ bool TcpConnection::on_packet(const PacketEvent& event) {
     }
   }
   if (event.first_sight) note_flags(event);
+  if (is_request && event.hop.step == Step::deliver) note_delivered(event.hop);
   const bool kept = segment != nullptr;
   note_arrivals();
   return kept;
@@ -110,6 +112,7 @@ void TcpConnection::read_dns(const PacketEvent& event, int64_t offset) {
       query.journey.in_step_at = in_step_at();
       query.journey.question_hash = framed.message.question->hash();
       query.journey.dns = {std::move(framed.message.question), framed.message.id, std::nullopt};
+      context_.forwarding.on_sent(query.journey);
       opening_ = false;
       continue;
     }
@@ -117,6 +120,7 @@ void TcpConnection::read_dns(const PacketEvent& event, int64_t offset) {
       return query.journey.dns.id == framed.message.id && !query.reply_end;
     });
     if (asked == queries_.end()) continue;
+    if (event.hop.step == Step::send) context_.forwarding.on_reply(asked->journey, event.hop.netns);
     asked->reply_end = framed.end;
     asked->journey.dns.rcode = framed.message.rcode;
     asked->journey.dns.reply = std::move(framed.reply);
@@ -131,6 +135,13 @@ void TcpConnection::read_http(const PacketEvent& event, int64_t offset) {
     start.append(event.payload.begin() + skip, event.payload.end());
   }
   if (is_request && has_kubelet_user_agent(start)) use_ = Use::probe;
+}
+
+void TcpConnection::note_delivered(const Hop& arrival) {
+  for (auto query = queries_.rbegin(); query != queries_.rend() && !query->delivered; ++query) {
+    query->delivered = query->end <= requests_.arrived_until();
+    if (query->delivered) context_.forwarding.on_delivered(query->journey, arrival);
+  }
 }
 
 void TcpConnection::note_arrivals() {
@@ -216,6 +227,7 @@ void TcpConnection::settle_query(Query& query, Time end, bool cut_short) {
   query.journey.cut_short = cut_short;
   query.journey.unreadable |= !query.reply_end && (reply_stream_.is_blind() || unread_reply_);
   describe(query.journey, query.end, query.reply_end);
+  context_.forwarding.on_settled(query.journey);
   context_.settle(query.journey);
 }
 

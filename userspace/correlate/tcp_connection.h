@@ -60,12 +60,14 @@ class TcpConnection {
     int64_t begin = 0;
     int64_t end = 0;
     std::optional<int64_t> reply_end;
+    bool delivered = false;
   };
 
   void note_flags(const PacketEvent& event);
   Time in_step_at() const;
   void read_dns(const PacketEvent& event, int64_t offset);
   void read_http(const PacketEvent& event, int64_t offset);
+  void note_delivered(const Hop& arrival);
   void note_arrivals();
   Journey new_journey(Time start);
   bool connected() const { return !requests_.saw_syn() || replies_.arrived_until() >= 0; }

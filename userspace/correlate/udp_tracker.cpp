@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "correlate/forwarding.h"
 #include "model/dns_answers.h"
 
 namespace dnstrace {
@@ -173,9 +174,7 @@ Query* UdpTracker::original_of_copy(const Hop& copy, const DnsMessage& message) 
     if (query.request.empty() || query.journey.dns.id != message.id || !asks_the_same(query.journey, message))
       continue;
     const Hop& last = query.request.latest();
-    const bool may_be_spare =
-        is_way_unseen && last.step == Step::drop && (is_drop_of_twin(last) || is_spare_copy_drop(last));
-    if (ends_path(last.step) && !may_be_spare) continue;
+    if (ends_path(last.step) && !(is_way_unseen && may_be_drop_of_copy(last))) continue;
     // Masquerading leaves the IP id.
     const bool has_same_sender =
         copy.tuple.src == query.journey.asked.src || (copy.ip_id != 0 && copy.ip_id == last.ip_id);
@@ -218,7 +217,7 @@ Query& UdpTracker::open_query(const Hop& hop, const Process& process, const DnsM
   journey.question_hash = message.question->hash();
   journey.dns.question = message.question;
   journey.dns.id = message.id;
-  forwarding_.on_sent(journey);
+  context_.forwarding.on_sent(journey);
   journey.retry_of = retries_.begin(journey);
   return query;
 }
@@ -246,7 +245,7 @@ Query* UdpTracker::query_for_reply(const Hop& hop, const DnsMessage& message) {
   if (best->handle->crowds_out) crowd_answered_at_ = hop.time;
   best->journey.dns.rcode = message.rcode;
   best->journey.dns.truncated = message.truncated;
-  if (is_fresh) forwarding_.on_reply(best->journey, hop.netns);
+  if (is_fresh) context_.forwarding.on_reply(best->journey, hop.netns);
   return best;
 }
 
@@ -273,7 +272,7 @@ void UdpTracker::note_tuple(Query& query, const PacketEvent& event) {
 
 void UdpTracker::note_progress(Query& query, Leg leg, const Hop& hop) {
   const bool is_request = leg == Leg::request;
-  if (is_request && hop.step == Step::deliver) forwarding_.on_delivered(query.journey, hop);
+  if (is_request && hop.step == Step::deliver) context_.forwarding.on_delivered(query.journey, hop);
   const bool remote_client = query.journey.client_netns == 0;
   const bool may_arrive = hop.step == Step::deliver || (remote_client && !is_refusal(hop.step));
   if (!is_request && may_arrive && reply_arrived(query)) {
@@ -398,7 +397,7 @@ void UdpTracker::share_with_duplicates(const Query& answered) {
     journey.unreadable = !was_dropped && unread_.may_hide_answer(query.keys, journey.start);
   }
   latest_flight_ = nullptr;
-  forwarding_.on_settled(journey);
+  context_.forwarding.on_settled(journey);
   context_.settle(journey);
   queries_.remove(query);
 }

@@ -3,7 +3,6 @@
 
 #include <deque>
 
-#include "correlate/forwarding.h"
 #include "correlate/open_queries.h"
 #include "correlate/retries.h"
 #include "correlate/unreadable.h"
@@ -32,7 +31,6 @@ class UdpTracker {
   }
   bool has_overdue(Time time);
   const UnreadDatagrams& unreadable() const { return unread_; }
-  const Forwarding& forwarding() const { return forwarding_; }
   uint64_t evicted() const { return evicted_; }
   uint64_t not_dns() const { return not_dns_; }
 
@@ -66,7 +64,6 @@ class UdpTracker {
   std::deque<OpenQuery::Check> checks_;
   std::deque<SocketEvent> failed_replies_;
   RetryLinker retries_;
-  Forwarding forwarding_;
   Time ticked_at_ = Time::min();
   Time crowd_answered_at_ = Time::min();
   uint64_t evicted_ = 0;

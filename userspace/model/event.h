@@ -167,6 +167,10 @@ inline bool is_drop_of_twin(const Hop& hop) {
   return hop.step == Step::drop && hop.has_twin && !is_at_socket;
 }
 
+inline bool may_be_drop_of_copy(const Hop& hop) {
+  return hop.step == Step::drop && (is_spare_copy_drop(hop) || is_drop_of_twin(hop));
+}
+
 // An outer packet that is copied or cut into fragments cannot be found again. So unless it is seen to be
 // dropped or held, the packet counts as having left where it went into the tunnel.
 inline bool is_on_its_way_encrypted(const Hop& hop) {

@@ -94,8 +94,7 @@ void FirstTries::add(Exchange&& exchange) {
 
 void FirstTries::add_traced_failure(Exchange&& failure) {
   // Its first try is not held until it has timed out.
-  const bool may_be_early = (is_hidden_on_standby(failure.where) || is_drop_of_twin(failure.where)) &&
-                            retries_.size() < kMostRetries / 2;
+  const bool may_be_early = may_be_drop_of_copy(failure.where) && retries_.size() < kMostRetries / 2;
   if (held_.empty() && !may_be_early) return output_(std::move(failure));
   const std::vector<NodeChange> changes = timeline_.changes_before(failure);
   std::list<Held> explained;

@@ -157,9 +157,13 @@ void RelatedExchanges::excuse_probe(Exchange& exchange, Time now) {
 void RelatedExchanges::tie_to_upstream(Exchange& exchange) const {
   const uint64_t question = exchange.dns.question->hash();
   const Failure* shown = nullptr;
+  // The server's earlier queries led to this one, and not the other way round.
+  const bool is_servers_own =
+      exchange.client.netns == exchange.backend.netns && exchange.client.process == exchange.backend.process;
   for (const Failure& query : failed_queries_) {
     if (query.client.netns != exchange.backend.netns || query.id == exchange.id || query.start > exchange.end)
       continue;
+    if (is_servers_own && query.start < exchange.start) continue;
     // A server may let one upstream query serve many clients. One that was never sent has no question.
     if (query.question ? *query.question != question || query.end < exchange.start
                        : query.start < exchange.start)

@@ -31,7 +31,7 @@ Pipeline::Pipeline(VerdictSettings settings, NodeState& node, Output output)
       related_(
           knowledge_,
           [this](uint64_t question, NetnsId netns) {
-            return correlator_.forwarding().open_query(question, netns).has_value();
+            return correlator_.forwarding().is_asking(question, netns);
           },
           [this](Exchange&& exchange) {
             if (exchange.failed()) {
@@ -179,7 +179,9 @@ void Pipeline::settle(Journey& journey, const Visibility& visibility) {
   if (const NetnsId server = exchange.backend.netns;
       exchange.dns.rcode && server != 0 && server != exchange.client.netns)
     dns_servers_.add(server, exchange.start);
-  related_.add(std::move(exchange), now_);
+  // An answer settles a TCP exchange between two ticks, or before the first.
+  const Time settled_at = std::max(now_, exchange.end);
+  related_.add(std::move(exchange), settled_at);
 }
 
 // A failures-only recording has passed over those answers, since nothing had failed yet.

@@ -21,7 +21,7 @@ def uplink_pod(name: str, kind: str, address: str, lab: Lab) -> None:
     with together(on_the_uplink(name, kind, address), *routes)():
         lab.observe(query(name, UPSTREAM), [answered(client__netns=netns(name))], True)
         lab.observe(dig(name, UPSTREAM, options="+tcp"), [answered(client__netns=netns(name))], True)
-        with serving("kube-dns", name, partial(serve_forwarder, (address,), UPSTREAM))():
+        with serving("kube-dns", name, partial(serve_forwarder, (address,), UPSTREAM, False))():
             lab.observe(query("node2", address), [answered(backend__netns=netns(name)), answered()], True)
         with behaves("upstream", "silent")():
             lab.observe(query(name, UPSTREAM), [failed("left-node", "lost-outside", where__device="eth0")], False)

@@ -79,6 +79,18 @@ def forwarding_loop(lab: Lab) -> None:
     assert loop["id"] in client["caused_by"], client
 
 
+@scripted("a server that forwards over TCP, as NodeLocal DNSCache does, forwards to itself", Setup())
+def forwarding_loop_over_tcp(lab: Lab) -> None:
+    loop = failed("answered", "forwarding-loop", dns__transport="tcp", client__process="kube-dns")
+    in_a_loop = [failed("answered", "server-error", explanation=has("forwarding-loop")), *[loop] * 5]
+    # The TCP client takes any answer.
+    for ask, works in ((query(server=WEB.address, name=OUTSIDE_NAME), False), (tcp_queries([OUTSIDE_NAME], WEB.address), True)):
+        with forwarder(WEB, UPSTREAM, force_tcp=True)():
+            lab.observe(ask, [answered(), answered(dns__transport="tcp")], True)
+        with forwarder(WEB, "127.0.0.53", force_tcp=True)():
+            lab.observe(ask, in_a_loop, works)
+
+
 @scripted("a server that does not read lets its receive buffer fill", Setup(), core=True)
 def socket_full(lab: Lab) -> None:
     lab.observe(query(), [answered()], True)
