@@ -148,7 +148,10 @@ def ask_over_udp(upstream: str, query: bytes) -> bytes:
 
 
 def ask_over_tcp(upstream: str, query: bytes) -> bytes:
-    with socket.create_connection((upstream, 53), timeout=5) as way:
+    # create_connection() would first import a codec, which takes long enough here to make the answer slow.
+    with socket.socket() as way:
+        way.settimeout(5)
+        way.connect((upstream, 53))
         way.sendall(messages.framed(query))
         return messages.read_framed(way)
 

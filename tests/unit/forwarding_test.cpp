@@ -54,9 +54,9 @@ class ForwardingServer : public PipelineFixture {
     return query;
   }
 
+  static TcpHeader after_query() { return {1, static_cast<uint32_t>(1 + framed(dns_query(1)).size()), kAck}; }
   void answer(const Asked& query, uint8_t rcode) {
-    transfer(query, Leg::reply, {1, static_cast<uint32_t>(1 + framed(dns_query(1)).size()), kAck},
-             dns_reply(1, rcode));
+    transfer(query, Leg::reply, after_query(), dns_reply(1, rcode));
   }
 
   const Exchange& verdict_on(const Asked& query) {
@@ -94,6 +94,33 @@ TEST_F(ForwardingServer, AskingItselfWhatItHasAnsweredIsNoLoop) {
     answer(own, kRefused);
     EXPECT_EQ(verdict_on(own).cause(), "server-error");
   }
+}
+
+TEST_F(ForwardingServer, AnAnswerThatIsReadFurtherOnCountsToo) {
+  const Asked client = ask(Protocol::tcp, kClientPod);
+  PacketEvent reply = packet(client.tuple.reversed(), Leg::reply, framed(dns_reply(1)));
+  reply.protocol = Protocol::tcp;
+  reply.tcp = after_query();
+  const Bytes paged = std::exchange(reply.payload, {});
+  step(reply, Step::send, kServerPod);
+  reply.payload = paged;
+  step(reply, Step::tc_ingress, kNode);
+  step(reply, Step::deliver, kClientPod);
+  const Asked own = ask(Protocol::udp, kServerPod);
+  answer(own, kRefused);
+  EXPECT_EQ(verdict_on(own).cause(), "server-error");
+  EXPECT_EQ(verdict_on(client).outcome, Outcome::answered);
+}
+
+TEST_F(ForwardingServer, RelaysForSeveralClientsToANeighbourThatHasGoneAreNoChain) {
+  // No socket is listed on this port, as when its server has died since.
+  translated.dst.port = 5353;
+  for (int clients = 0; clients < 4; clients++) {
+    ask(Protocol::udp, kClientPod);
+    ask(Protocol::udp, kServerPod);
+  }
+  EXPECT_THAT(verdicts(), testing::Each("unanswered server-silent"));
+  EXPECT_EQ(exchanges.size(), 8);
 }
 
 TEST_F(ForwardingServer, AnotherClientThatIsRefusedMeanwhileDoesNotHideTheLoop) {

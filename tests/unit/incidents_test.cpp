@@ -217,6 +217,15 @@ TEST_F(IncidentsTest, AHiddenRootSpeaksForAsLongAsItIsCited) {
   EXPECT_THAT(after_waiting(), ElementsAre("server-error 11 open"));
 }
 
+TEST_F(IncidentsTest, AHiddenRootIsAboutThePresentToo) {
+  add(failing(query(), "no-listener"), false);
+  now += 1s;
+  const Exchange silent = failing(query(), "server-silent");
+  add(silent, false);
+  add(after(silent, "server-error"));
+  EXPECT_THAT(after_waiting(), ElementsAre("server-silent 1 open"));
+}
+
 TEST_F(IncidentsTest, CitingAKeptFailureGivesNoVoiceToAHiddenOne) {
   const Exchange kept = failing(query("10.244.1.9:53", 9), "server-error");
   add(kept);

@@ -34,8 +34,9 @@ void Forwarding::on_delivered(Journey& query, const Hop& arrival) {
   };
   const Unanswered& own = server.from_itself;
   if (own.sender != 0 && own.sender == query.process.pid) follow(own, kLongestRelay);
-  // A chain that a client began says more than one that none did.
-  if (!query.self_query.began_elsewhere) follow(server.from_elsewhere, kLongestFirstRelay);
+  // Each client begins a chain anew, or the relays for several would add up to a loop.
+  if (!query.self_query.began_elsewhere || server.from_elsewhere.time > own.time)
+    follow(server.from_elsewhere, kLongestFirstRelay);
   server.from_itself = {key, query.id, arrival.time, query.process.pid, port, query.self_query};
 }
 

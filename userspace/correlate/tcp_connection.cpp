@@ -120,7 +120,7 @@ void TcpConnection::read_dns(const PacketEvent& event, int64_t offset) {
       return query.journey.dns.id == framed.message.id && !query.reply_end;
     });
     if (asked == queries_.end()) continue;
-    if (event.hop.step == Step::send) context_.forwarding.on_reply(asked->journey, event.hop.netns);
+    context_.forwarding.on_reply(asked->journey, asked->server_netns);
     asked->reply_end = framed.end;
     asked->journey.dns.rcode = framed.message.rcode;
     asked->journey.dns.reply = std::move(framed.reply);
@@ -138,9 +138,10 @@ void TcpConnection::read_http(const PacketEvent& event, int64_t offset) {
 }
 
 void TcpConnection::note_delivered(const Hop& arrival) {
-  for (auto query = queries_.rbegin(); query != queries_.rend() && !query->delivered; ++query) {
-    query->delivered = query->end <= requests_.arrived_until();
-    if (query->delivered) context_.forwarding.on_delivered(query->journey, arrival);
+  for (auto query = queries_.rbegin(); query != queries_.rend() && query->server_netns == 0; ++query) {
+    if (query->end > requests_.arrived_until()) continue;
+    query->server_netns = arrival.netns;
+    context_.forwarding.on_delivered(query->journey, arrival);
   }
 }
 

@@ -60,7 +60,7 @@ class TcpConnection {
     int64_t begin = 0;
     int64_t end = 0;
     std::optional<int64_t> reply_end;
-    bool delivered = false;
+    NetnsId server_netns = 0;  // once it has been delivered on this node
   };
 
   void note_flags(const PacketEvent& event);

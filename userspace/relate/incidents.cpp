@@ -31,15 +31,22 @@ bool shows_culprit_better(const Exchange& failure, const Exchange& root) {
   return merit(failure) > merit(root);
 }
 
-void set_root(Incident& incident, const Exchange& failure) {
-  incident.root = failure;
-  incident.root.frames = std::vector<Frame>();
+void set_root(Exchange& root, const Exchange& failure) {
+  root = failure;
+  root.frames = std::vector<Frame>();
 }
 
-void keep_if_better(std::optional<Exchange>& best, const Exchange& failure) {
-  if (best && failure.start - best->start < kLateNews && !shows_culprit_better(failure, *best)) return;
-  best = failure;
-  best->frames = std::vector<Frame>();
+// One server or next hop may fail in one way and then in another, and the verdict must be about the present.
+void reconsider(Exchange& root, Time& seen_at, const Exchange& failure) {
+  const Duration unseen_for = failure.start - seen_at;
+  const bool refuses_no_more =
+      failure.protocol == root.protocol && failure.backend.endpoint == root.backend.endpoint &&
+      (root.cause() == "no-listener" ? failure.outcome != Outcome::dropped && unseen_for > 0s
+                                     : root.cause() == "rejected-outside" && unseen_for > kBetweenIcmpErrors);
+  const bool has_moved_on =
+      failure.cause() != root.cause() && !failure.ignored && (refuses_no_more || unseen_for > kRootGoesStale);
+  if (has_moved_on || shows_culprit_better(failure, root)) set_root(root, failure);
+  if (failure.cause() == root.cause()) seen_at = std::max(seen_at, failure.start);
 }
 
 }  // namespace
@@ -96,7 +103,7 @@ Incidents::Tracked& Incidents::open(const Exchange& failure, CulpritKey culprit,
   by_culprit_[culprit.whole()] = handle;
   Tracked& tracked = tracked_[handle] = {handle, {}, std::move(culprit), failure.start};
   tracked.incident.first_seen = tracked.incident.last_seen = failure.start;
-  set_root(tracked.incident, failure);
+  set_root(tracked.incident.root, failure);
   tracked.root_counts = counts;
   return tracked;
 }
@@ -127,27 +134,25 @@ void Incidents::follow_from(Tracked& root, const CulpritKey& symptom, Time time)
   open_--;
 }
 
-// One server or next hop may fail in one way and then in another, and the verdict must be about the present.
 void Incidents::reconsider_root(Tracked& tracked, const Exchange& failure, bool counts) {
   // What a filter hides must not speak for what it keeps.
   if (tracked.root_counts && !counts) return;
-  if (counts && !std::exchange(tracked.root_counts, true)) set_root(tracked.incident, failure);
-  const Exchange& root = tracked.incident.root;
-  const Duration unseen_for = failure.start - tracked.root_seen_at;
-  const bool refuses_no_more =
-      failure.protocol == root.protocol && failure.backend.endpoint == root.backend.endpoint &&
-      (root.cause() == "no-listener" ? failure.outcome != Outcome::dropped && unseen_for > 0s
-                                     : root.cause() == "rejected-outside" && unseen_for > kBetweenIcmpErrors);
-  const bool has_moved_on =
-      failure.cause() != root.cause() && !failure.ignored && (refuses_no_more || unseen_for > kRootGoesStale);
-  if (has_moved_on || shows_culprit_better(failure, root)) set_root(tracked.incident, failure);
-  if (failure.cause() == root.cause()) tracked.root_seen_at = std::max(tracked.root_seen_at, failure.start);
+  if (counts && !std::exchange(tracked.root_counts, true)) set_root(tracked.incident.root, failure);
+  reconsider(tracked.incident.root, tracked.root_seen_at, failure);
+}
+
+void Incidents::reconsider_hidden_root(Tracked& tracked, const Exchange& failure) {
+  if (!tracked.hidden_root) set_root(tracked.hidden_root.emplace(), failure);
+  reconsider(*tracked.hidden_root, tracked.hidden_root_seen_at, failure);
 }
 
 void Incidents::let_hidden_root_speak(Tracked& tracked) {
-  const std::optional<Exchange> hidden = std::exchange(tracked.hidden_root, std::nullopt);
   tracked.root_counts = true;
-  if (hidden) reconsider_root(tracked, *hidden, true);
+  const std::optional<Exchange> hidden = std::exchange(tracked.hidden_root, std::nullopt);
+  if (!hidden) return;
+  reconsider(tracked.incident.root, tracked.root_seen_at, *hidden);
+  if (hidden->cause() == tracked.incident.root.cause())
+    tracked.root_seen_at = std::max(tracked.root_seen_at, tracked.hidden_root_seen_at);
 }
 
 void Incidents::note_failure(Tracked& tracked, const Exchange& failure) {
@@ -193,7 +198,7 @@ void Incidents::add_failure(Exchange& failure, bool counts) {
                              !tracked->incident.is_open() && failure.start > tracked->incident.ended))
     tracked = &open(failure, culprit, counts);
 
-  if (!counts && tracked->culprit.identity == culprit.identity) keep_if_better(tracked->hidden_root, failure);
+  if (!counts && tracked->culprit.identity == culprit.identity) reconsider_hidden_root(*tracked, failure);
 
   Incident& incident = tracked->incident;
   for (const Handle handle :

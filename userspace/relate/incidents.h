@@ -54,8 +54,9 @@ class Incidents {
     std::vector<NodeChange> recovered_after;
     bool has_news = false;
     bool root_counts = false;
-    // The best of those that do not count, which speaks once a failure that counts cites one of them.
+    // The root among those that do not count. It speaks once a failure that counts cites one of them.
     std::optional<Exchange> hidden_root;
+    Time hidden_root_seen_at{};
   };
   struct Link {
     Handle handle = 0;
@@ -76,6 +77,7 @@ class Incidents {
   void note_failure(Tracked& tracked, const Exchange& failure);
   static bool note_answer(Tracked& tracked, Time time);
   static void reconsider_root(Tracked& tracked, const Exchange& failure, bool counts);
+  static void reconsider_hidden_root(Tracked& tracked, const Exchange& failure);
   static void let_hidden_root_speak(Tracked& tracked);
   void end_if_over(Tracked& tracked, Time now, bool last_call);
   void forget_oldest_ended();
