@@ -44,6 +44,8 @@ ON_ENTRY(tcp_connect) {
   read_process(&record.process);
   record.role = role_of_call(sk, &record);
   if (!record.role) return 0;
+  const struct task_struct* task = (void*)bpf_get_current_task();
+  if (record.role & DT_ROLE_DNS) record.parent_pid = BPF_CORE_READ(task, real_parent, tgid);
   learn_flow(record.headers.src_port, record.headers.dst_port, IPPROTO_TCP, record.role);
   report_socket(sk, &record, DT_SOCKET_CONNECT);
   return 0;

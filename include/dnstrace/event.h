@@ -228,7 +228,8 @@ struct dt_socket_record {
   struct dt_headers headers;
   struct dt_process process;
   __s32 error;
-  __u32 socket;  // tells it from the other sockets of the moment
+  __u32 socket;      // tells it from the other sockets of the moment
+  __u32 parent_pid;  // only for a TCP connection to a DNS port
 };
 
 enum dt_rule_step { DT_RULE_JUMP, DT_RULE_NFT, DT_RULE_LEGACY };
@@ -268,7 +269,7 @@ struct dt_filter_record {
 DT_ASSERT_SIZE(dt_headers, 88);
 DT_ASSERT_SIZE(dt_packet_record, 192);
 DT_ASSERT_SIZE(dt_bytes_record, 288);
-DT_ASSERT_SIZE(dt_socket_record, 144);
+DT_ASSERT_SIZE(dt_socket_record, 152);
 DT_ASSERT_SIZE(dt_rule_record, 536);
 DT_ASSERT_SIZE(dt_filter_record, 24);
 DT_ASSERT_SIZE(dt_detail_record, 280);

@@ -36,21 +36,24 @@ def mode_of(server: str) -> str:
 class Dnsmasq:
     running: dict[str, "Dnsmasq"] = {}
 
-    def __init__(self, netns: str, port: int = 53, upstream: str = UPSTREAM) -> None:
-        self.netns, self.port, self.upstream = netns, port, upstream
+    def __init__(self, netns: str, port: int = 53, upstream: str = UPSTREAM, addresses: tuple[str, ...] = ()) -> None:
+        self.netns, self.port, self.upstream, self.addresses = netns, port, upstream, addresses
         self.start()
 
     def start(self) -> None:
         big_records = [f"--txt-record={BIG_NAME},{letter * 250}" for letter in "abcdefghijkl"]
+        binding = ["--bind-interfaces", f"--listen-address={','.join(self.addresses)}"] if self.addresses else []
         with inside(self.netns):
             self.process = subprocess.Popen(
                 ["dnsmasq", "--keep-in-foreground", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--pid-file=",
                  "--user=root", "--log-facility=/dev/null", "--cache-size=0", "--edns-packet-max=4096",
                  f"--port={self.port}", "--local=/cluster.local/", f"--server=/example.test/{self.upstream}",
                  "--local=/example.com/", "--host-record=kubernetes.default.svc.cluster.local,10.96.0.1",
-                 f"--host-record={NAME},10.96.7.7,fd00:96::7", *big_records], start_new_session=True)
-        sockets = Path(f"/proc/{self.process.pid}/net/tcp6")
-        wait_for(lambda: f":{self.port:04X} {'0' * 32}:0000 0A" in sockets.read_text(), "dnsmasq")
+                 f"--host-record={NAME},10.96.7.7,fd00:96::7", *big_records, *binding], start_new_session=True)
+        table, no_peer = ("tcp", "0" * 8) if self.addresses else ("tcp6", "0" * 32)
+        sockets = Path(f"/proc/{self.process.pid}/net/{table}")
+        bound = [socket.inet_aton(each)[::-1].hex().upper() for each in self.addresses] or [no_peer]
+        wait_for(lambda: all(f"{each}:{self.port:04X} {no_peer}:0000 0A" in sockets.read_text() for each in bound), "dnsmasq")
         self.running[self.netns] = self
 
     def signal(self, number: signal.Signals) -> None:

@@ -92,7 +92,7 @@ class Tracer:
             time.sleep(0.03)
 
     def record(self, since: float, **fields: str) -> Record:
-        """Waits for a record that is no exchange, whose fields hold these texts."""
+        """Waits for a record whose fields hold these texts, and leaves it unclaimed."""
         def matches() -> list[Record]:
             self.read()
             return [each for each in self.unclaimed

@@ -20,9 +20,8 @@ class ForwardingServer : public PipelineFixture {
 
   ForwardingServer() { node.with_listener({translated.dst, "coredns", kServerPid}); }
 
-  static Process process_in(NetnsId netns) {
-    return netns == kServerPod ? Process{kServerPid, ShortName::of("coredns")}
-                               : Process{77, ShortName::of("app")};
+  Process process_in(NetnsId netns) const {
+    return netns == kServerPod ? sender : Process{77, ShortName::of("app")};
   }
 
   void transfer(const Asked& query, Leg leg, TcpHeader header, std::vector<uint8_t> message) {
@@ -67,6 +66,7 @@ class ForwardingServer : public PipelineFixture {
   }
 
   static constexpr std::array kBoth{Protocol::udp, Protocol::tcp};
+  Process sender{kServerPid, ShortName::of("coredns")};  // in the server's pod
 
  private:
   static constexpr uint8_t kSyn = 0x02;
@@ -139,13 +139,63 @@ TEST_F(ForwardingServer, AnAnswerToAnEarlierClientDoesNotHideTheLoop) {
   EXPECT_EQ(verdict_on(ask(Protocol::tcp, kServerPod)).cause(), "forwarding-loop");
 }
 
-TEST_F(ForwardingServer, ItsOwnQueryDoesNotFollowFromTheOneThatLedToIt) {
-  const Asked outer = ask(Protocol::udp, kServerPod);
-  const Asked inner = ask(Protocol::udp, kServerPod);
-  answer(inner, kRefused);
-  answer(outer, kRefused);
-  EXPECT_THAT(verdict_on(outer).caused_by, ElementsAre(verdict_on(inner).id));
-  EXPECT_THAT(verdict_on(inner).caused_by, ElementsAre());
+TEST_F(ForwardingServer, AWorkerThatItForkedIsPartOfIt) {
+  for (const auto& [parent, name] : {std::pair(kServerPid, "coredns"), {1, "coredns"}, {kServerPid, "dig"}}) {
+    sender = {6, ShortName::of(name), 0, parent};
+    ask(Protocol::tcp, kClientPod);
+    const bool is_worker = parent == kServerPid && sender.name.view() == "coredns";
+    EXPECT_EQ(verdict_on(ask(Protocol::tcp, kServerPod)).cause(),
+              is_worker ? "forwarding-loop" : "server-silent");
+  }
+}
+
+TEST_F(ForwardingServer, ANeighboursQueriesAreNotItsOwnThoughTheyShareAName) {
+  sender.pid = 6;
+  const Asked first = ask(Protocol::udp, kServerPod);
+  const Asked second = ask(Protocol::tcp, kServerPod);
+  EXPECT_THAT(verdict_on(first).caused_by, ElementsAre());
+  EXPECT_THAT(verdict_on(second).caused_by, ElementsAre());
+}
+
+TEST_F(ForwardingServer, AnUpstreamQueryThatFailsLaterIsStillReportedFirst) {
+  const Asked client = ask(Protocol::udp, kClientPod);
+  wait(200ms);
+  const Asked upstream = ask(Protocol::udp, kServerPod, kNode);
+  EXPECT_THAT(verdict_on(client).caused_by, ElementsAre(verdict_on(upstream).id));
+  EXPECT_EQ(exchanges.front().id, verdict_on(upstream).id);
+}
+
+TEST_F(ForwardingServer, ALoopThatSpinsDoesNotPushOutTheFailuresThatExplainItsClients) {
+  const Asked client = ask(Protocol::udp, kClientPod);
+  answer(ask(Protocol::udp, kServerPod), kRefused);
+  answer(client, kRefused);
+  for (int ticks = 0; ticks < 40; ticks++) {
+    ask(Protocol::udp, kClientPod);
+    for (int turns = 0; turns < 50; turns++) answer(ask(Protocol::udp, kServerPod), kRefused);
+    wait(50ms);
+  }
+  EXPECT_THAT(verdict_on(client).finding.value_or(Finding()).explanation,
+              testing::HasSubstr("failed (forwarding-loop)"));
+}
+
+TEST_F(ForwardingServer, ItIsNotToldToBindWhatItHasBoundSince) {
+  PacketEvent query = query_on_node();
+  drop(query, kServerPod, "NO_SOCKET");
+  ASSERT_THAT(verdicts(), ElementsAre("dropped no-listener"));
+  EXPECT_THAT(exchanges[0].finding.value_or(Finding()).fix, testing::HasSubstr("if it is restarting"));
+}
+
+TEST_F(ForwardingServer, ItIsNotToldToBindTheAddressOfItsUpstream) {
+  for (const uint32_t pid : {kServerPid, 6U}) {
+    PacketEvent query =
+        packet({endpoint("127.0.0.1:5000"), endpoint("127.0.0.53:53")}, Leg::request, dns_query(pid));
+    query.process.pid = pid;
+    step(query, Step::send, kServerPod);
+    drop(query, kServerPod, "NO_SOCKET");
+    ASSERT_EQ(verdicts().back(), "dropped no-listener");
+    EXPECT_THAT(exchanges.back().finding.value_or(Finding()).fix,
+                testing::StartsWith(pid == kServerPid ? "start the server" : "make the server bind"));
+  }
 }
 
 // A check's queries are over by then.

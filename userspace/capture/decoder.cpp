@@ -90,6 +90,8 @@ const Record* view_as(Bytes bytes, dt_record_type type) {
 SocketEvent socket_event(const dt_socket_record& record) {
   Tuple tuple;
   read_tuple(record.headers, tuple);
+  Process process = process_of(record.process);
+  process.parent_pid = record.parent_pid;
   return {.action = static_cast<SocketEvent::Action>(record.action),
           .time = time_at(record.time),
           .netns = record.netns,
@@ -97,7 +99,7 @@ SocketEvent socket_event(const dt_socket_record& record) {
           .to_dns_port = (record.role & DT_ROLE_DNS) != 0,
           .protocol = static_cast<Protocol>(record.headers.protocol),
           .tuple = tuple,
-          .process = process_of(record.process),
+          .process = process,
           .error = record.error,
           .socket = record.socket,
           .may_be_dns_servers = (record.role & DT_ROLE_HANDSHAKE) != 0};

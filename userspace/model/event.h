@@ -73,6 +73,7 @@ struct Process {
   uint32_t pid = 0;
   ShortName name;
   uint32_t ipc_namespace = 0;  // known only on the node's own network
+  uint32_t parent_pid = 0;     // known only for DNS over TCP
 };
 
 struct Icmp {

@@ -101,8 +101,11 @@ struct Listener {
   uint32_t pid = 0;
   bool pid_is_global = true;  // false inside a PID namespace, as on kind, where hooks give other numbers
 
+  // dnsmasq forks a worker for each TCP client.
   bool is_owned_by(const Process& other) const {
-    return pid != 0 && (pid_is_global ? pid == other.pid : process == other.name.view());
+    const bool has_its_name = process == other.name.view();
+    return pid != 0 &&
+           (pid_is_global ? pid == other.pid || (pid == other.parent_pid && has_its_name) : has_its_name);
   }
 };
 

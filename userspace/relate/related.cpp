@@ -86,7 +86,7 @@ void RelatedExchanges::add(Exchange&& exchange, Time now) {
   }
 }
 
-bool RelatedExchanges::is_ready(const Held& held, Time now) const {
+bool RelatedExchanges::is_ready(Held& held, Time now, bool upstream_just_failed) const {
   const Exchange& exchange = held.exchange;
   const Duration waited = now - held.since;
   if (waited >= knowledge_.settings.timeout + kGrace * 3) return true;
@@ -94,14 +94,25 @@ bool RelatedExchanges::is_ready(const Held& held, Time now) const {
   // A pod that is terminating shows it only by going.
   if (held.awaits_excuse) return waited >= knowledge_.settings.timeout + kGrace;
   if (!may_wait_for_upstream(exchange)) return waited >= kGrace * 2;
-  return waited > 0s && !is_asking_(exchange.dns.question->hash(), exchange.backend.netns);
+  if (upstream_just_failed) return false;
+  if (!is_asking_(exchange.question_hash, exchange.backend.netns)) return waited > 0s;
+  // A server that never stops asking would push out what is known by now. Each pays for one look.
+  return waited >= kGrace * 3 && !std::exchange(held.has_looked, true) &&
+         any_of(failed_queries_, [&](const Failure& query) { return lies_behind(query, exchange); });
 }
 
 void RelatedExchanges::on_tick(Time now, bool last_call) {
   dependencies_.forget_openings_before(now - knowledge_.settings.timeout - 1s);
+  // A server's own query that has just failed is held until the next tick, and so are those that it explains.
+  std::set<std::pair<NetnsId, uint64_t>> just_failed;
+  for (const Held& held : held_) {
+    if (held.since >= now) just_failed.emplace(held.exchange.client.netns, held.exchange.question_hash);
+  }
   std::list<Held> ready;
   for (auto next = held_.begin(); next != held_.end();) {
-    if (const auto held = next++; last_call || is_ready(*held, now)) ready.splice(ready.end(), held_, held);
+    const auto held = next++;
+    const bool follows = just_failed.contains({held->exchange.backend.netns, held->exchange.question_hash});
+    if (last_call || is_ready(*held, now, follows)) ready.splice(ready.end(), held_, held);
   }
   // A server's own query goes out ahead of the failures that it causes.
   std::set<NetnsId> servers;
@@ -154,25 +165,25 @@ void RelatedExchanges::excuse_probe(Exchange& exchange, Time now) {
   }
 }
 
+bool RelatedExchanges::lies_behind(const Failure& query, const Exchange& exchange) {
+  if (query.client.netns != exchange.backend.netns || query.id == exchange.id || query.start > exchange.end)
+    return false;
+  // Unless it is in a loop, what was sent to the server itself came from a neighbour with the same name.
+  if (query.target == exchange.backend.endpoint && query.cause != "forwarding-loop") return false;
+  // A server may let one upstream query serve many clients. One that was never sent has no question.
+  if (query.question ? *query.question != exchange.question_hash || query.end < exchange.start
+                     : query.start < exchange.start)
+    return false;
+  const std::string& sender = query.client.process;
+  return sender.empty() || exchange.backend.process.empty() ? query.client.netns != exchange.client.netns
+                                                            : sender == exchange.backend.process;
+}
+
 void RelatedExchanges::tie_to_upstream(Exchange& exchange) const {
-  const uint64_t question = exchange.dns.question->hash();
   const Failure* shown = nullptr;
-  // The server's earlier queries led to this one, and not the other way round.
-  const bool is_servers_own =
-      exchange.client.netns == exchange.backend.netns && exchange.client.process == exchange.backend.process;
   for (const Failure& query : failed_queries_) {
-    if (query.client.netns != exchange.backend.netns || query.id == exchange.id || query.start > exchange.end)
-      continue;
-    if (is_servers_own && query.start < exchange.start) continue;
-    // A server may let one upstream query serve many clients. One that was never sent has no question.
-    if (query.question ? *query.question != question || query.end < exchange.start
-                       : query.start < exchange.start)
-      continue;
-    const std::string& sender = query.client.process;
-    const bool is_server = sender.empty() || exchange.backend.process.empty()
-                               ? query.client.netns != exchange.client.netns
-                               : sender == exchange.backend.process;
-    if (!is_server || exchange.caused_by.size() == kMostLinks) continue;
+    if (exchange.caused_by.size() == kMostLinks) break;
+    if (!lies_behind(query, exchange)) continue;
     exchange.caused_by.push_back(query.id);
     if (shown == nullptr) shown = &query;
   }

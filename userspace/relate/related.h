@@ -50,6 +50,7 @@ class RelatedExchanges {
     Exchange exchange;
     Time since{};
     bool awaits_excuse = false;
+    bool has_looked = false;  // for an upstream failure, while the server is still asking
   };
   struct ProbeRecord {
     uint32_t host_link = 0;  // of the pod that had the address; a new pod may get it within seconds
@@ -62,8 +63,9 @@ class RelatedExchanges {
   void note_probe(const Exchange& exchange);
   // Whether the probe may turn out to be one of a pod that is starting or stopping.
   bool may_be_excused(const Exchange& exchange) const;
-  bool is_ready(const Held& held, Time now) const;
+  bool is_ready(Held& held, Time now, bool upstream_just_failed) const;
   void release(Exchange&& exchange);
+  static bool lies_behind(const Failure& query, const Exchange& exchange);
   void tie_to_upstream(Exchange& exchange) const;
   void tie_to_probes(Exchange& exchange);
   void tie_to_race_winner(Exchange& exchange) const;

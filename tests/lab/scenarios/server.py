@@ -1,12 +1,14 @@
 """Servers that are absent, silent, slow, full or in a loop; and answers that nobody waits for."""
 
+import signal
 import socket
+import time
 from collections.abc import Callable
 
 from ..cluster import DNS2, SERVICE6, WEB
 from ..expect import PRESENT, answered, between, check, drop_reason, failed, has, netns, without_verdict
 from ..faults import behaves, commands, dnsmasq_dead, dnsmasq_frozen, forwarder, iptables, serving, without_route
-from ..scenario import Lab, Setup, broken, scripted
+from ..scenario import NO_TRACE, Lab, Setup, broken, scripted
 from ..servers import NAME, OUTSIDE_NAME, UPSTREAM, Dnsmasq, idle
 from ..traffic import dig, in_turn, open_socket, probe, query, tcp_queries
 
@@ -89,6 +91,36 @@ def forwarding_loop_over_tcp(lab: Lab) -> None:
             lab.observe(ask, [answered(), answered(dns__transport="tcp")], True)
         with forwarder(WEB, "127.0.0.53", force_tcp=True)():
             lab.observe(ask, in_a_loop, works)
+
+
+@scripted("dnsmasq's workers, one for each TCP client, forward to their own server", NO_TRACE)
+def forwarding_loop_of_workers(lab: Lab) -> None:
+    server = Dnsmasq(WEB.name, upstream="127.0.0.53", addresses=(WEB.address, "127.0.0.53"))
+    try:
+        with lab.trace() as tracer:
+            lab.observe(tcp_queries([NAME], WEB.address), [answered()], True, tracer)
+            since = time.time()
+            assert not tcp_queries([OUTSIDE_NAME], WEB.address)()
+            client = tracer.record(since, type="exchange", target=WEB.address)
+            check([client], [failed("unanswered", "server-silent", explanation=has("forwarding-loop"))])
+            assert [each["cause"] for each in tracer.summary()["incidents"]] == ["forwarding-loop"]
+    finally:
+        server.stop()
+
+
+@scripted("a stopped dnsmasq is the upstream of another in the same pod, which is no loop", Setup())
+def upstream_in_the_same_pod(lab: Lab) -> None:
+    neighbour = Dnsmasq(WEB.name, addresses=("127.0.0.53",))
+    server = Dnsmasq(WEB.name, upstream="127.0.0.53", addresses=(WEB.address,))
+    try:
+        lab.observe(query(server=WEB.address, name=OUTSIDE_NAME), [answered()] * 3, True)
+        neighbour.signal(signal.SIGSTOP)
+        for ask in (query(server=WEB.address, name=OUTSIDE_NAME), tcp_queries([OUTSIDE_NAME], WEB.address)):
+            client, upstream = lab.observe(ask, [failed("unanswered", "server-silent")] * 2, False)
+            assert upstream["id"] in client["caused_by"] and "its own query" not in upstream["explanation"], (client, upstream)
+    finally:
+        server.stop()
+        neighbour.stop()
 
 
 @scripted("a server that does not read lets its receive buffer fill", Setup(), core=True)

@@ -25,8 +25,9 @@ std::optional<Finding> find_forwarding_loop(const Case& facts) {
                       process, facts.place(journey.client_netns), upstream),
       .confirm = fmt::format("cat /proc/{}/root/etc/resolv.conf", server ? server->pid : journey.process.pid),
       .fix = journey.asked.dst.address.is_loopback()
-                 ? fmt::format("the pod inherited 'nameserver {}' from the node: point the kubelet's "
-                               "resolvConf at /run/systemd/resolve/resolv.conf, and recreate the DNS pods",
+                 ? fmt::format("if its pod inherited 'nameserver {}' from the node, point the kubelet's "
+                               "resolvConf at /run/systemd/resolve/resolv.conf and recreate the DNS pods; "
+                               "otherwise correct the upstream in the server's own configuration",
                                upstream)
                  : "point the server, or the kubelet's resolvConf, at an upstream resolver outside the "
                    "cluster, and recreate the DNS pods",

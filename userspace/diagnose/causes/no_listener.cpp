@@ -28,12 +28,16 @@ std::optional<Finding> find_no_listener(const Case& facts) {
     listeners.resize(std::min(listeners.size(), kMostListenersNamed));
     std::vector<std::string> names;
     for (const Listener& listener : listeners) {
-      same_port |=
-          listener.endpoint.port == drop.tuple.dst.port && !listener.endpoint.address.is_unspecified();
+      // A forwarder that bound its upstream's address would be in a loop.
+      same_port |= listener.endpoint.port == drop.tuple.dst.port &&
+                   !listener.endpoint.address.is_unspecified() &&
+                   !listener.is_owned_by(facts.journey.process);
       names.push_back(listener.endpoint.to_string() +
                       (listener.process.empty() ? "" : " (" + listener.process + ")"));
       finding.evidence.push_back(socket_evidence(facts, listener.endpoint, listener.process));
     }
+    // It has started since.
+    same_port &= !any_of(listeners, [&](const Listener& each) { return each.endpoint == drop.tuple.dst; });
     others =
         names.empty() ? "; nothing else listens there either" : "; listening there now: " + join(names, ", ");
   }
