@@ -230,6 +230,7 @@ struct dt_socket_record {
   __s32 error;
   __u32 socket;      // tells it from the other sockets of the moment
   __u32 parent_pid;  // only for a TCP connection to a DNS port
+  __u32 padding;
 };
 
 enum dt_rule_step { DT_RULE_JUMP, DT_RULE_NFT, DT_RULE_LEGACY };

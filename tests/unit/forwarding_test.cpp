@@ -115,12 +115,20 @@ TEST_F(ForwardingServer, AnAnswerThatIsReadFurtherOnCountsToo) {
 TEST_F(ForwardingServer, RelaysForSeveralClientsToANeighbourThatHasGoneAreNoChain) {
   // No socket is listed on this port, as when its server has died since.
   translated.dst.port = 5353;
-  for (int clients = 0; clients < 4; clients++) {
-    ask(Protocol::udp, kClientPod);
-    ask(Protocol::udp, kServerPod);
+  for (const int burst : {1, 1, 1, 1, 4}) {
+    for (const NetnsId from : {kClientPod, kServerPod}) {
+      for (int each = 0; each < burst; each++) ask(Protocol::udp, from);
+    }
   }
   EXPECT_THAT(verdicts(), testing::Each("unanswered server-silent"));
-  EXPECT_EQ(exchanges.size(), 8);
+  EXPECT_EQ(exchanges.size(), 16);
+}
+
+TEST_F(ForwardingServer, ALoopIsFoundAfterItsServerHasCrashed) {
+  translated.dst.port = 5353;
+  ask(Protocol::udp, kClientPod);
+  for (int turns = 0; turns < 2; turns++) ask(Protocol::udp, kServerPod);
+  EXPECT_EQ(verdict_on(ask(Protocol::udp, kServerPod)).cause(), "forwarding-loop");
 }
 
 TEST_F(ForwardingServer, AnotherClientThatIsRefusedMeanwhileDoesNotHideTheLoop) {
@@ -147,6 +155,40 @@ TEST_F(ForwardingServer, AWorkerThatItForkedIsPartOfIt) {
     EXPECT_EQ(verdict_on(ask(Protocol::tcp, kServerPod)).cause(),
               is_worker ? "forwarding-loop" : "server-silent");
   }
+}
+
+TEST_F(ForwardingServer, AChildThatListensIsAServerOfItsOwn) {
+  node.with_listener({endpoint("10.244.1.10:53"), "coredns", 6});
+  sender = {6, ShortName::of("coredns"), 0, kServerPid};
+  ask(Protocol::tcp, kClientPod);
+  EXPECT_EQ(verdict_on(ask(Protocol::tcp, kServerPod)).cause(), "server-silent");
+}
+
+TEST_F(ForwardingServer, AClientIsTiedToALoopThatCannotBeNamed) {
+  sender = {};
+  const Asked client = ask(Protocol::udp, kClientPod);
+  const Asked again = ask(Protocol::tcp, kServerPod);
+  EXPECT_THAT(verdict_on(client).caused_by, ElementsAre(verdict_on(again).id));
+  EXPECT_EQ(verdict_on(again).cause(), "server-silent");
+}
+
+TEST_F(ForwardingServer, ItsOwnQueryDoesNotFollowFromOneThatWasSentBeforeIt) {
+  sender.pid = 6;
+  ask(Protocol::udp, kServerPod, kNode);
+  EXPECT_THAT(verdict_on(ask(Protocol::udp, kServerPod)).caused_by, ElementsAre());
+}
+
+TEST_F(ForwardingServer, EveryClientOfAHotNameIsTiedToItsUpstream) {
+  for (int ticks = 0; ticks < 60; ticks++) {
+    for (int each = 0; each < 20; each++) {
+      const Asked client = ask(Protocol::udp, kClientPod);
+      answer(ask(Protocol::udp, kServerPod, kNode), kRefused);
+      answer(client, kRefused);
+    }
+    wait(50ms);
+  }
+  ASSERT_EQ(verdicts().size(), 2400);
+  EXPECT_EQ(std::ranges::count_if(exchanges, &Exchange::has_root), 1200);
 }
 
 TEST_F(ForwardingServer, ANeighboursQueriesAreNotItsOwnThoughTheyShareAName) {

@@ -226,6 +226,17 @@ TEST_F(IncidentsTest, AHiddenRootIsAboutThePresentToo) {
   EXPECT_THAT(after_waiting(), ElementsAre("server-silent 1 open"));
 }
 
+TEST_F(IncidentsTest, AHiddenRootThatHasLastedReplacesAKeptOneThatHasNot) {
+  add(failing(query(), "server-error"));
+  Exchange silent;
+  for (int tries = 0; tries < 5; tries++) {
+    now += 20s;
+    add(silent = failing(query(), "server-silent"), false);
+  }
+  add(after(silent, "server-error"));
+  EXPECT_THAT(after_waiting(), ElementsAre("server-silent 2 open"));
+}
+
 TEST_F(IncidentsTest, CitingAKeptFailureGivesNoVoiceToAHiddenOne) {
   const Exchange kept = failing(query("10.244.1.9:53", 9), "server-error");
   add(kept);

@@ -22,6 +22,7 @@ void Forwarding::on_delivered(Journey& query, const Hop& arrival) {
   const uint16_t port = arrival.tuple.dst.port;
   Slot& server = slot(key);
   if (query.client_netns != arrival.netns) {
+    server.unrelayed = server.from_elsewhere.key == key ? server.unrelayed + 1 : 1;
     server.from_elsewhere = {key, query.id, arrival.time, 0, port, {.began_elsewhere = true}};
     return;
   }
@@ -35,8 +36,9 @@ void Forwarding::on_delivered(Journey& query, const Hop& arrival) {
   const Unanswered& own = server.from_itself;
   if (own.sender != 0 && own.sender == query.process.pid) follow(own, kLongestRelay);
   // Each client begins a chain anew, or the relays for several would add up to a loop.
-  if (!query.self_query.began_elsewhere || server.from_elsewhere.time > own.time)
+  if (!query.self_query.began_elsewhere || server.unrelayed > 0)
     follow(server.from_elsewhere, kLongestFirstRelay);
+  if (server.unrelayed > 0) server.unrelayed--;
   server.from_itself = {key, query.id, arrival.time, query.process.pid, port, query.self_query};
 }
 

@@ -35,11 +35,12 @@ class Forwarding {
     uint16_t port = 0;
     SelfQuery chain;
   };
-  // The last two are kept apart, so that other clients' queries and answers do not break a chain.
   struct Slot {
     Asking asking;
+    // Kept apart, so that other clients' queries and answers do not break a chain.
     Unanswered from_elsewhere;
     Unanswered from_itself;
+    uint32_t unrelayed = 0;  // queries from elsewhere that none from itself has followed yet
   };
   static constexpr size_t kSlots = 4096;
 

@@ -142,17 +142,16 @@ void Incidents::reconsider_root(Tracked& tracked, const Exchange& failure, bool 
 }
 
 void Incidents::reconsider_hidden_root(Tracked& tracked, const Exchange& failure) {
-  if (!tracked.hidden_root) set_root(tracked.hidden_root.emplace(), failure);
-  reconsider(*tracked.hidden_root, tracked.hidden_root_seen_at, failure);
+  Exchange& hidden = tracked.hidden_root ? *tracked.hidden_root : tracked.hidden_root.emplace(failure);
+  reconsider(hidden, tracked.hidden_root_seen_at, failure);
+  // It will be weighed against the root by its time, so the latest of its cause stands for it.
+  if (hidden.cause() == failure.cause() && !shows_culprit_better(hidden, failure)) set_root(hidden, failure);
 }
 
 void Incidents::let_hidden_root_speak(Tracked& tracked) {
   tracked.root_counts = true;
   const std::optional<Exchange> hidden = std::exchange(tracked.hidden_root, std::nullopt);
-  if (!hidden) return;
-  reconsider(tracked.incident.root, tracked.root_seen_at, *hidden);
-  if (hidden->cause() == tracked.incident.root.cause())
-    tracked.root_seen_at = std::max(tracked.root_seen_at, tracked.hidden_root_seen_at);
+  if (hidden) reconsider(tracked.incident.root, tracked.root_seen_at, *hidden);
 }
 
 void Incidents::note_failure(Tracked& tracked, const Exchange& failure) {

@@ -94,11 +94,13 @@ bool RelatedExchanges::is_ready(Held& held, Time now, bool upstream_just_failed)
   // A pod that is terminating shows it only by going.
   if (held.awaits_excuse) return waited >= knowledge_.settings.timeout + kGrace;
   if (!may_wait_for_upstream(exchange)) return waited >= kGrace * 2;
-  if (upstream_just_failed) return false;
-  if (!is_asking_(exchange.question_hash, exchange.backend.netns)) return waited > 0s;
   // A server that never stops asking would push out what is known by now. Each pays for one look.
-  return waited >= kGrace * 3 && !std::exchange(held.has_looked, true) &&
-         any_of(failed_queries_, [&](const Failure& query) { return lies_behind(query, exchange); });
+  if (waited >= kGrace * 3 && !held.is_explained.has_value())
+    held.is_explained =
+        any_of(failed_queries_, [&](const Failure& query) { return lies_behind(query, exchange); });
+  const bool may_learn_more =
+      !held.is_explained.value_or(false) && is_asking_(exchange.question_hash, exchange.backend.netns);
+  return waited > 0s && !may_learn_more && (!upstream_just_failed || std::exchange(held.has_yielded, true));
 }
 
 void RelatedExchanges::on_tick(Time now, bool last_call) {
@@ -168,8 +170,12 @@ void RelatedExchanges::excuse_probe(Exchange& exchange, Time now) {
 bool RelatedExchanges::lies_behind(const Failure& query, const Exchange& exchange) {
   if (query.client.netns != exchange.backend.netns || query.id == exchange.id || query.start > exchange.end)
     return false;
-  // Unless it is in a loop, what was sent to the server itself came from a neighbour with the same name.
-  if (query.target == exchange.backend.endpoint && query.cause != "forwarding-loop") return false;
+  // Between servers with one name in one namespace, an earlier query may have led to this one, and one to the
+  // same server is its sibling unless it loops.
+  const bool is_relayed =
+      exchange.client.netns == exchange.backend.netns && exchange.client.process == exchange.backend.process;
+  const bool is_sibling = query.target == exchange.backend.endpoint && query.cause != "forwarding-loop";
+  if (is_relayed && (query.start < exchange.start || is_sibling)) return false;
   // A server may let one upstream query serve many clients. One that was never sent has no question.
   if (query.question ? *query.question != exchange.question_hash || query.end < exchange.start
                      : query.start < exchange.start)

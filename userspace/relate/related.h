@@ -50,7 +50,8 @@ class RelatedExchanges {
     Exchange exchange;
     Time since{};
     bool awaits_excuse = false;
-    bool has_looked = false;  // for an upstream failure, while the server is still asking
+    std::optional<bool> is_explained;  // by an upstream failure, while the server is still asking
+    bool has_yielded = false;          // for a tick, to its upstream failure
   };
   struct ProbeRecord {
     uint32_t host_link = 0;  // of the pod that had the address; a new pod may get it within seconds

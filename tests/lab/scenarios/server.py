@@ -4,11 +4,12 @@ import signal
 import socket
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from ..cluster import DNS2, SERVICE6, WEB
 from ..expect import PRESENT, answered, between, check, drop_reason, failed, has, netns, without_verdict
 from ..faults import behaves, commands, dnsmasq_dead, dnsmasq_frozen, forwarder, iptables, serving, without_route
-from ..scenario import NO_TRACE, Lab, Setup, broken, scripted
+from ..scenario import Lab, Setup, broken, scripted
 from ..servers import NAME, OUTSIDE_NAME, UPSTREAM, Dnsmasq, idle
 from ..traffic import dig, in_turn, open_socket, probe, query, tcp_queries
 
@@ -93,7 +94,7 @@ def forwarding_loop_over_tcp(lab: Lab) -> None:
             lab.observe(ask, in_a_loop, works)
 
 
-@scripted("dnsmasq's workers, one for each TCP client, forward to their own server", NO_TRACE)
+@scripted("dnsmasq's workers, one for each TCP client, forward to their own server", verdicts=True)
 def forwarding_loop_of_workers(lab: Lab) -> None:
     server = Dnsmasq(WEB.name, upstream="127.0.0.53", addresses=(WEB.address, "127.0.0.53"))
     try:
@@ -110,17 +111,15 @@ def forwarding_loop_of_workers(lab: Lab) -> None:
 
 @scripted("a stopped dnsmasq is the upstream of another in the same pod, which is no loop", Setup())
 def upstream_in_the_same_pod(lab: Lab) -> None:
-    neighbour = Dnsmasq(WEB.name, addresses=("127.0.0.53",))
-    server = Dnsmasq(WEB.name, upstream="127.0.0.53", addresses=(WEB.address,))
-    try:
+    with ExitStack() as running:
+        neighbour = Dnsmasq(WEB.name, addresses=("127.0.0.53",))
+        running.callback(neighbour.stop)
+        running.callback(Dnsmasq(WEB.name, upstream="127.0.0.53", addresses=(WEB.address,)).stop)
         lab.observe(query(server=WEB.address, name=OUTSIDE_NAME), [answered()] * 3, True)
         neighbour.signal(signal.SIGSTOP)
         for ask in (query(server=WEB.address, name=OUTSIDE_NAME), tcp_queries([OUTSIDE_NAME], WEB.address)):
             client, upstream = lab.observe(ask, [failed("unanswered", "server-silent")] * 2, False)
             assert upstream["id"] in client["caused_by"] and "its own query" not in upstream["explanation"], (client, upstream)
-    finally:
-        server.stop()
-        neighbour.stop()
 
 
 @scripted("a server that does not read lets its receive buffer fill", Setup(), core=True)

@@ -6,6 +6,14 @@
 namespace dnstrace::causes {
 namespace {
 
+// A child that listens for itself is no worker of its parent.
+bool is_another_server(const Case& facts, const Listener& server) {
+  const Journey& journey = facts.journey;
+  if (!server.pid_is_global || server.pid == journey.process.pid) return false;
+  const auto listeners = facts.node.listeners(journey.client_netns, journey.protocol, journey.start);
+  return any_of(items(listeners), [&](const Listener& each) { return each.pid == journey.process.pid; });
+}
+
 // kube-dns's sidecar and CoreDNS's loop check ask their own pod too, but not in answer to the same question.
 std::optional<Finding> find_forwarding_loop(const Case& facts) {
   constexpr uint16_t kRepeatedly = 3;
@@ -15,6 +23,7 @@ std::optional<Finding> find_forwarding_loop(const Case& facts) {
   // A server that crashed on finding the loop has no socket left to compare.
   const auto server = facts.server();
   if (server ? !server->is_owned_by(journey.process) : chain.depth < kRepeatedly) return std::nullopt;
+  if (server && is_another_server(facts, *server)) return std::nullopt;
   const std::string process(journey.process.name.view());
   const std::string upstream = journey.asked.dst.address.to_string();
   // A server may also look a name up for its own needs.
