@@ -124,6 +124,25 @@ TEST_F(ForwardingServer, RelaysForSeveralClientsToANeighbourThatHasGoneAreNoChai
   EXPECT_EQ(exchanges.size(), 16);
 }
 
+// As with serve_stale or prefetch.
+TEST_F(ForwardingServer, RefreshesForClientsThatItHasAnsweredAreNoChain) {
+  translated.dst.port = 5353;
+  for (const int burst : {1, 1, 1, 1, 4}) {
+    for (int each = 0; each < burst; each++) answer(ask(Protocol::udp, kClientPod), 0);
+    for (int each = 0; each < burst; each++) ask(Protocol::udp, kServerPod);
+  }
+  const auto all = verdicts();
+  EXPECT_EQ(std::ranges::count(all, "unanswered server-silent"), 8);
+  EXPECT_EQ(std::ranges::count(all, "answered"), 8);
+}
+
+TEST_F(ForwardingServer, ClientsOfLongAgoDoNotHideALoop) {
+  for (int each = 0; each < 10; each++) answer(ask(Protocol::udp, kClientPod), 0);
+  wait(6s);
+  for (int turns = 0; turns < 3; turns++) ask(Protocol::udp, kServerPod);
+  EXPECT_EQ(verdict_on(ask(Protocol::udp, kServerPod)).cause(), "forwarding-loop");
+}
+
 TEST_F(ForwardingServer, ALoopIsFoundAfterItsServerHasCrashed) {
   translated.dst.port = 5353;
   ask(Protocol::udp, kClientPod);
@@ -197,12 +216,29 @@ TEST_F(ForwardingServer, ANeighboursQueriesAreNotItsOwnThoughTheyShareAName) {
   const Asked second = ask(Protocol::tcp, kServerPod);
   EXPECT_THAT(verdict_on(first).caused_by, ElementsAre());
   EXPECT_THAT(verdict_on(second).caused_by, ElementsAre());
+
+  const Asked client = ask(Protocol::udp, kClientPod);
+  ask(Protocol::udp, kServerPod);
+  EXPECT_THAT(verdict_on(client).caused_by, ElementsAre());
 }
 
 TEST_F(ForwardingServer, AnUpstreamQueryThatFailsLaterIsStillReportedFirst) {
   const Asked client = ask(Protocol::udp, kClientPod);
   wait(200ms);
   const Asked upstream = ask(Protocol::udp, kServerPod, kNode);
+  EXPECT_THAT(verdict_on(client).caused_by, ElementsAre(verdict_on(upstream).id));
+  EXPECT_EQ(exchanges.front().id, verdict_on(upstream).id);
+}
+
+// Ticks lag behind the events, and come in quick succession under a backlog.
+TEST_F(ForwardingServer, AnUpstreamFailureThatIsAheadOfTheTicksIsStillReportedFirst) {
+  const Asked client = ask(Protocol::udp, kClientPod);
+  const Asked upstream = ask(Protocol::tcp, kServerPod, kNode);
+  answer(client, kRefused);
+  wait(1s);
+  now += 20ms;
+  answer(upstream, kRefused);
+  for (const Duration lag : {15ms, 10ms, 5ms}) pipeline.on_tick(now - lag);
   EXPECT_THAT(verdict_on(client).caused_by, ElementsAre(verdict_on(upstream).id));
   EXPECT_EQ(exchanges.front().id, verdict_on(upstream).id);
 }

@@ -21,31 +21,36 @@ void Forwarding::on_delivered(Journey& query, const Hop& arrival) {
   const uint64_t key = key_of(query, arrival.netns);
   const uint16_t port = arrival.tuple.dst.port;
   Slot& server = slot(key);
+  if (server.from_elsewhere.key != key || arrival.time - server.from_elsewhere.time >= kLongestFirstRelay)
+    server.unrelayed = 0;
   if (query.client_netns != arrival.netns) {
-    server.unrelayed = server.from_elsewhere.key == key ? server.unrelayed + 1 : 1;
+    server.unrelayed++;
     server.from_elsewhere = {key, query.id, arrival.time, 0, port, {.began_elsewhere = true}};
     return;
   }
-  const auto follow = [&](const Unanswered& before, Duration longest) {
+  const auto follow = [&](const Arrival& before, Duration longest) {
     const Duration gap = query.start - before.time;
-    if (before.key != key || before.port != port || gap < 0s || gap >= longest) return;
+    if (before.key != key || before.is_answered || before.port != port || gap < 0s || gap >= longest) return;
     query.self_query = before.chain;
     query.self_query.is_prompt = gap < kLongestRelay;
     if (query.self_query.depth < UINT16_MAX) query.self_query.depth++;
   };
-  const Unanswered& own = server.from_itself;
+  const Arrival& own = server.from_itself;
   if (own.sender != 0 && own.sender == query.process.pid) follow(own, kLongestRelay);
-  // Each client begins a chain anew, or the relays for several would add up to a loop.
-  if (!query.self_query.began_elsewhere || server.unrelayed > 0)
-    follow(server.from_elsewhere, kLongestFirstRelay);
-  if (server.unrelayed > 0) server.unrelayed--;
+  if (!query.self_query.began_elsewhere) follow(server.from_elsewhere, kLongestFirstRelay);
+  // Each client accounts for one query, or the relays for several would add up to a loop. So does one that
+  // was answered from a cache, which may then be refreshed.
+  if (server.unrelayed > 0) {
+    server.unrelayed--;
+    query.self_query.depth = std::min<uint16_t>(query.self_query.depth, 1);
+  }
   server.from_itself = {key, query.id, arrival.time, query.process.pid, port, query.self_query};
 }
 
 void Forwarding::on_reply(const Journey& query, NetnsId server) {
   Slot& known = slot(key_of(query, server));
-  Unanswered& asked = query.client_netns == server ? known.from_itself : known.from_elsewhere;
-  if (asked.query == query.id) asked.key = 0;
+  Arrival& asked = query.client_netns == server ? known.from_itself : known.from_elsewhere;
+  if (asked.query == query.id) asked.is_answered = true;
 }
 
 bool Forwarding::is_asking(uint64_t question_hash, NetnsId netns) const {

@@ -27,20 +27,21 @@ class Forwarding {
     uint64_t key = 0;
     uint32_t open = 0;
   };
-  struct Unanswered {
+  struct Arrival {
     uint64_t key = 0;
     RecordId query = 0;
     Time time{};
     uint32_t sender = 0;
     uint16_t port = 0;
     SelfQuery chain;
+    bool is_answered = false;
   };
   struct Slot {
     Asking asking;
     // Kept apart, so that other clients' queries and answers do not break a chain.
-    Unanswered from_elsewhere;
-    Unanswered from_itself;
-    uint32_t unrelayed = 0;  // queries from elsewhere that none from itself has followed yet
+    Arrival from_elsewhere;
+    Arrival from_itself;
+    uint32_t unrelayed = 0;  // recent queries from elsewhere that none from itself has followed
   };
   static constexpr size_t kSlots = 4096;
 

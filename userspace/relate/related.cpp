@@ -86,7 +86,7 @@ void RelatedExchanges::add(Exchange&& exchange, Time now) {
   }
 }
 
-bool RelatedExchanges::is_ready(Held& held, Time now, bool upstream_just_failed) const {
+bool RelatedExchanges::is_ready(Held& held, Time now, std::optional<Time> upstream_failed_at) const {
   const Exchange& exchange = held.exchange;
   const Duration waited = now - held.since;
   if (waited >= knowledge_.settings.timeout + kGrace * 3) return true;
@@ -100,21 +100,26 @@ bool RelatedExchanges::is_ready(Held& held, Time now, bool upstream_just_failed)
         any_of(failed_queries_, [&](const Failure& query) { return lies_behind(query, exchange); });
   const bool may_learn_more =
       !held.is_explained.value_or(false) && is_asking_(exchange.question_hash, exchange.backend.netns);
-  return waited > 0s && !may_learn_more && (!upstream_just_failed || std::exchange(held.has_yielded, true));
+  if (waited <= 0s || may_learn_more) return false;
+  // Only once, since a hot name's upstream queries fail at every tick.
+  if (!held.yields_until) held.yields_until = upstream_failed_at;
+  return !held.yields_until || now > *held.yields_until;
 }
 
 void RelatedExchanges::on_tick(Time now, bool last_call) {
   dependencies_.forget_openings_before(now - knowledge_.settings.timeout - 1s);
   // A server's own query that has just failed is held until the next tick, and so are those that it explains.
-  std::set<std::pair<NetnsId, uint64_t>> just_failed;
+  std::map<std::pair<NetnsId, uint64_t>, Time> just_failed;
   for (const Held& held : held_) {
-    if (held.since >= now) just_failed.emplace(held.exchange.client.netns, held.exchange.question_hash);
+    if (held.since >= now)
+      just_failed[{held.exchange.client.netns, held.exchange.question_hash}] = held.since;
   }
   std::list<Held> ready;
   for (auto next = held_.begin(); next != held_.end();) {
     const auto held = next++;
-    const bool follows = just_failed.contains({held->exchange.backend.netns, held->exchange.question_hash});
-    if (last_call || is_ready(*held, now, follows)) ready.splice(ready.end(), held_, held);
+    const auto upstream = just_failed.find({held->exchange.backend.netns, held->exchange.question_hash});
+    const auto failed_at = upstream == just_failed.end() ? std::nullopt : std::optional(upstream->second);
+    if (last_call || is_ready(*held, now, failed_at)) ready.splice(ready.end(), held_, held);
   }
   // A server's own query goes out ahead of the failures that it causes.
   std::set<NetnsId> servers;
@@ -170,17 +175,19 @@ void RelatedExchanges::excuse_probe(Exchange& exchange, Time now) {
 bool RelatedExchanges::lies_behind(const Failure& query, const Exchange& exchange) {
   if (query.client.netns != exchange.backend.netns || query.id == exchange.id || query.start > exchange.end)
     return false;
-  // Between servers with one name in one namespace, an earlier query may have led to this one, and one to the
-  // same server is its sibling unless it loops.
+  const std::string& sender = query.client.process;
+  // Between servers with one name in one namespace, an earlier query may have led to this one.
   const bool is_relayed =
       exchange.client.netns == exchange.backend.netns && exchange.client.process == exchange.backend.process;
-  const bool is_sibling = query.target == exchange.backend.endpoint && query.cause != "forwarding-loop";
-  if (is_relayed && (query.start < exchange.start || is_sibling)) return false;
+  if (is_relayed && query.start < exchange.start) return false;
+  // A query to the server itself is a neighbour's, unless it loops. Without its sender, a loop is not named.
+  if (query.target == exchange.backend.endpoint && query.cause != "forwarding-loop" &&
+      (is_relayed || !sender.empty()))
+    return false;
   // A server may let one upstream query serve many clients. One that was never sent has no question.
   if (query.question ? *query.question != exchange.question_hash || query.end < exchange.start
                      : query.start < exchange.start)
     return false;
-  const std::string& sender = query.client.process;
   return sender.empty() || exchange.backend.process.empty() ? query.client.netns != exchange.client.netns
                                                             : sender == exchange.backend.process;
 }

@@ -50,8 +50,8 @@ class RelatedExchanges {
     Exchange exchange;
     Time since{};
     bool awaits_excuse = false;
-    std::optional<bool> is_explained;  // by an upstream failure, while the server is still asking
-    bool has_yielded = false;          // for a tick, to its upstream failure
+    std::optional<bool> is_explained;    // by an upstream failure, while the server is still asking
+    std::optional<Time> yields_until{};  // to its upstream failure, which is reported first
   };
   struct ProbeRecord {
     uint32_t host_link = 0;  // of the pod that had the address; a new pod may get it within seconds
@@ -64,7 +64,7 @@ class RelatedExchanges {
   void note_probe(const Exchange& exchange);
   // Whether the probe may turn out to be one of a pod that is starting or stopping.
   bool may_be_excused(const Exchange& exchange) const;
-  bool is_ready(Held& held, Time now, bool upstream_just_failed) const;
+  bool is_ready(Held& held, Time now, std::optional<Time> upstream_failed_at) const;
   void release(Exchange&& exchange);
   static bool lies_behind(const Failure& query, const Exchange& exchange);
   void tie_to_upstream(Exchange& exchange) const;
