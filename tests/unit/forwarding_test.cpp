@@ -138,9 +138,29 @@ TEST_F(ForwardingServer, RefreshesForClientsThatItHasAnsweredAreNoChain) {
 
 TEST_F(ForwardingServer, ClientsOfLongAgoDoNotHideALoop) {
   for (int each = 0; each < 10; each++) answer(ask(Protocol::udp, kClientPod), 0);
-  wait(6s);
+  wait(10s);
   for (int turns = 0; turns < 3; turns++) ask(Protocol::udp, kServerPod);
   EXPECT_EQ(verdict_on(ask(Protocol::udp, kServerPod)).cause(), "forwarding-loop");
+}
+
+TEST_F(ForwardingServer, OnlyTheRecentClientsOfABusyNameDelayTheFindingOfALoop) {
+  for (int seconds = 0; seconds < 100; seconds++) {
+    answer(ask(Protocol::udp, kClientPod), 0);
+    wait(1s);
+  }
+  for (int turns = 0; turns < 12; turns++) ask(Protocol::udp, kServerPod);
+  EXPECT_EQ(verdict_on(ask(Protocol::udp, kServerPod)).cause(), "forwarding-loop");
+}
+
+TEST_F(ForwardingServer, SlowRelaysToANeighbourThatHasGoneAreNoChainWheneverTheyCome) {
+  translated.dst.port = 5353;
+  for (int rounds = 0; rounds < 10; rounds++) {
+    for (int each = 0; each < 4; each++) ask(Protocol::udp, kClientPod);
+    wait(3s);
+    for (int each = 0; each < 4; each++) ask(Protocol::udp, kServerPod);
+  }
+  EXPECT_THAT(verdicts(), testing::Each("unanswered server-silent"));
+  EXPECT_EQ(exchanges.size(), 80);
 }
 
 TEST_F(ForwardingServer, ALoopIsFoundAfterItsServerHasCrashed) {

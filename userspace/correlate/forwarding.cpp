@@ -12,6 +12,27 @@ constexpr Duration kLongestFirstRelay = 5s;
 
 }  // namespace
 
+void Forwarding::Unrelayed::forget_old(Time now) {
+  if (now - span_start_ < kLongestFirstRelay) return;
+  const bool is_next_span = now - span_start_ < kLongestFirstRelay * 2;
+  in_last_span_ = is_next_span ? in_this_span_ : 0;
+  in_this_span_ = 0;
+  span_start_ = is_next_span ? span_start_ + kLongestFirstRelay : now;
+}
+
+void Forwarding::Unrelayed::add(Time now) {
+  forget_old(now);
+  in_this_span_++;
+}
+
+bool Forwarding::Unrelayed::take_one(Time now) {
+  forget_old(now);
+  uint32_t& oldest = in_last_span_ > 0 ? in_last_span_ : in_this_span_;
+  if (oldest == 0) return false;
+  oldest--;
+  return true;
+}
+
 void Forwarding::on_settled(const Journey& query) {
   const uint64_t key = key_of(query, query.client_netns);
   if (Asking& asking = slot(key).asking; asking.key == key && asking.open > 0) asking.open--;
@@ -21,10 +42,9 @@ void Forwarding::on_delivered(Journey& query, const Hop& arrival) {
   const uint64_t key = key_of(query, arrival.netns);
   const uint16_t port = arrival.tuple.dst.port;
   Slot& server = slot(key);
-  if (server.from_elsewhere.key != key || arrival.time - server.from_elsewhere.time >= kLongestFirstRelay)
-    server.unrelayed = 0;
   if (query.client_netns != arrival.netns) {
-    server.unrelayed++;
+    if (server.from_elsewhere.key != key) server.unrelayed = {};
+    server.unrelayed.add(arrival.time);
     server.from_elsewhere = {key, query.id, arrival.time, 0, port, {.began_elsewhere = true}};
     return;
   }
@@ -40,10 +60,8 @@ void Forwarding::on_delivered(Journey& query, const Hop& arrival) {
   if (!query.self_query.began_elsewhere) follow(server.from_elsewhere, kLongestFirstRelay);
   // Each client accounts for one query, or the relays for several would add up to a loop. So does one that
   // was answered from a cache, which may then be refreshed.
-  if (server.unrelayed > 0) {
-    server.unrelayed--;
+  if (server.from_elsewhere.key == key && server.unrelayed.take_one(arrival.time))
     query.self_query.depth = std::min<uint16_t>(query.self_query.depth, 1);
-  }
   server.from_itself = {key, query.id, arrival.time, query.process.pid, port, query.self_query};
 }
 

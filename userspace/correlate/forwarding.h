@@ -36,12 +36,26 @@ class Forwarding {
     SelfQuery chain;
     bool is_answered = false;
   };
+  // Recent queries from elsewhere that none from the server itself has followed. They are counted in two
+  // spans of time, so that a busy name does not pile them up.
+  class Unrelayed {
+   public:
+    void add(Time now);
+    bool take_one(Time now);
+
+   private:
+    void forget_old(Time now);
+
+    Time span_start_{};
+    uint32_t in_this_span_ = 0;
+    uint32_t in_last_span_ = 0;
+  };
   struct Slot {
     Asking asking;
     // Kept apart, so that other clients' queries and answers do not break a chain.
     Arrival from_elsewhere;
     Arrival from_itself;
-    uint32_t unrelayed = 0;  // recent queries from elsewhere that none from itself has followed
+    Unrelayed unrelayed;  // with the key of `from_elsewhere`
   };
   static constexpr size_t kSlots = 4096;
 
