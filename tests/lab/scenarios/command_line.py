@@ -116,6 +116,7 @@ def doctor(lab: Lab) -> None:
     assert re.search(rf"^tc +{'tcx' if kernel_has_tcx() else 'clsact'}", text, re.MULTILINE), text
     assert "4 pods, uplink eth0" in text and ("fentry" in text) == (form == "fentry"), text
     assert re.search(rf"direct-reading +{'yes' if kernel_version() >= (6, 2) else 'no'}", text), text
+    assert re.search(r"Only with --standby.*cannot see:.*the way between the sockets", text, re.DOTALL), text
 
 
 @scripted("no root, no BTF and a refused load each give one sentence and exit status 3")
